@@ -1,0 +1,169 @@
+//! Keeps a change that did not land, and takes a kept one up again: `commit` and `rebase`.
+
+use serde::{Deserialize, Serialize};
+
+use super::judge::leaks;
+use super::{Keep, Outcome, Plan, Recipe, Report, conclude, no_check, prepare};
+use crate::commit::{self, Lock};
+use crate::error::Result;
+use crate::oracle::{Binding, GreenRecord};
+use crate::scratch::{Base, Kept, KeptLock, Scratches};
+use crate::session::{Options, Session};
+use crate::tree::{self, Change};
+
+/// What a kept scratch remembers besides its change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Note {
+    pub verdict: Outcome,
+    pub green: Option<GreenRecord>,
+    pub recipe: Recipe,
+    pub options: Options,
+}
+
+/// The scratch that a command works on, locked once it has a name.
+pub(crate) struct Slot<'a> {
+    session: &'a Session,
+    keep: Keep<'a>,
+    name: Option<String>,
+    kept: Option<Kept<Note>>,
+    recipe: Recipe,
+    lock: Option<KeptLock>,
+}
+
+impl<'a> Slot<'a> {
+    pub fn open(session: &'a Session, keep: Keep<'a>, recipe: Recipe) -> Result<Self> {
+        let recipe = Recipe { cwd: session.project.cwd.clone(), ..recipe };
+        let mut slot = Self { session, keep, name: None, kept: None, recipe, lock: None };
+        if let Keep::Named(name) = keep {
+            slot.lock = Some(slot.scratches().lock(name, &session.cancel)?);
+            slot.kept = slot.scratches().load(name)?;
+            slot.name = Some(name.to_owned());
+            slot.recipe =
+                slot.recipe.over(slot.kept.as_ref().map(|kept| kept.note.recipe.clone()).unwrap_or_default());
+        }
+        Ok(slot)
+    }
+
+    fn scratches(&self) -> Scratches<'a> {
+        Scratches(&self.session.project.store)
+    }
+
+    pub fn recipe(&self) -> &Recipe {
+        &self.recipe
+    }
+
+    /// The change to build on, if it still fits the base.
+    pub fn earlier(&self, base: &Base) -> Result<Change> {
+        let change = self.kept.as_ref().map(|kept| kept.change.clone()).unwrap_or_default();
+        let clashes = change.conflicts(base.root())?;
+        if clashes.is_empty() { Ok(change) } else { Err(commit::conflict(&clashes)) }
+    }
+
+    /// Saves the change with the report's verdict. One that holds a secret is never stored.
+    pub fn keep(&mut self, change: &Change, green: Option<GreenRecord>, report: &mut Report) -> Result<()> {
+        let wanted = match self.keep {
+            Keep::Named(_) => true,
+            Keep::Unnamed => !change.is_empty(),
+            Keep::Green => green.is_some() && !change.is_empty(),
+            Keep::Nothing => false,
+        };
+        if !wanted || !leaks(self.session, change)?.is_empty() {
+            return Ok(());
+        }
+        let name = self.name.take().map_or_else(|| self.scratches().reserve(), Ok)?;
+        let options = self.session.options.without_secrets(&self.session.masker);
+        let note = Note { verdict: report.verdict, green, recipe: self.recipe.clone(), options };
+        self.scratches().save(self.name.insert(name), change, &note)?;
+        report.scratch.clone_from(&self.name);
+        Ok(())
+    }
+
+    /// Keeps the half-done work of a command that failed, but never in place of a named scratch.
+    pub(super) fn keep_aside(&self, change: &Change, earlier: &Change, report: &mut Report) -> Result<()> {
+        if change.differences(earlier).is_empty() || !matches!(self.keep, Keep::Named(_) | Keep::Unnamed) {
+            return Ok(());
+        }
+        report.sealed(change);
+        let recipe = self.recipe.clone();
+        Self { keep: Keep::Unnamed, name: None, kept: None, lock: None, recipe, session: self.session }
+            .keep(change, None, report)
+    }
+
+    pub fn remove(&self, report: &mut Report) {
+        self.name.iter().for_each(|name| self.scratches().remove(name));
+        report.scratch = None;
+    }
+
+    /// Opens a scratch that has to exist.
+    fn reopen(
+        session: &'a Session,
+        name: &'a str,
+        recipe: Recipe,
+        report: &mut Report,
+    ) -> Result<(Self, Plan, Kept<Note>)> {
+        let mut slot = Self::open(session, Keep::Named(name), recipe)?;
+        let kept = slot.kept.take().ok_or_else(|| Scratches::missing(Some(name)))?;
+        report.scratch = Some(name.to_owned());
+        report.sealed(&kept.change);
+        let plan = Plan::new(session, &slot.recipe)?;
+        Ok((slot, plan, kept))
+    }
+}
+
+/// Lands a kept scratch: at once if its green still holds, and else after its checks. With `digest`, it has to
+/// be exactly that change.
+pub(crate) fn commit_kept(session: &Session, name: &str, recipe: Recipe, digest: Option<&str>) -> Report {
+    Report::of(session, |report| {
+        let (mut slot, plan, Kept { change, note, .. }) = Slot::reopen(session, name, recipe, report)?;
+        if digest.is_some_and(|digest| digest != change.digest().to_string()) {
+            let message = format!("scratch `{name}` holds the change {}, not the one named", change.digest());
+            return Err(crate::error::Error::refused(
+                "digest_mismatch",
+                message,
+                "look at its diff again before you commit it",
+            ));
+        }
+        if plan.checks.is_empty() {
+            return Err(no_check());
+        }
+        let (root, store) = (&*session.project.root, &session.project.store);
+        let lock = Lock::take(root, store, &session.cancel)?;
+        let base = session.base()?;
+        let clashes = change.conflicts(root)?;
+        if !clashes.is_empty() {
+            return Err(commit::conflict(&clashes));
+        }
+        if let (Some(record), Some(manifest)) = (note.green.filter(|_| !change.is_empty()), base.manifest()) {
+            let isolation = session.probe(&base)?;
+            let today = Binding::new(&change, manifest.digest(), plan.terms(session), &isolation);
+            if let Some(green) = record.still_holds(&change, today, root) {
+                lock.land(&green)?;
+                report.landed_on_earlier_green(isolation);
+                slot.remove(report);
+                return Ok(());
+            }
+        }
+        drop(lock);
+        conclude(session, base, &change, &plan, &mut slot, true, report)
+    })
+}
+
+/// Merges a kept scratch onto today's tree, and judges the result.
+pub(crate) fn rebase_kept(session: &Session, name: &str, recipe: Recipe, commit: bool) -> Report {
+    Report::of(session, |report| {
+        let (mut slot, plan, kept) = Slot::reopen(session, name, recipe, report)?;
+        if commit && plan.checks.is_empty() {
+            return Err(no_check());
+        }
+        let base = session.base()?;
+        let prepared = prepare(
+            session,
+            &base,
+            tree::rebase(&kept.change, base.root(), &session.project.store.packs())?,
+        )?;
+        match prepared.failure {
+            Some(verdict) => Ok(report.judged(&verdict)),
+            None => conclude(session, base, &prepared.change, &plan, &mut slot, commit, report),
+        }
+    })
+}

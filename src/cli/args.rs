@@ -1,0 +1,47 @@
+//! The verbs. Each one's flags are in its own file.
+
+use std::path::PathBuf;
+
+use super::{apply, check, exit, run, scratches, trust};
+
+/// Try a change in an isolated view of a project, run its checks there, and land it only on green
+#[derive(clap::Parser)]
+#[command(name = "sandbox", version, after_help = exit::HELP, max_term_width = 110)]
+pub(super) struct Cli {
+    /// The project [default: the nearest folder upward with sandbox.toml or .git]
+    #[arg(short = 'C', value_name = "DIR", global = true, help_heading = "Common")]
+    pub folder: Option<PathBuf>,
+    /// Print one JSON object on standard output, for refusals too
+    #[arg(long, global = true, help_heading = "Common")]
+    pub json: bool,
+    #[command(subcommand)]
+    pub verb: Verb,
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum Verb {
+    /// Detect the toolchain and write a commented sandbox.toml
+    Init,
+    /// Say what this host can enforce, and what would improve it
+    Check(check::Args),
+    /// Run a command in a scratch view; its writes are dropped
+    Run(run::Args),
+    /// Try a proposal, run the checks, and with --commit land a green
+    Apply(apply::Args),
+    /// Judge the tree against a git revision, by that revision's config
+    Verify(apply::VerifyArgs),
+    /// List the kept scratches, newest first
+    List,
+    /// Print a scratch as a diff that `git apply` accepts
+    Diff(scratches::Name),
+    /// Land a scratch, running its checks unless its green still holds
+    Commit(scratches::CommitArgs),
+    /// Merge a scratch onto today's tree, then run its checks again
+    Rebase(scratches::RebaseArgs),
+    /// Delete a scratch
+    Discard(scratches::Name),
+    /// Take back the last commit
+    Undo,
+    /// Let this project's sandbox.toml widen the fence, as it stands now
+    Trust(trust::Args),
+}

@@ -1,0 +1,188 @@
+//! `check`: the doctor. It builds each kind of fence for real, around an empty folder.
+
+use std::fs;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::console::Tone;
+use super::{Context, Exit, render};
+use crate::attempt::SCHEMA;
+use crate::config::Config;
+use crate::error::{Context as _, ErrorKind, Result};
+use crate::fence::{self, Backend, Isolation, Tier};
+use crate::host::Host;
+use crate::session::{Options, Project, Session};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Verdict {
+    Ok,
+    Refuse,
+    UnsafeHostOverride,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Probe {
+    name: &'static str,
+    ok: bool,
+    detail: String,
+}
+
+/// What `sandbox check --json` prints.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Diagnosis {
+    schema: u32,
+    tier: Tier,
+    via: Option<String>,
+    adequate_for_untrusted: bool,
+    allow_unsafe_host: bool,
+    verdict: Verdict,
+    reason: String,
+    probes: Vec<Probe>,
+    /// What would improve the fence.
+    fixes: Vec<String>,
+    isolation: Option<Isolation>,
+}
+
+pub(super) fn run(context: &Context, Args { options }: Args) -> Result<Exit> {
+    let host = &context.host;
+    if let Ok(project) = context.project() {
+        project.recovered.iter().for_each(|news| context.console.warn(news));
+    }
+    let folder = tempfile::tempdir().context("make a temporary folder")?;
+    let project = Project::open(host.clone(), Some(folder.path()), &context.cancel)?;
+    let probe = |options: Options| {
+        let session =
+            Session::with_config(project.clone(), Config::default(), options, context.cancel.clone())?;
+        session.probe(&session.glance())
+    };
+    // What the host can do, then what these flags make of it.
+    let own = probe(Options { allow_unsafe_host: true, ..Options::default() })?;
+    let chosen = match probe(options.clone()) {
+        Err(error)
+            if error.kind != ErrorKind::Refused || !matches!(error.code, "no_isolation" | "tier_too_low") =>
+        {
+            return Err(error);
+        }
+        other => other,
+    };
+    let tier = chosen.as_ref().map_or(own.tier, |isolation| isolation.tier);
+    let (verdict, reason) = match (&chosen, tier) {
+        (Err(refusal), _) => (Verdict::Refuse, refusal.message.clone()),
+        (_, Tier::None) => (
+            Verdict::UnsafeHostOverride,
+            "no adequate isolation, and --allow-unsafe-host permits going without".into(),
+        ),
+        (_, Tier::Namespaces) => (Verdict::Ok, "commands run in private namespaces".into()),
+        (_, Tier::Landlock) => (Verdict::Ok, "commands run in a copy, under Landlock and seccomp".into()),
+        _ => (Verdict::Ok, "commands are handed to the wrapper, in a copy".into()),
+    };
+    let diagnosis = Diagnosis {
+        schema: SCHEMA,
+        tier,
+        via: options.via,
+        adequate_for_untrusted: tier != Tier::None,
+        allow_unsafe_host: options.allow_unsafe_host,
+        verdict,
+        reason,
+        probes: probes(host, &own),
+        fixes: fixes(host, &own),
+        isolation: chosen.ok(),
+    };
+    context.console.show(&diagnosis, || describe(context, &diagnosis));
+    Ok(if verdict == Verdict::Refuse { Exit::Stuck } else { Exit::Green })
+}
+
+fn probes(host: &Host, own: &Isolation) -> Vec<Probe> {
+    let why = own.reason.clone().unwrap_or_default();
+    let probe =
+        |name, ok, good: String, bad: &str| Probe { name, ok, detail: if ok { good } else { bad.into() } };
+    let cgroup = fence::delegated_cgroup(host);
+    vec![
+        probe("namespaces", own.tier == Tier::Namespaces, own.namespaces.join(", "), &why),
+        probe(
+            "overlay",
+            own.backend == Backend::Overlay,
+            "a scratch costs the same in any size of project".into(),
+            &format!("a copy is used: {why}"),
+        ),
+        probe(
+            "landlock",
+            own.landlock_abi > 0,
+            format!("ABI {} in force, of {}", own.landlock_abi, fence::landlock_abi()),
+            "not in force",
+        ),
+        probe("seccomp", own.seccomp, "in force".into(), "not in force"),
+        probe(
+            "cgroup",
+            cgroup.is_some(),
+            cgroup.unwrap_or_default().display().to_string(),
+            "none is delegated; rlimits and a watchdog hold the limits",
+        ),
+    ]
+}
+
+fn fixes(host: &Host, own: &Isolation) -> Vec<String> {
+    let setting = |name: &str, value: &str| {
+        fs::read_to_string(format!("/proc/sys/{name}")).is_ok_and(|text| text.trim() == value)
+    };
+    let binary = fs::canonicalize(&host.helper).unwrap_or_default();
+    let mut fixes = Vec::new();
+    if own.tier != Tier::Namespaces {
+        let apparmor = format!(
+            "where AppArmor restricts user namespaces, as on Ubuntu 24.04: put `profile sandbox {} flags=(unconfined) {{ userns, }}` \
+             in /etc/apparmor.d/sandbox and load it with `apparmor_parser -r`, or set kernel.apparmor_restrict_unprivileged_userns=0",
+            binary.display()
+        );
+        let container = "in Docker: start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined \
+            --security-opt systempaths=unconfined`, and keep SANDBOX_STATE_DIR on a volume";
+        if setting("kernel/apparmor_restrict_unprivileged_userns", "1") {
+            fixes.push(apparmor);
+        } else if setting("user/max_user_namespaces", "0") {
+            fixes.push("run `sysctl -w user.max_user_namespaces=15000`".into());
+        } else if setting("kernel/unprivileged_userns_clone", "0") {
+            fixes.push("run `sysctl -w kernel.unprivileged_userns_clone=1`".into());
+        } else {
+            fixes.extend([container.into(), apparmor]);
+        }
+    } else if own.backend == Backend::Copy {
+        fixes.push("set SANDBOX_STATE_DIR to a folder on ext4, XFS or Btrfs".into());
+    }
+    if fence::landlock_abi() == 0 {
+        fixes.push("use Linux 5.13 or later, with `landlock` in the kernel's `lsm=` list".into());
+    }
+    fixes
+}
+
+fn describe(context: &Context, diagnosis: &Diagnosis) -> String {
+    let paint = |ok, text: &str| context.console.out.paint(if ok { Tone::Good } else { Tone::Caution }, text);
+    let row = |probe: &Probe| {
+        format!(
+            "{:11}{} {}\n",
+            probe.name,
+            paint(probe.ok, if probe.ok { "yes" } else { "no " }),
+            probe.detail
+        )
+    };
+    let notes = diagnosis
+        .isolation
+        .iter()
+        .flat_map(|isolation| &isolation.notes)
+        .map(|note| format!("note: {note}\n"));
+    let lines: String = diagnosis
+        .probes
+        .iter()
+        .map(row)
+        .chain(notes)
+        .chain(diagnosis.fixes.iter().map(|fix| format!("fix: {fix}\n")))
+        .collect();
+    let verdict = paint(diagnosis.verdict == Verdict::Ok, &render::word(&diagnosis.verdict));
+    format!("{lines}{verdict}: tier {}; {}\n", diagnosis.tier, diagnosis.reason)
+}

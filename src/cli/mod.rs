@@ -1,0 +1,119 @@
+//! The command line: a file for each verb, rendering, and one table of exit codes. Only this layer reads the
+//! environment and decides what the terminal shows.
+
+mod apply;
+mod args;
+mod check;
+mod ci;
+mod console;
+mod exit;
+mod init;
+mod progress;
+mod render;
+mod run;
+mod scratches;
+mod trust;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use args::{Cli, Verb};
+use clap::Parser;
+use console::Console;
+pub(crate) use exit::Exit;
+
+use crate::cancel::Cancel;
+use crate::error::{Context as _, Error, Result};
+use crate::host::Host;
+use crate::session::{Options, Project, Session};
+
+/// What every verb is given.
+struct Context {
+    host: Host,
+    /// The value of `-C`.
+    folder: Option<PathBuf>,
+    console: Console,
+    cancel: Cancel,
+}
+
+impl Context {
+    fn project(&self) -> Result<Project> {
+        Project::open(self.host.clone(), self.folder.as_deref(), &self.cancel)
+    }
+
+    /// For a verb that has no report to carry the news of a recovery.
+    fn project_and_news(&self) -> Result<Project> {
+        let project = self.project()?;
+        project.recovered.iter().for_each(|news| self.console.warn(news));
+        Ok(project)
+    }
+
+    fn session(&self, project: Project, options: Options) -> Result<Session> {
+        Session::open(project, options, self.cancel.clone()).map(|session| self.watched(session))
+    }
+
+    fn watched(&self, mut session: Session) -> Session {
+        session.project.store.prune();
+        session.observer = Arc::new(progress::Progress::new(self.console));
+        session
+    }
+}
+
+/// The surroundings of this process.
+pub(crate) fn this_host() -> Result<Host> {
+    let cwd = std::env::current_dir().context("find the current folder")?;
+    Ok(Host { vars: std::env::vars_os().collect(), cwd, helper: "/proc/self/exe".into() })
+}
+
+/// Runs the command line, and gives its exit code.
+pub(crate) fn main() -> u8 {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return usage(&error),
+    };
+    let console = Console::new(cli.json);
+    let is_run = matches!(cli.verb, Verb::Run(_));
+    dispatch(cli, console).unwrap_or_else(|error| {
+        let exit = Exit::of_error(&error);
+        console.fail(error);
+        if is_run && exit == Exit::Fault { exit::RUN_FAULT } else { exit as u8 }
+    })
+}
+
+fn dispatch(cli: Cli, console: Console) -> Result<u8> {
+    let context = &Context { host: this_host()?, folder: cli.folder, console, cancel: Cancel::new()? };
+    let exit = match cli.verb {
+        Verb::Run(args) => return run::run(context, args),
+        Verb::Init => init::run(context),
+        Verb::Check(args) => check::run(context, args),
+        Verb::Apply(args) => apply::run(context, args),
+        Verb::Verify(args) => apply::verify(context, args),
+        Verb::List => scratches::list(context),
+        Verb::Diff(args) => scratches::diff(context, &args),
+        Verb::Commit(args) => scratches::commit(context, args),
+        Verb::Rebase(args) => scratches::rebase(context, args),
+        Verb::Discard(args) => scratches::discard(context, &args),
+        Verb::Undo => scratches::undo(context),
+        Verb::Trust(args) => trust::run(context, &args),
+    };
+    exit.map(|exit| exit as u8)
+}
+
+/// Makes Ctrl-C and its kin a stop request, so that the work ends in order. Until then they end the process.
+fn stop_on_signals(context: &Context) -> Result<()> {
+    context.cancel.on_signals(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])
+}
+
+/// A refusal is one JSON object too, where that was asked for.
+fn usage(error: &clap::Error) -> u8 {
+    let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+    if json && error.use_stderr() {
+        let text = error.render().to_string();
+        let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        Console::new(true)
+            .fail(Error::usage(message.split_whitespace().collect::<Vec<_>>().join(" "), "see --help"));
+    } else {
+        let _ = error.print();
+    }
+    if error.use_stderr() { Exit::Refused as u8 } else { Exit::Green as u8 }
+}

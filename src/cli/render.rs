@@ -1,0 +1,129 @@
+//! A report as text for people.
+
+use super::console::{Brush, Console, Tone};
+use crate::attempt::{ChangeReport, Outcome, Report};
+use crate::fence::{Isolation, Tier};
+use crate::oracle::CheckRun;
+use crate::proposal::Status;
+use crate::text;
+
+const MOST_ROWS: usize = 20;
+
+/// The name that a value has in JSON.
+pub(super) fn word(value: &impl serde::Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(String::from)).unwrap_or_default()
+}
+
+pub(super) fn show(console: Console, report: &Report) {
+    if console.json {
+        return console.print_json(report);
+    }
+    console.print(&findings(console.out, report));
+    let notes = report.isolation.iter().flat_map(degradation);
+    report.warnings.iter().cloned().chain(notes).for_each(|warning| console.warn(&warning));
+    report.error.iter().for_each(|error| console.error(error));
+    if report.verdict != Outcome::Refused || report.scratch.is_some() {
+        console.print(&conclusion(console.out, report));
+    }
+}
+
+/// Nothing degrades in silence.
+pub(super) fn degradation(isolation: &Isolation) -> Vec<String> {
+    let Isolation { tier, backend, reason, notes, .. } = isolation;
+    let lesser = reason.iter().map(|reason| format!("tier {tier}, {} back end: {reason}", word(backend)));
+    lesser.chain(notes.iter().filter(|_| *tier == Tier::None).cloned()).collect()
+}
+
+pub(super) fn files(change: &ChangeReport) -> String {
+    let mut rows: String = change
+        .files
+        .iter()
+        .take(MOST_ROWS)
+        .map(|file| format!("{:>9} {}\n", word(&file.kind), one_line(&file.path)))
+        .collect();
+    if change.files.len() > MOST_ROWS {
+        rows += &format!("{:>9} {} more\n", "and", change.files.len() - MOST_ROWS);
+    }
+    rows
+}
+
+fn one_line(name: &str) -> String {
+    text::visible(name).replace('\n', "\\n")
+}
+
+/// The change, and what each edit, check and exit found.
+pub(super) fn findings(brush: Brush, report: &Report) -> String {
+    let mut out = report.change.as_ref().map(files).unwrap_or_default();
+    let edits = report.edits.iter().flat_map(|edits| edits.results.iter().enumerate());
+    for (index, edit) in edits.filter(|(_, edit)| edit.status != Status::Applied) {
+        out += &format!(
+            "edit {}, {}: {}: {}\n",
+            index + 1,
+            one_line(&edit.path),
+            brush.paint(Tone::Bad, &word(&edit.status)),
+            edit.detail
+        );
+    }
+    for run in &report.steps {
+        out += &format!("{}: {}\n{}", run.name, brush.paint(Tone::Bad, "fail"), failure(brush, run));
+    }
+    for run in &report.checks {
+        let (tone, result, more) = if run.is_green() {
+            (Tone::Good, "pass", String::new())
+        } else {
+            (Tone::Bad, "fail", failure(brush, run))
+        };
+        out += &format!("VERIFY-{}: {}\n{more}", one_line(&run.name), brush.paint(tone, result));
+    }
+    for exit in &report.exits {
+        let (tone, result) = if exit.pass {
+            (Tone::Good, "holds")
+        } else {
+            (Tone::Bad, if exit.fault { "fault" } else { "fails" })
+        };
+        out += &format!(
+            "exit {} {}: {}\n",
+            word(&exit.kind),
+            brush.paint(tone, result),
+            exit.detail.lines().next().unwrap_or_default()
+        );
+    }
+    out
+}
+
+fn failure(brush: Brush, run: &CheckRun) -> String {
+    let gap = run.gap.trim_end();
+    let cause = run
+        .cause
+        .as_deref()
+        .filter(|cause| !gap.starts_with(cause))
+        .map(|cause| format!(": {cause}"))
+        .unwrap_or_default();
+    let summary = format!("[{}{cause}; full log: {}]", word(&run.result), run.full_log);
+    let hints: String = run.hints.iter().map(|hint| format!("hint: {hint}\n")).collect();
+    format!("{gap}{}{}\n{hints}", if gap.is_empty() { "" } else { "\n" }, brush.paint(Tone::Faint, &summary))
+}
+
+pub(super) fn conclusion(brush: Brush, report: &Report) -> String {
+    let count = text::count(report.change.as_ref().map_or(0, |change| change.files.len()), "file");
+    let (tone, said) = match report.verdict {
+        Outcome::Green if report.committed => {
+            (Tone::Good, format!("committed {count}; `sandbox undo` takes it back"))
+        }
+        Outcome::Green => (Tone::Good, "nothing was committed".into()),
+        Outcome::Unchanged => {
+            (if report.passed { Tone::Good } else { Tone::Bad }, "there is nothing to commit".into())
+        }
+        Outcome::Unverified => (Tone::Caution, format!("{count} changed, and no check ran")),
+        _ => (Tone::Bad, "nothing was committed".into()),
+    };
+    let next = report.scratch.as_ref().map(|name| {
+        let (verb, does) = match report.verdict {
+            Outcome::Green => ("commit", "lands it"),
+            Outcome::Conflict => ("rebase", "merges it"),
+            _ => ("commit", "checks it and lands a green"),
+        };
+        format!("kept as {name}: `sandbox diff {name}` shows it, and `sandbox {verb} {name}` {does}\n")
+    });
+    format!("{}: {said}\n{}", brush.paint(tone, &word(&report.verdict)), next.unwrap_or_default())
+}

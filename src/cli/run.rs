@@ -1,0 +1,121 @@
+//! `run`.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use super::console::Tone;
+use super::{Context, render};
+use crate::attempt::{self, RunReport};
+use crate::error::{Context as _, Result};
+use crate::fence::{End, Input, Job, Program, Stream};
+use crate::session::{Options, Session};
+use crate::text;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Start from the scratch of this name, and keep the writes in it
+    #[arg(long, value_name = "NAME")]
+    scratch: Option<String>,
+    /// Write full-log.txt and result.json here
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// Unbuffered, and patient with a descriptor that someone has made non-blocking.
+fn write_all(fd: std::os::fd::BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
+    use rustix::event::{PollFd, PollFlags, poll};
+    while !bytes.is_empty() {
+        match rustix::io::write(fd, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => {
+                drop(poll(&mut [PollFd::new(&fd, PollFlags::OUT)], None))
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn run(context: &Context, args: Args) -> Result<u8> {
+    let console = context.console;
+    let mut session = Session::open(context.project()?, args.options, context.cancel.clone())?;
+    let out = args.out.map(|out| session.name_output(&out)).transpose()?;
+    let log = match &out {
+        Some(out) => Some(
+            std::fs::create_dir_all(out)
+                .map(|()| out.join("full-log.txt"))
+                .context(format_args!("make {}", out.display()))?,
+        ),
+        None if console.json => {
+            session.project.store.prune();
+            Some(session.project.store.log("run")?)
+        }
+        None => None,
+    };
+    let mut job = Job {
+        cwd: session.project.cwd.clone(),
+        input: Input::Attached,
+        ..session.job(Program::Argv(args.command), None)
+    };
+    // Someone at a terminal ends a command themselves.
+    job.time = job.time.filter(|_| {
+        session.options.timeout.is_some() || !io::stdin().is_terminal() || !io::stdout().is_terminal()
+    });
+    context.cancel.on_signals(&[
+        libc::SIGINT,
+        libc::SIGTERM,
+        libc::SIGHUP,
+        libc::SIGQUIT,
+        libc::SIGUSR1,
+        libc::SIGUSR2,
+    ])?;
+    let mut sink = |stream, bytes: &[u8]| {
+        write_all(
+            if stream == Stream::Stdout && !console.json {
+                rustix::stdio::stdout()
+            } else {
+                rustix::stdio::stderr()
+            },
+            bytes,
+        )
+    };
+    let report = attempt::run(&session, &job, args.scratch.as_deref(), log, &mut sink)?;
+    if let Some(path) = out.map(|out| out.join("result.json")) {
+        serde_json::to_vec_pretty(&report)
+            .map_err(io::Error::from)
+            .and_then(|json| std::fs::write(&path, json))
+            .context(format_args!("write {}", path.display()))?;
+    }
+    if console.json {
+        console.print_json(&report)
+    } else {
+        remark(context, &job, &report)
+    }
+    Ok(report.exit_code as u8)
+}
+
+fn remark(context: &Context, job: &Job, report: &RunReport) {
+    let console = context.console;
+    let notes = report.isolation.iter().flat_map(render::degradation);
+    report.warnings.iter().cloned().chain(notes).for_each(|warning| console.warn(&warning));
+    if let Some(end @ (End::TimedOut | End::Limit(_) | End::NotStarted(_))) = report.end {
+        console.tell(Tone::Bad, "sandbox", &format!("{} {end}", text::head(&job.program.line(), 80)));
+    }
+    report.hints.iter().for_each(|hint| console.hint(hint));
+    if !report.dropped.is_empty() {
+        console.tell(
+            Tone::Faint,
+            "sandbox",
+            &format!("dropped writes: {}", text::some(&report.dropped).replace('\n', "\\n")),
+        );
+    }
+    if let Some(name) = &report.scratch {
+        console.tell(Tone::Faint, "sandbox", &format!("kept as {name}; `sandbox diff {name}` shows it"));
+    }
+}

@@ -1,0 +1,43 @@
+//! `trust`.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Context, Exit};
+use crate::attempt::SCHEMA;
+use crate::error::Result;
+use crate::text;
+use crate::trust::{self, Wishes};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Withdraw the trust
+    #[arg(long)]
+    revoke: bool,
+}
+
+/// What `sandbox trust --json` prints.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Trusted {
+    schema: u32,
+    /// The keys that now widen the fence.
+    trusted: Vec<String>,
+    digest: Option<String>,
+}
+
+pub(super) fn run(context: &Context, args: &Args) -> Result<Exit> {
+    let project = context.project_and_news()?;
+    let wishes = if args.revoke { None } else { Some(Wishes::of(&project.config()?, project.root.path())?) };
+    let digest = wishes.as_ref().map(Wishes::digest);
+    trust::record(&project.store, digest)?;
+    let done = Trusted {
+        schema: SCHEMA,
+        trusted: wishes.map(|wishes| wishes.lines).unwrap_or_default(),
+        digest: digest.map(String::from),
+    };
+    context.console.show(&done, || match &done.trusted[..] {
+        [] => "sandbox.toml does not widen the fence\n".into(),
+        lines => format!("trusted, until any of it changes:\n  {}\n", text::visible(&lines.join("\n  "))),
+    });
+    Ok(Exit::Green)
+}

@@ -1,0 +1,155 @@
+//! Brings a commit to an end from wherever it stands: wholly new if it landed, and otherwise wholly old. Each
+//! step looks at what is there, so it can itself be interrupted and run again.
+
+use std::fs;
+use std::io;
+
+use rustix::fs::AtFlags;
+use rustix::io::Errno;
+
+use super::intent::{Intent, Phase, Purpose, RECORD, Step};
+use super::land::{ASIDE, suffixed};
+use crate::error::{Context, Error, Result};
+use crate::store::Shelf;
+use crate::tree::{RelPath, remove_all};
+use crate::{parallel, stored};
+
+const REWRITTEN: &str = ".rewritten";
+
+impl Intent<'_> {
+    /// Says what was done.
+    pub(super) fn settle(mut self) -> Result<String> {
+        let mut both = Vec::new();
+        if self.phase == Phase::Swapping {
+            both = self.swap_back()?;
+            self.sync().and_then(|()| self.advance(Phase::Staging)).context("roll the commit back")?;
+        }
+        let remove = |step: &Step| match self.root.unlink(&step.staged, AtFlags::empty()) {
+            // A name that was never made may lie where nothing can be removed.
+            Err(error) if self.root.stat(&step.staged).is_ok_and(|stat| stat.is_some()) => Err(error),
+            _ => Ok(()),
+        };
+        let staged: Vec<_> = self
+            .steps
+            .iter()
+            .filter(|step| self.phase != Phase::Landed || step.delta.old.is_some())
+            .collect();
+        parallel::map(&staged, |step| remove(step)).context("remove the staged files")?;
+        self.close()?;
+        if !both.is_empty() {
+            let message = format!(
+                "an interrupted commit was rolled back, but for files edited since: {}",
+                both.join("; ")
+            );
+            return Err(Error::conflict(
+                "recovery_conflict",
+                message,
+                "compare the versions, keep what you want, and run the command again",
+            ));
+        }
+        Ok(format!(
+            "an interrupted commit was {}",
+            if self.phase == Phase::Landed { "finished" } else { "rolled back" }
+        ))
+    }
+
+    fn close(&self) -> Result<()> {
+        let closed = match &self.purpose {
+            Purpose::Commit if self.phase == Phase::Landed => {
+                let shelf = self.store.shelf(Shelf::Undo)?;
+                fs::rename(self.folder(), shelf.join(&self.id))
+            }
+            Purpose::Undo(name) if self.phase == Phase::Landed => {
+                let folder = self.store.path(Shelf::Undo).join(name);
+                let _ = fs::remove_file(folder.join(RECORD));
+                remove_all(&folder);
+                stored::sync_folder(&self.store.path(Shelf::Undo)).and_then(|()| self.forget())
+            }
+            _ => self.forget(),
+        };
+        closed.context("close the intent record")
+    }
+
+    /// Describes each file of which both versions had to be kept.
+    fn swap_back(&self) -> Result<Vec<String>> {
+        let mut both = Vec::new();
+        let mut undo = |step: &Step| -> Result<()> {
+            both.extend(self.restore(step).context(format_args!("restore {}", step.path))?);
+            Ok(())
+        };
+        self.steps.iter().filter(|step| step.delta.new.is_some()).try_for_each(&mut undo)?;
+        for folder in self.folders.made.keys().rev() {
+            match self.root.unlink(folder, AtFlags::REMOVEDIR) {
+                // It was never made, or the user has put something in it.
+                Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NOTEMPTY) => {}
+                other => other.context(format_args!("remove {folder}"))?,
+            }
+        }
+        for (folder, mode) in &self.folders.removed {
+            let reachable = || {
+                Ok::<_, io::Error>(
+                    self.root.has_folder(&folder.parent())? && self.root.stat(folder)?.is_none(),
+                )
+            };
+            let make = reachable()
+                .and_then(|reachable| if reachable { self.make_folder(folder, Some(*mode)) } else { Ok(()) });
+            make.context(format_args!("restore {folder}"))?;
+        }
+        self.steps.iter().filter(|step| step.delta.new.is_none()).try_for_each(&mut undo)?;
+        Ok(both)
+    }
+
+    fn restore(&self, step @ Step { path, delta, staged }: &Step) -> io::Result<Option<String>> {
+        let exists = |path: &RelPath| self.root.stat(path).map(|stat| stat.is_some());
+        let aside = suffixed(staged, ASIDE);
+        if exists(&aside)? {
+            // An exchange in three steps was cut short.
+            if exists(staged)? && exists(path)? {
+                return self.keep_both(step, &aside);
+            }
+            self.move_to_free(&aside, if exists(staged)? { path } else { staged })?;
+        }
+        if delta.new.is_some() && self.root.entry(staged)? == delta.after() {
+            return Ok(None);
+        }
+        let now = self.root.entry(path)?;
+        let Some(old) = &delta.old else {
+            return Ok(match now {
+                None => None,
+                Some(_) if now == delta.after() => self.move_to_free(path, staged).map(|()| None)?,
+                Some(_) => Some(format!("{path} is new, and stays with your edit")),
+            });
+        };
+        if !exists(staged)? {
+            if now != delta.after() {
+                return Ok(None);
+            }
+            // The staged name was cleaned away, but the pack has the old bytes too.
+            let rewritten = suffixed(staged, REWRITTEN);
+            let _ = self.root.unlink(&rewritten, AtFlags::empty());
+            self.change.write(old, self.root, &rewritten)?.map_or(Ok(()), |file| file.sync_all())?;
+            self.move_to_free(&rewritten, staged)?;
+        }
+        let moved = match delta.new {
+            None => self.move_to_free(staged, path),
+            Some(_) if now == delta.after() => self.exchange(staged, path),
+            Some(_) => Err(Errno::EXIST),
+        };
+        match moved {
+            Err(Errno::EXIST | Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => self.keep_both(step, staged),
+            other => Ok(other.map(|()| None)?),
+        }
+    }
+
+    /// Leaves the user's version in place, and gives the one from before the commit a name of its own.
+    fn keep_both(&self, Step { path, .. }: &Step, held: &RelPath) -> io::Result<Option<String>> {
+        let name = &path.name()[..path.name().len().min(200)];
+        let kept = held
+            .parent()
+            .join([name, format!(".sandbox-old-{}", crate::text::tail(&self.id, 6)).as_bytes()].concat());
+        let mut names = std::iter::successors(Some(kept), |name| Some(suffixed(name, "+")));
+        let free = names.find(|name| !matches!(self.root.stat(name), Ok(Some(_)))).unwrap_or_default();
+        self.move_to_free(held, &free)?;
+        Ok(Some(format!("{path} has your edit, and {free} its version from before the commit")))
+    }
+}

@@ -1,0 +1,187 @@
+//! The helper: a fresh, single-threaded process that builds the fence, top to bottom, and then serves as its
+//! pid 1. It starts with no environment, and with the parent's socket as its standard input.
+
+mod init;
+mod mounts;
+mod restrict;
+mod seccomp;
+#[allow(unsafe_code)]
+mod sys;
+mod watchdog;
+
+use std::fmt::Display;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{self, DumpableBehavior, WaitOptions};
+use rustix::pty::{self, OpenptFlags};
+use rustix::stdio;
+pub(crate) use sys::landlock_abi;
+
+use super::spec::{self, Door, Event, Fault, Spec, Stage, Terminal};
+use super::wire;
+
+/// Names the step that failed.
+trait Step<T> {
+    fn step(self, stage: Stage, action: impl Display) -> Result<T, Fault>;
+}
+
+impl<T, E: Display> Step<T> for Result<T, E> {
+    fn step(self, stage: Stage, action: impl Display) -> Result<T, Fault> {
+        self.map_err(|error| Fault { stage, message: format!("cannot {action}: {error}") })
+    }
+}
+
+static CAN_BE_HELPER: AtomicBool = AtomicBool::new(false);
+
+/// Whether this program has shown that it calls `helper_main`.
+pub(crate) fn can_be_helper() -> bool {
+    CAN_BE_HELPER.load(Ordering::Relaxed)
+}
+
+/// Becomes the helper if this process was started as one, and otherwise returns at once.
+pub(crate) fn helper_main() {
+    let mut args = std::env::args_os().skip(1);
+    if args.next().is_none_or(|first| first != spec::HELPER) {
+        return CAN_BE_HELPER.store(true, Ordering::Relaxed);
+    }
+    sys::close_inherited();
+    let Ok(parent) = rustix::io::fcntl_dupfd_cloexec(stdio::stdin(), 3).map(UnixStream::from) else {
+        sys::exit(125)
+    };
+    let mode = args.next().unwrap_or_default();
+    let namespaces = (mode != spec::NO_NAMESPACES).then_some(mode == spec::PRIVATE_NETWORK);
+    // The command's process gets here too, if a step before its `exec` fails.
+    if let Err(fault) = serve(&parent, namespaces) {
+        let _ = wire::send(&parent, &Event::Fault(fault), None);
+    }
+    sys::exit(0)
+}
+
+/// `namespaces` says whether the network is to be private too.
+fn serve(parent: &UnixStream, namespaces: Option<bool>) -> Result<(), Fault> {
+    if let Some(private_network) = namespaces {
+        enter_namespaces(private_network)?;
+    }
+    let Ok(Some((mut spec, input))) = wire::receive::<Spec>(parent) else { return Ok(()) };
+    if namespaces.is_some() {
+        // Only a child is in the new pid namespace.
+        if let Some(first) = sys::fork().step(Stage::Namespaces, "start pid 1")? {
+            let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(first), WaitOptions::empty()));
+            return Ok(());
+        }
+        mounts::build(&spec, parent)?;
+        open_doors(&mut spec, parent)?;
+    } else {
+        process::set_child_subreaper(Some(process::getpid())).step(Stage::Other, "adopt orphans")?;
+    }
+    let terminal = spec
+        .terminal
+        .map(|wanted| open_terminal(wanted, parent))
+        .transpose()
+        .step(Stage::Other, "open a terminal")?;
+    if spec.rules.is_some() {
+        restrict::drop_capabilities().step(Stage::Other, "drop capabilities")?;
+        // The command may not read this process's memory or take its socket.
+        process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step(Stage::Other, "protect pid 1")?;
+    }
+    let children = sys::watch_children().step(Stage::Other, "watch for exits")?;
+    let Some(command) = sys::fork().step(Stage::Other, "start the command")? else {
+        return become_command(&spec, namespaces.is_some(), input, terminal, parent);
+    };
+    drop((input, terminal));
+    let end = init::supervise(parent, &children, command, spec.bounds, namespaces.is_some());
+    wire::send(parent, &Event::Ended(end), None).step(Stage::Other, "report")
+}
+
+fn enter_namespaces(private_network: bool) -> Result<(), Fault> {
+    let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
+    sys::unshare(private_network).step(Stage::Namespaces, "create namespaces")?;
+    let maps = [
+        ("setgroups", "deny".into()),
+        ("uid_map", format!("{user} {user} 1")),
+        ("gid_map", format!("{group} {group} 1")),
+    ];
+    for (file, text) in maps {
+        std::fs::write(format!("/proc/self/{file}"), text)
+            .step(Stage::Namespaces, format_args!("write {file}"))?;
+    }
+    if private_network {
+        sys::raise_loopback().step(Stage::Namespaces, "start the loopback interface")?;
+    }
+    Ok(())
+}
+
+fn open_doors(spec: &mut Spec, parent: &UnixStream) -> Result<(), Fault> {
+    for &door in &spec.doors {
+        let port = if let Door::Port(port) = door { port } else { 0 };
+        let mut open = || {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+            if matches!(door, Door::Proxy) {
+                let url = format!("http://{}", listener.local_addr()?);
+                let names = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+                spec.env.extend(names.map(|name| (name.into(), url.clone().into())));
+            }
+            wire::send(parent, &Event::Door(door), Some(listener.as_fd()))
+        };
+        open().step(Stage::Other, format_args!("listen on port {port}"))?;
+    }
+    Ok(())
+}
+
+/// Sends the master side to the parent, and gives the command's side.
+fn open_terminal(wanted: Terminal, parent: &UnixStream) -> io::Result<OwnedFd> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = pty::openpt(flags)?;
+    pty::unlockpt(&master)?;
+    let size =
+        rustix::termios::Winsize { ws_row: wanted.rows, ws_col: wanted.columns, ws_xpixel: 0, ws_ypixel: 0 };
+    rustix::termios::tcsetwinsize(&master, size)?;
+    let terminal = pty::ioctl_tiocgptpeer(&master, flags)?;
+    wire::send(parent, &Event::Terminal, Some(master.as_fd()))?;
+    Ok(terminal)
+}
+
+fn become_command(
+    spec: &Spec,
+    namespaces: bool,
+    input: Option<OwnedFd>,
+    terminal: Option<OwnedFd>,
+    parent: &UnixStream,
+) -> Result<(), Fault> {
+    attach_streams(spec, input, terminal).step(Stage::Other, "set up the standard streams")?;
+    sys::reset_signals();
+    restrict::set_rlimits(&spec.bounds, namespaces).step(Stage::Other, "set limits")?;
+    process::chdir(&spec.cwd).step(Stage::Other, format_args!("enter {}", spec.cwd.display()))?;
+    if let Some(rules) = &spec.rules {
+        let landlock_abi = restrict::confine(spec, rules, namespaces)?;
+        wire::send(parent, &Event::Restricted { landlock_abi }, None).step(Stage::Other, "report")?;
+    }
+    let Some((program, args)) = spec.argv.split_first() else { return Ok(()) };
+    let error = Command::new(program).args(args).env_clear().envs(spec.env.iter().cloned()).exec();
+    let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
+    wire::send(parent, &Event::NotStarted(errno), None).step(Stage::Other, "report")
+}
+
+/// In a session of its own, the command has no way to the caller's terminal.
+fn attach_streams(spec: &Spec, input: Option<OwnedFd>, terminal: Option<OwnedFd>) -> rustix::io::Result<()> {
+    process::setsid()?;
+    let null = || rustix::fs::open("/dev/null", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+    stdio::dup2_stdin(input.map_or_else(null, Ok)?)?;
+    if let (Some(terminal), Some(Terminal { streams, .. })) = (&terminal, spec.terminal) {
+        process::ioctl_tiocsctty(terminal)?;
+        let attach = [stdio::dup2_stdin, stdio::dup2_stdout, stdio::dup2_stderr];
+        attach
+            .iter()
+            .zip(streams)
+            .filter(|(_, wanted)| *wanted)
+            .try_for_each(|(attach, _)| attach(terminal))?;
+    }
+    Ok(())
+}

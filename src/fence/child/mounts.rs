@@ -1,0 +1,118 @@
+//! Performs the parent's list of mount operations on a new root, and moves into it.
+
+use std::ffi::{CString, OsStr};
+use std::fs;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, Mode};
+use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
+
+use super::{Step, sys};
+use crate::fence::spec::{Action, Event, Fault, Layers, Op, Spec, Stage};
+use crate::fence::wire;
+
+const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID;
+const SAFE: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+
+/// A file and a folder that nobody can open, to cover hidden paths with.
+const COVERS: [&str; 2] = [".hidden-file", ".hidden-folder"];
+
+pub(super) fn build(spec: &Spec, parent: &UnixStream) -> Result<(), Fault> {
+    let root = Path::new(&spec.staging);
+    let start = || -> io::Result<()> {
+        mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+        tmpfs(root, spec)?;
+        rustix::fs::mknodat(CWD, root.join(COVERS[0]), FileType::RegularFile, Mode::empty(), 0)?;
+        Ok(rustix::fs::mkdir(root.join(COVERS[1]), Mode::empty())?)
+    };
+    start().step(Stage::Namespaces, "mount a new root")?;
+    for Op { at, action } in &spec.ops {
+        let target = root.join(Path::new(at).strip_prefix("/").unwrap_or(Path::new(at)));
+        let (stage, verb) = match action {
+            Action::Overlay(_) => (Stage::Overlay, "mount an overlay on"),
+            Action::Proc | Action::Devpts | Action::Device => (Stage::Namespaces, "mount"),
+            _ => (Stage::Other, "set up"),
+        };
+        let mut result = perform(action, Path::new(at), &target, spec);
+        if let (Err(error), Action::Cache(_)) = (&result, action) {
+            let note = format!("the cache {} is read-only, since an overlay failed: {error}", at.display());
+            let _ = wire::send(parent, &Event::Note(note), None);
+            result = perform(&Action::Bind { from: at.clone(), write: false }, Path::new(at), &target, spec);
+        }
+        // A path that this process cannot reach is out of the command's reach too: nothing to show or to hide.
+        let optional = matches!(
+            action,
+            Action::Hide { .. } | Action::Freeze | Action::Cache(_) | Action::Bind { write: false, .. }
+        );
+        match result {
+            Err(error)
+                if optional
+                    && matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EACCES | libc::ENOTDIR)) => {}
+            other => other.step(stage, format_args!("{verb} {}", at.display()))?,
+        }
+    }
+    let enter = || -> rustix::io::Result<()> {
+        rustix::process::chdir(root)?;
+        rustix::process::pivot_root(".", ".")?;
+        mount::unmount(".", UnmountFlags::DETACH)
+    };
+    enter().step(Stage::Namespaces, "enter the new root")
+}
+
+fn perform(action: &Action, at: &Path, target: &Path, spec: &Spec) -> io::Result<()> {
+    match action {
+        Action::Folder => fs::create_dir_all(target),
+        Action::File => Ok(rustix::fs::mknodat(CWD, target, FileType::RegularFile, Mode::RUSR, 0)?),
+        Action::Symlink(to) => std::os::unix::fs::symlink(to, target),
+        Action::Tmpfs => tmpfs(target, spec),
+        Action::Proc => Ok(mount::mount("proc", target, "proc", SAFE | MountFlags::NOEXEC, None)?),
+        Action::Devpts => {
+            let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
+            Ok(mount::mount("devpts", target, "devpts", flags, c"newinstance,ptmxmode=0666,mode=620")?)
+        }
+        Action::Device => bind(at, target, READ_ONLY),
+        Action::Bind { from, write: true } => bind(Path::new(from), target, libc::MOUNT_ATTR_NOSUID),
+        Action::Bind { from, write: false } => bind(Path::new(from), target, READ_ONLY),
+        Action::Overlay(layers) | Action::Cache(layers) => overlay(layers, target),
+        Action::Hide { folder } => {
+            bind(&PathBuf::from(&spec.staging).join(COVERS[usize::from(*folder)]), target, READ_ONLY)
+        }
+        Action::Freeze => bind(target, target, READ_ONLY),
+    }
+}
+
+fn tmpfs(target: &Path, spec: &Spec) -> io::Result<()> {
+    // A full tmpfs shows the watchdog that the limit was passed.
+    let size = spec
+        .bounds
+        .tmpfs_size
+        .map(|size| format!(",size={}", size.saturating_add(1 << 20)))
+        .unwrap_or_default();
+    Ok(mount::mount("tmpfs", target, "tmpfs", SAFE, &*CString::new(format!("mode=755{size}"))?)?)
+}
+
+fn bind(from: &Path, target: &Path, flags: u64) -> io::Result<()> {
+    mount::mount_bind_recursive(from, target)?;
+    // A failure here must never pass for a missing path, or the mount would stay writable.
+    sys::set_mount_flags(target, flags).map_err(io::Error::other)
+}
+
+/// `volatile` skips the sync of the whole file system at unmount; only sealed data needs to last.
+fn overlay(layers: &Layers, target: &Path) -> io::Result<()> {
+    let escape = |path: &OsStr| -> Vec<u8> {
+        let escaped = |&byte: &u8| b",:\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
+        path.as_bytes().iter().flat_map(escaped).collect()
+    };
+    let lower = layers.lower.iter().map(|path| escape(path)).collect::<Vec<_>>().join(&b':');
+    let (upper, work) = (escape(&layers.upper), escape(&layers.work));
+    let options =
+        [b"userxattr,volatile,index=off,lowerdir=", &lower[..], b",upperdir=", &upper, b",workdir=", &work]
+            .concat();
+    if options.len() >= rustix::param::page_size() {
+        return Err(io::Error::other("its paths are too long for the kernel's mount options"));
+    }
+    Ok(mount::mount("overlay", target, "overlay", SAFE, &*CString::new(options)?)?)
+}

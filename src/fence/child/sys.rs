@@ -1,0 +1,140 @@
+//! The system calls that have no safe wrapper. All of the crate's `unsafe` is here. Apart from `landlock_abi`,
+//! these are for the single-threaded helper alone.
+
+use std::ffi::CString;
+use std::io;
+use std::mem;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr;
+
+use rustix::process::Pid;
+
+fn check(result: impl Into<i64>) -> io::Result<i64> {
+    let result = result.into();
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// The kernel's Landlock ABI; 0 if it has none.
+pub(crate) fn landlock_abi() -> u32 {
+    const ASK_VERSION: u32 = 1;
+    // SAFETY: with this flag the kernel reads no memory, and returns a number.
+    let version =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, ptr::null::<u8>(), 0usize, ASK_VERSION) };
+    u32::try_from(version).unwrap_or(0)
+}
+
+/// Ends the process without running exit handlers, which belong to the program that embeds us.
+pub(super) fn exit(code: i32) -> ! {
+    // SAFETY: `_exit` touches no memory of ours.
+    unsafe { libc::_exit(code) }
+}
+
+/// Closes every descriptor above the standard three.
+pub(super) fn close_inherited() {
+    // SAFETY: this runs first in `main`, when no Rust value owns a descriptor.
+    if unsafe { libc::syscall(libc::SYS_close_range, 3u32, u32::MAX, 0u32) } == 0 {
+        return;
+    }
+    for fd in crate::stored::names(Path::new("/proc/self/fd")).iter().filter_map(|name| name.parse().ok()) {
+        if fd > 2 {
+            // SAFETY: as above; the listing's own descriptor is closed already.
+            unsafe { libc::close(fd) };
+        }
+    }
+}
+
+/// The child's pid in the parent, and `None` in the child.
+pub(super) fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: the helper has one thread, so the child inherits no lock that another thread holds.
+    check(unsafe { libc::fork() }).map(|pid| Pid::from_raw(pid as i32))
+}
+
+pub(super) fn unshare(network: bool) -> io::Result<()> {
+    let always = libc::CLONE_NEWUSER
+        | libc::CLONE_NEWNS
+        | libc::CLONE_NEWPID
+        | libc::CLONE_NEWIPC
+        | libc::CLONE_NEWUTS;
+    // SAFETY: none of these flags affects memory or the descriptor table.
+    check(unsafe { libc::unshare(if network { always | libc::CLONE_NEWNET } else { always }) }).map(drop)
+}
+
+pub(super) fn raise_loopback() -> io::Result<()> {
+    let socket = rustix::net::socket(rustix::net::AddressFamily::INET, rustix::net::SocketType::DGRAM, None)?;
+    // SAFETY: all zeros is a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+    request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_LOOPBACK | libc::IFF_RUNNING) as _;
+    // SAFETY: the request outlives the call, and is the type that this ioctl reads.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
+}
+
+/// Sets flags on a mount and on every mount below it.
+pub(super) fn set_mount_flags(path: &Path, flags: u64) -> io::Result<()> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    let attributes = libc::mount_attr { attr_set: flags, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let size = mem::size_of_val(&attributes);
+    // SAFETY: the path ends with a NUL, and `size` is the size of `attributes`; both outlive the call.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            path.as_ptr(),
+            libc::AT_RECURSIVE,
+            &attributes,
+            size,
+        )
+    };
+    check(result).map(drop)
+}
+
+fn signal_set(signal: Option<i32>) -> libc::sigset_t {
+    // SAFETY: `sigemptyset` initialises the set before anything reads it.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigemptyset(&mut set);
+        if let Some(signal) = signal {
+            libc::sigaddset(&mut set, signal);
+        }
+        set
+    }
+}
+
+/// A descriptor that is readable when a child has exited.
+pub(super) fn watch_children() -> io::Result<OwnedFd> {
+    let set = signal_set(Some(libc::SIGCHLD));
+    // SAFETY: the set is initialised, no handler is installed, and the new descriptor has no other owner.
+    unsafe {
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        libc::sigprocmask(libc::SIG_BLOCK, &set, ptr::null_mut());
+        let fd = check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
+        Ok(OwnedFd::from_raw_fd(fd as i32))
+    }
+}
+
+/// Undoes what `exec` would pass on: blocked signals, and those that a shell ignores for a background job.
+pub(super) fn reset_signals() {
+    // SAFETY: default dispositions and an empty mask run no code of ours.
+    unsafe {
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGXFSZ] {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        libc::sigprocmask(libc::SIG_SETMASK, &signal_set(None), ptr::null_mut());
+    }
+}
+
+/// Kills every other process of our pid namespace. Does nothing unless this process is its pid 1.
+pub(super) fn kill_namespace() {
+    if rustix::process::getpid().is_init() {
+        // SAFETY: `kill` touches no memory.
+        unsafe { libc::kill(-1, libc::SIGKILL) };
+    }
+}
+
+pub(super) fn install_filter(program: &[libc::sock_filter]) -> io::Result<()> {
+    let filter = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    // SAFETY: `filter` describes `program`, which the kernel copies and does not write.
+    check(unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &filter) }).map(drop)
+}

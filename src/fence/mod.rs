@@ -1,0 +1,148 @@
+//! Runs one command inside the fence and says what was enforced. This side plans and supervises; the helper
+//! in `child` only performs the plan. It writes nothing outside the view's own folder.
+
+mod allow;
+mod cgroup;
+mod child;
+mod input;
+mod isolation;
+mod layout;
+mod plan;
+mod proxy;
+mod spec;
+mod supervisor;
+mod terminal;
+mod toolchains;
+mod wire;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub(crate) use allow::AllowList;
+pub(crate) use cgroup::delegated as delegated_cgroup;
+pub(crate) use child::{can_be_helper, helper_main, landlock_abi};
+pub(crate) use isolation::{Backend, Isolation, Tier};
+pub(crate) use spec::{End, Limit};
+
+use crate::cancel::Cancel;
+use crate::host::Host;
+use crate::profile::Grants;
+use crate::tree::RelPath;
+
+/// Error codes that mean "try a lesser way".
+pub(crate) const NO_NAMESPACES: &str = "no_namespaces";
+pub(crate) const NO_OVERLAY: &str = "no_overlay";
+pub(crate) const NO_LANDLOCK: &str = "no_landlock";
+
+pub(crate) struct Fence<'a> {
+    pub host: &'a Host,
+    pub grants: &'a Grants,
+    pub tier: Tier,
+    pub via: Option<&'a str>,
+    pub project: &'a Path,
+    /// Hidden from the command. It holds an empty folder `mnt`.
+    pub state: &'a Path,
+    pub cancel: &'a Cancel,
+}
+
+/// What the command sees in place of the project.
+#[derive(Debug)]
+pub(crate) struct View {
+    /// Holds `files`, the caches' upper layers and the overlays' work folders.
+    pub folder: PathBuf,
+    pub backend: Backend,
+    /// A folder of the same shape, from a set-up step, that lies between the host and this view.
+    pub setup: Option<PathBuf>,
+    /// Whether a later command needs what this one writes to the caches.
+    pub keep_caches: bool,
+}
+
+impl View {
+    /// The overlay's upper layer, or the copy.
+    pub const FILES: &str = "files";
+    /// The names of the caches' upper layers start with this.
+    pub const CACHE: &str = "cache-";
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Program {
+    Shell(String),
+    Argv(Vec<OsString>),
+    /// Builds the fence and starts nothing.
+    Probe,
+}
+
+impl Program {
+    /// As one line for a shell.
+    pub fn line(&self) -> String {
+        match self {
+            Self::Shell(line) => line.clone(),
+            Self::Argv(argv) => {
+                let words = argv.iter().map(|word| crate::text::quote(&word.to_string_lossy()).into_owned());
+                words.collect::<Vec<_>>().join(" ")
+            }
+            Self::Probe => "true".into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Input {
+    #[default]
+    Null,
+    /// These bytes, as a regular file.
+    Bytes(Vec<u8>),
+    /// A copy of what arrives on our own standard input.
+    Copied,
+    /// Our standard input, terminal and signals: the command stands in for this process.
+    Attached,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    pub program: Program,
+    pub cwd: RelPath,
+    pub env: Vec<(OsString, OsString)>,
+    pub input: Input,
+    pub time: Option<Duration>,
+    /// Paths shown to this command alone, even inside the state folder.
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// Hosts allowed to this command alone.
+    pub allow_hosts: Vec<String>,
+}
+
+impl Job {
+    pub fn new(program: Program) -> Self {
+        Self {
+            program,
+            cwd: RelPath::ROOT,
+            env: Vec::new(),
+            input: Input::Null,
+            time: None,
+            read: Vec::new(),
+            write: Vec::new(),
+            allow_hosts: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// Takes a command's output as it comes.
+pub(crate) type Sink<'a> = dyn FnMut(Stream, &[u8]) -> std::io::Result<()> + 'a;
+
+/// How a command went. No process of it is left.
+#[derive(Clone, Debug)]
+pub(crate) struct Outcome {
+    pub end: End,
+    pub duration: Duration,
+    pub isolation: Isolation,
+    /// Whether any of our standard input was handed over, and so cannot be read again.
+    pub used_input: bool,
+}

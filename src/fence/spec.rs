@@ -1,0 +1,221 @@
+//! What the parent tells the helper, and what the helper reports back. Plain data.
+
+use std::ffi::OsString;
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// The first argument that makes a program the helper. The second is one of the three below.
+pub(super) const HELPER: &str = "__sandbox-fence";
+pub(super) const PRIVATE_NETWORK: &str = "private";
+pub(super) const HOST_NETWORK: &str = "host";
+pub(super) const NO_NAMESPACES: &str = "plain";
+
+/// One step in building the command's file system. `at` is a path as the command will see it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Op {
+    pub at: OsString,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Action {
+    /// Makes a folder and its parents. Only ever planned on one of our own tmpfs mounts.
+    Folder,
+    /// Makes an empty file, to mount on.
+    File,
+    Symlink(OsString),
+    Tmpfs,
+    Proc,
+    Devpts,
+    /// A device node, with its mode and times out of reach.
+    Device,
+    Bind {
+        from: OsString,
+        write: bool,
+    },
+    /// The project's view. It has to work.
+    Overlay(Layers),
+    /// Falls back to a read-only bind.
+    Cache(Layers),
+    /// Covers a file or folder with one that cannot be opened.
+    Hide {
+        folder: bool,
+    },
+    /// Makes what is mounted there read-only.
+    Freeze,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Layers {
+    /// Topmost first.
+    pub lower: Vec<OsString>,
+    pub upper: OsString,
+    pub work: OsString,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Access {
+    List,
+    Read,
+    Write,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Bounds {
+    pub time: Option<Duration>,
+    pub memory: Option<u64>,
+    pub processes: Option<u64>,
+    pub file_size: Option<u64>,
+    pub tmpfs_size: Option<u64>,
+}
+
+impl Bounds {
+    /// The kernel's own cap on tasks, behind the watchdog. It counts threads too, so it leaves room for them.
+    pub fn tasks(&self) -> Option<u64> {
+        self.processes.map(|processes| processes.saturating_mul(4).saturating_add(1024))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Terminal {
+    /// Which of standard input, output and error are the terminal.
+    pub streams: [bool; 3],
+    pub rows: u16,
+    pub columns: u16,
+}
+
+/// A port on the fence's loopback whose connections the parent takes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Door {
+    Proxy,
+    Port(u16),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Spec {
+    /// An empty folder on which the new root is built.
+    pub staging: OsString,
+    pub ops: Vec<Op>,
+    /// `None` where no restriction applies at all.
+    pub rules: Option<Vec<(OsString, Access)>>,
+    pub abi_cap: u32,
+    pub host_network: bool,
+    pub doors: Vec<Door>,
+    pub terminal: Option<Terminal>,
+    pub bounds: Bounds,
+    pub cwd: OsString,
+    pub env: Vec<(OsString, OsString)>,
+    /// Empty for a probe.
+    pub argv: Vec<OsString>,
+}
+
+/// From the parent, after the spec.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Order {
+    Signal(i32),
+    End(End),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Stage {
+    Namespaces,
+    Overlay,
+    Landlock,
+    Other,
+}
+
+/// A failure to build the fence. It travels as a message, so it never looks like the command's exit code.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Fault {
+    pub stage: Stage,
+    pub message: String,
+}
+
+/// From the helper.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Event {
+    Fault(Fault),
+    Note(String),
+    /// Comes with the listening socket.
+    Door(Door),
+    /// Comes with the terminal's master side.
+    Terminal,
+    Restricted {
+        landlock_abi: u32,
+    },
+    NotStarted(i32),
+    Ended(End),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Limit {
+    Memory,
+    Processes,
+    FileSize,
+    Output,
+    Scratch,
+}
+
+impl Limit {
+    /// Its key under `[limits]`.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Processes => "processes",
+            Self::FileSize => "file_size",
+            Self::Output => "output",
+            Self::Scratch => "scratch",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum End {
+    Exited(i32),
+    Signaled(i32),
+    TimedOut,
+    Limit(Limit),
+    /// With the `errno` of `exec`.
+    NotStarted(i32),
+    Cancelled,
+}
+
+impl End {
+    /// The status that a shell would give.
+    pub fn code(self) -> i32 {
+        match self {
+            Self::Exited(code) => code,
+            Self::Signaled(signal) => 128 + signal,
+            Self::TimedOut => 124,
+            Self::Limit(Limit::FileSize) => 128 + libc::SIGXFSZ,
+            Self::Limit(_) | Self::Cancelled => 128 + libc::SIGKILL,
+            Self::NotStarted(libc::ENOENT) => 127,
+            Self::NotStarted(_) => 126,
+        }
+    }
+
+    pub fn limit(self) -> Option<&'static str> {
+        match self {
+            Self::Limit(limit) => Some(limit.key()),
+            Self::TimedOut => Some("time"),
+            _ => None,
+        }
+    }
+}
+
+impl Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exited with code {code}"),
+            Self::Signaled(signal) => write!(f, "was ended by signal {signal}"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Limit(limit) => write!(f, "hit the `{}` limit", limit.key()),
+            Self::NotStarted(errno) => {
+                write!(f, "could not start: {}", std::io::Error::from_raw_os_error(*errno))
+            }
+            Self::Cancelled => f.write_str("was interrupted"),
+        }
+    }
+}

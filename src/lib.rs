@@ -1,0 +1,59 @@
+//! Try a change in an isolated view of a project, run the project's checks there, and land it only on green.
+//!
+//! ```no_run
+//! use sandbox::{Proposal, Sandbox};
+//!
+//! fn main() -> std::io::Result<()> {
+//!     sandbox::init();
+//!     let fix = Proposal::Edits(std::fs::read("fix.diff")?);
+//!     let report = Sandbox::new("my-project").check("cargo test").commit(&fix);
+//!     for (check, gap) in report.gaps() {
+//!         eprintln!("{check} failed:\n{gap}");
+//!     }
+//!     println!("{:?}, committed: {}", report.outcome(), report.committed());
+//!     Ok(())
+//! }
+//! ```
+#![allow(clippy::needless_doctest_main)]
+
+mod api;
+mod attempt;
+mod cancel;
+mod cli;
+mod commit;
+mod config;
+mod digest;
+mod document;
+mod error;
+mod fence;
+mod host;
+mod oracle;
+mod parallel;
+mod profile;
+mod proposal;
+mod scratch;
+mod session;
+mod store;
+mod stored;
+mod text;
+mod tree;
+mod trust;
+mod units;
+
+pub use api::{Proposal, Sandbox};
+pub use attempt::{Outcome, Report};
+pub use error::{Error, ErrorKind};
+
+/// Call this first in `main`, before any thread starts or any file is opened.
+///
+/// The fence is built by a fresh copy of the running program. In that copy this function does the work and never
+/// returns; everywhere else it returns at once.
+pub fn init() {
+    fence::helper_main();
+}
+
+/// The body of the `sandbox` program. It is no part of the stable interface.
+#[doc(hidden)]
+pub fn command_line() -> std::process::ExitCode {
+    cli::main().into()
+}

@@ -1,0 +1,186 @@
+//! Runs one check and reads its result.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Evidence, Log};
+use crate::config::{Check, CheckClass, Judged};
+use crate::error::{Context, Result};
+use crate::fence::{End, Isolation, Job, Outcome, Program};
+use crate::tree::RelPath;
+use crate::{text, units};
+
+/// A layer in which checks run.
+pub(crate) trait Bench {
+    /// Runs a job, with its output in a log named for `name`.
+    fn run(&self, name: &str, job: Job) -> Result<Ran>;
+    /// The source that differs from the sealed change.
+    fn rewritten(&self) -> Result<Vec<RelPath>>;
+    /// What might help after a failure with this output.
+    fn hints(&self, output: &str, outcome: &Outcome, cwd: &RelPath) -> Vec<String>;
+}
+
+pub(crate) struct Ran {
+    pub outcome: Outcome,
+    pub log: Log,
+    /// The project's folder as the command saw it.
+    pub top: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum CheckResult {
+    Green,
+    Red,
+    TimedOut,
+    /// By a signal from outside.
+    Killed,
+    /// It judged too little.
+    Crashed,
+    /// It could not start.
+    Failed,
+}
+
+impl CheckResult {
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::Killed | Self::Failed)
+    }
+
+    fn of(end: End, expect: i32) -> Self {
+        let from_outside =
+            |signal| matches!(signal, libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP);
+        match end {
+            End::TimedOut => Self::TimedOut,
+            End::Cancelled => Self::Killed,
+            End::NotStarted(_) => Self::Failed,
+            End::Signaled(signal) if from_outside(signal) => Self::Killed,
+            // A shell reports a child that was killed in this way.
+            End::Exited(137 | 143) => Self::Killed,
+            End::Exited(code) if code == expect => Self::Green,
+            End::Exited(126 | 127) => Self::Failed,
+            End::Exited(_) | End::Signaled(_) | End::Limit(_) => Self::Red,
+        }
+    }
+}
+
+/// The result of one check.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub(crate) struct CheckRun {
+    pub name: String,
+    pub class: CheckClass,
+    pub result: CheckResult,
+    pub exit_code: i32,
+    pub duration_s: f64,
+    /// Why it is not green, in a line.
+    pub cause: Option<String>,
+    /// The limit that ended it.
+    pub limit: Option<&'static str>,
+    /// Its output, cut to at most 12,000 characters. Empty on a green.
+    pub gap: String,
+    pub full_log: String,
+    #[serde(flatten)]
+    pub evidence: Evidence,
+    pub hints: Vec<String>,
+    #[serde(skip)]
+    pub isolation: Isolation,
+    #[serde(skip)]
+    pub log: PathBuf,
+}
+
+impl CheckRun {
+    pub fn is_green(&self) -> bool {
+        self.result == CheckResult::Green
+    }
+
+    /// Reads the result of a job that ran for `check`. `objection` overrules a green.
+    pub fn read(
+        check: &Check,
+        bench: &dyn Bench,
+        ran: Ran,
+        objection: Option<(CheckResult, String)>,
+    ) -> Result<Self> {
+        let Ran { outcome, log, top } = ran;
+        let (end, expect) = (outcome.end, i32::from(check.expect));
+        let (result, cause) = match CheckResult::of(end, expect) {
+            CheckResult::Green => {
+                objection.clone().map_or((CheckResult::Green, None), |(result, why)| (result, Some(why)))
+            }
+            CheckResult::Failed if matches!(end, End::Exited(_)) => {
+                (CheckResult::Failed, Some(format!("it could not start: the shell {end}")))
+            }
+            CheckResult::Red if expect != 0 => {
+                (CheckResult::Red, Some(format!("it {end}, and {expect} means green")))
+            }
+            result => (result, Some(format!("it {end}"))),
+        };
+        let mut run = Self {
+            name: check.name.clone(),
+            class: check.class,
+            result,
+            exit_code: end.code(),
+            duration_s: units::seconds(outcome.duration),
+            cause,
+            limit: end.limit(),
+            gap: String::new(),
+            full_log: log.path().to_string_lossy().into_owned(),
+            evidence: Evidence::default(),
+            hints: Vec::new(),
+            isolation: outcome.isolation.clone(),
+            log: log.path().to_owned(),
+        };
+        if !run.is_green() {
+            let output = log.sample().context("read the log")?;
+            run.gap = log.gap(check.keep.as_ref().map(|keep| &keep.0)).context("read the log")?;
+            run.evidence = Evidence::from_output(&output, &top);
+            run.hints = bench.hints(&output, &outcome, &check.cwd);
+            if let Some((_, why)) = objection.filter(|(_, why)| Some(why) == run.cause.as_ref()) {
+                run.gap = format!("{why}\n{}", run.gap);
+            }
+            if result == CheckResult::Failed {
+                run.hints.push(
+                    "install the program or correct the command; a program outside PATH needs --read".into(),
+                );
+            }
+            run.gap = text::head(&run.gap, 12_000).to_owned();
+        }
+        Ok(run)
+    }
+
+    /// Makes a green into a `crashed`.
+    pub fn judged_too_little(&mut self, why: String) {
+        self.result = CheckResult::Crashed;
+        self.gap =
+            format!("{why}\n{}", Log::open(&self.log).and_then(|log| log.gap(None)).unwrap_or_default());
+        self.cause = Some(why);
+    }
+}
+
+pub(crate) fn run_check(check: &Check, bench: &dyn Bench, mut job: Job) -> Result<CheckRun> {
+    job.program = Program::Shell(check.run.clone());
+    job.cwd = check.cwd.clone();
+    job.env.push(("CI".into(), "true".into()));
+    let ran = bench.run(&check.name, job)?;
+    let rewritten = bench.rewritten()?;
+    let objection = if rewritten.is_empty() {
+        check.judged.as_ref().map(|judged| too_little(judged, &ran.log)).transpose()?.flatten()
+    } else {
+        let files = text::some(&rewritten);
+        let advice = "a command that writes source belongs in [[prepare]], and build outputs in .gitignore";
+        Some((CheckResult::Red, format!("it rewrote the source that it judges: {files}; {advice}")))
+    };
+    CheckRun::read(check, bench, ran, objection)
+}
+
+fn too_little(judged: &Judged, log: &Log) -> Result<Option<(CheckResult, String)>> {
+    let (pattern, least) = (judged.pattern.0.as_str(), judged.min.unwrap_or(1));
+    let why = match log.sum(&judged.pattern.0).context("read the log")? {
+        None => format!("it judged too little: its output never matches `{pattern}`"),
+        Some(sum) if sum < least => {
+            format!("it judged too little: `{pattern}` counts {sum}, and the least is {least}")
+        }
+        Some(_) => return Ok(None),
+    };
+    Ok(Some((CheckResult::Crashed, why)))
+}

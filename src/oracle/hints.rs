@@ -1,0 +1,110 @@
+//! Names the flag to try when a failure looks like the fence's doing. Reads the host only to see what exists.
+
+use std::path::Path;
+
+use crate::fence::{Backend, End, Isolation, Outcome, Tier};
+use crate::profile::{Grants, Network};
+use crate::text;
+
+fn mentions(output: &str, phrases: &[&str]) -> bool {
+    let output = output.to_lowercase();
+    phrases.iter().any(|phrase| output.contains(phrase))
+}
+
+pub(crate) fn suggests_network_failure(output: &str, isolation: &Isolation) -> bool {
+    #[rustfmt::skip]
+    const PHRASES: &[&str] = &[
+        "network is unreachable", "no route to host", "could not resolve", "couldn't resolve", "name resolution",
+        "name or service not known", "eai_again", "enotfound", "enetunreach", "no such host", "unknownhostexception",
+        "failed to lookup address", "connection refused", "econnrefused", "couldn't connect", "failed to connect",
+        "connection timed out", "etimedout", "bad gateway", "dial tcp",
+    ];
+    !isolation.refused_hosts.is_empty() || mentions(output, PHRASES)
+}
+
+/// An overlay cannot rename a folder of its lower layer.
+pub(crate) fn suggests_folder_rename(output: &str, isolation: &Isolation) -> bool {
+    isolation.backend == Backend::Overlay && mentions(output, &["cross-device link", "exdev"])
+}
+
+/// `project` is the real one; the command started in `cwd`.
+pub(crate) fn hints(
+    output: &str,
+    outcome: &Outcome,
+    grants: &Grants,
+    project: &Path,
+    cwd: &Path,
+) -> Vec<String> {
+    let (isolation, mut hints) = (&outcome.isolation, Vec::new());
+    match outcome.end {
+        End::TimedOut => hints.push("allow more time with --timeout".into()),
+        End::Limit(limit) => {
+            hints.push(format!("raise `{}` under [fence.limits] in sandbox.toml", limit.key()))
+        }
+        _ if grants.limits.file_size.is_some_and(|size| size.0 > 0)
+            && mentions(output, &["file too large", "file size limit"]) =>
+        {
+            hints.push(
+                "a write hit the `file_size` limit; raise it under [fence.limits] in sandbox.toml".into(),
+            );
+        }
+        _ => {}
+    }
+    if !isolation.tier.is_ours() {
+        return hints;
+    }
+    if !isolation.refused_hosts.is_empty() {
+        hints.push(format!(
+            "the proxy refused {}; grant one with --allow-host",
+            text::some(&isolation.refused_hosts)
+        ));
+    } else if isolation.network == Network::None && suggests_network_failure(output, isolation) {
+        hints.push("the fence has no network; use --allow-host HOST, --forward-port N for a local server, or --network host".into());
+    }
+    if suggests_folder_rename(output, isolation) {
+        hints.push("an overlay cannot rename a folder that exists in the project; use --backend copy".into());
+    }
+    let denied = ["permission denied", "eacces", "operation not permitted", "read-only file system", "erofs"];
+    let missing = [
+        "no such file",
+        "enoent",
+        "not found",
+        "cannot find",
+        "can't open",
+        "does not exist",
+        "could not find",
+    ];
+    let lines: Vec<_> = output
+        .lines()
+        .filter(|line| mentions(line, &denied) || mentions(line, &missing) || line.contains("failed to read"))
+        .take(200)
+        .collect();
+    let words =
+        lines.iter().flat_map(|line| line.split(|c: char| c.is_whitespace() || "'\"`‘’():,".contains(c)));
+    let named = words
+        .filter(|word| word.starts_with('/') || word.starts_with("../"))
+        .filter_map(|word| cwd.join(word).canonicalize().ok());
+    let shown = |path: &Path| {
+        let granted =
+            grants.read.iter().chain(&grants.cache).chain(&grants.write).any(|top| path.starts_with(top));
+        granted && !grants.hide.iter().any(|top| path.starts_with(top))
+    };
+    let ours = |path: &Path| {
+        path.starts_with(project)
+            || project.starts_with(path)
+            || ["/proc", "/dev"].iter().any(|top| path.starts_with(top))
+    };
+    let hidden = named.into_iter().find(|path| !ours(path) && !shown(path));
+    if let Some(path) = &hidden {
+        hints.push(format!(
+            "the fence hides {0}; show it with --read {0}",
+            text::visible(&path.to_string_lossy())
+        ));
+    } else if lines.iter().any(|line| mentions(line, &denied)) {
+        hints.push("the fence may have denied this; grant a path with --read PATH or --write PATH".into());
+        if isolation.tier == Tier::Landlock {
+            hints.push("the `landlock` tier has no sockets, no /tmp and no real project path; `sandbox check` says how to get more".into());
+        }
+    }
+    hints
+}

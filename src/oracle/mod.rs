@@ -1,0 +1,20 @@
+//! Judges a change: runs checks, evaluates exits, and gathers evidence. Only `verdict` can make a `Green`.
+//! It writes nothing but logs.
+
+mod check;
+mod evidence;
+mod exits;
+mod guard;
+mod hints;
+mod log;
+mod mask;
+mod verdict;
+
+pub(crate) use check::{Bench, CheckResult, CheckRun, Ran, run_check};
+pub(crate) use evidence::{Evidence, tests_counted};
+pub(crate) use exits::{ExitRun, Subject, evaluate};
+pub(crate) use guard::Guard;
+pub(crate) use hints::{hints, suggests_folder_rename, suggests_network_failure};
+pub(crate) use log::{Log, LogWriter};
+pub(crate) use mask::Masker;
+pub(crate) use verdict::{Binding, Colour, Green, GreenRecord, Verdict};

@@ -1,0 +1,241 @@
+//! The anchoring ladder: finds where lines stand in a text, exactly or ever more loosely, and never by edit
+//! distance. Each search is linear in the text. Pure.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use memchr::memmem::Finder;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
+use super::edit::Failure;
+use super::indent::Reindent;
+use super::margin;
+
+/// What a match may overlook. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Level {
+    Exact = 1,
+    /// Line ends and trailing space.
+    Spacing,
+    Indentation,
+    /// Typographic punctuation, and composed or decomposed accents.
+    Unicode,
+}
+
+pub(super) const LADDER: [Level; 4] = [Level::Exact, Level::Spacing, Level::Indentation, Level::Unicode];
+
+/// How many twins are looked for and listed.
+pub(super) const MOST_TWINS: usize = 20;
+
+fn plain(c: char) -> char {
+    match c {
+        '\u{2018}'..='\u{201b}' | '\u{2032}' => '\'',
+        '\u{201c}'..='\u{201f}' | '\u{2033}' => '"',
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
+        '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{205f}' | '\u{3000}' => ' ',
+        c => c,
+    }
+}
+
+fn fold_unicode(text: &str) -> String {
+    text.nfd().map(plain).collect::<String>().replace('…', "...")
+}
+
+/// A line, without its line feed, as this level compares it.
+fn fold(line: &[u8], level: Level) -> Cow<'_, [u8]> {
+    let trimmed = line[margin(line).len()..].trim_ascii_end();
+    match level {
+        Level::Exact => Cow::Borrowed(line),
+        Level::Spacing => Cow::Borrowed(line.trim_ascii_end()),
+        Level::Unicode if !line.is_ascii() => str::from_utf8(trimmed)
+            .map_or(Cow::Borrowed(trimmed), |text| Cow::Owned(fold_unicode(text).into_bytes())),
+        _ => Cow::Borrowed(trimmed),
+    }
+}
+
+/// The column of `line` that a column of its folded form stands for; `None` inside a letter.
+fn unfold(line: &[u8], level: Level, column: usize) -> Option<usize> {
+    let skipped = if level >= Level::Indentation { margin(line).len() } else { 0 };
+    let text =
+        str::from_utf8(&line[skipped..]).ok().filter(|text| level == Level::Unicode && !text.is_ascii());
+    let Some(text) = text else { return Some(skipped + column) };
+    let (mut folded, mut previous) = (0, 0);
+    let starts = text.char_indices().filter(|(at, c)| *at == 0 || !is_combining_mark(*c)).map(|(at, _)| at);
+    starts.chain([text.len()]).find_map(|at| {
+        folded += fold_unicode(&text[std::mem::replace(&mut previous, at)..at]).len();
+        (folded >= column).then_some((folded == column).then_some(skipped + at))
+    })?
+}
+
+/// Every line folded, each between two line feeds.
+struct Folded {
+    text: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+pub(super) struct Text<'a> {
+    pub bytes: &'a [u8],
+    /// Where each line starts, and then where the text ends.
+    starts: Vec<usize>,
+    folded: [OnceCell<Folded>; 4],
+}
+
+/// Lines to look for. The first may be the end of a line, and the last the start of one, unless marked whole.
+pub(super) struct Needle<'n> {
+    pub lines: &'n [&'n [u8]],
+    pub whole_start: bool,
+    pub whole_end: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Match {
+    pub line: usize,
+    /// Up to the last line's end, without that line end.
+    pub bytes: Range<usize>,
+}
+
+fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_'
+}
+
+impl<'a> Text<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        let mut starts: Vec<_> =
+            std::iter::once(0).chain(memchr::memchr_iter(b'\n', bytes).map(|at| at + 1)).collect();
+        starts.extend((starts.last() != Some(&bytes.len())).then_some(bytes.len()));
+        Self { bytes, starts, folded: Default::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// Whole lines, with their line ends.
+    pub fn span(&self, lines: Range<usize>) -> &'a [u8] {
+        &self.bytes[self.starts[lines.start]..self.starts[lines.end]]
+    }
+
+    pub fn start(&self, line: usize) -> usize {
+        self.starts[line]
+    }
+
+    /// A line without its line feed.
+    pub fn line(&self, index: usize) -> &'a [u8] {
+        let line = self.span(index..index + 1);
+        line.strip_suffix(b"\n").unwrap_or(line)
+    }
+
+    /// The line end in use at a line.
+    pub fn line_end(&self, index: usize) -> Option<&'static [u8]> {
+        line_end_near(self.bytes, self.starts[index.min(self.len())])
+    }
+
+    fn folded(&self, level: Level) -> &Folded {
+        self.folded[level as usize - 1].get_or_init(|| {
+            let mut folded = Folded {
+                text: Vec::with_capacity(self.bytes.len() + 2),
+                starts: Vec::with_capacity(self.starts.len()),
+            };
+            for index in 0..=self.len() {
+                folded.text.push(b'\n');
+                folded.starts.push(folded.text.len());
+                if index < self.len() {
+                    folded.text.extend_from_slice(&fold(self.line(index), level));
+                }
+            }
+            folded
+        })
+    }
+
+    /// Whether these whole lines stand at `line`.
+    pub fn has_at(&self, lines: &[&[u8]], line: usize, level: Level) -> bool {
+        line + lines.len() <= self.len()
+            && lines.iter().zip(line..).all(|(wanted, at)| fold(wanted, level) == fold(self.line(at), level))
+            && (level < Level::Indentation || self.reindent(lines, line, 0).is_some())
+    }
+
+    /// How the indentation of `lines` maps to the text's at `line`; `None` if their structure differs.
+    pub fn reindent(&self, lines: &[&[u8]], line: usize, skip: usize) -> Option<Reindent> {
+        Reindent::between(lines.iter().zip(line..).skip(skip).map(|(wanted, at)| (*wanted, self.line(at))))
+    }
+
+    /// The first `most` matches that start in these lines. With more than `MOST_TWINS` wanted, none overlap.
+    pub fn find(
+        &self,
+        needle: &Needle<'_>,
+        level: Level,
+        within: Range<usize>,
+        most: usize,
+    ) -> Result<Vec<Match>, Failure> {
+        let (Some(first), Some(last)) = (needle.lines.first(), needle.lines.last()) else {
+            return Ok(Vec::new());
+        };
+        // Space that folding takes off an end was a boundary, so nothing else may follow there.
+        let whole_start = needle.whole_start || level >= Level::Indentation && !margin(first).is_empty();
+        let whole_end =
+            needle.whole_end || level >= Level::Spacing && last.trim_ascii_end().len() < last.len();
+        let body = needle.lines.iter().map(|line| fold(line, level)).collect::<Vec<_>>().join(&b'\n');
+        if level > Level::Exact && body.trim_ascii().is_empty() && !(whole_start && whole_end) {
+            return Ok(Vec::new());
+        }
+        let edge = |whole: bool| if whole { &b"\n"[..] } else { b"" };
+        let pattern = [edge(whole_start), &body, edge(whole_end)].concat();
+        let (finder, Folded { text, starts }) = (Finder::new(&pattern), self.folded(level));
+        let mut from = starts[within.start.min(self.len())] - usize::from(whole_start);
+        // Near misses each cost the needle's length, which a text made of them could multiply without end.
+        let mut patience = 8 * text.len() + (1 << 20);
+        let mut matches = Vec::new();
+        while matches.len() < most
+            && let Some(found) = text.get(from..).and_then(|rest| finder.find(rest))
+        {
+            let start = from + found + usize::from(whole_start);
+            let (end, line) = (start + body.len(), starts.partition_point(|&at| at <= start) - 1);
+            if line >= within.end || line + needle.lines.len() > self.len() {
+                break;
+            }
+            let splits_word = |at: usize| is_word(text[at - 1]) && is_word(text[at]);
+            let (last_line, at_margin) = (line + needle.lines.len() - 1, start == starts[line]);
+            let bytes = || {
+                let first = if at_margin { 0 } else { unfold(self.line(line), level, start - starts[line])? };
+                let last = if whole_end {
+                    self.line(last_line).len()
+                } else {
+                    unfold(self.line(last_line), level, end - starts[last_line])?
+                };
+                Some(self.starts[line] + first..self.starts[last_line] + last)
+            };
+            let sound = !splits_word(start)
+                && !splits_word(end)
+                && (level < Level::Indentation
+                    || self.reindent(needle.lines, line, usize::from(!at_margin)).is_some());
+            let hit = sound.then(bytes).flatten().filter(|bytes| bytes.start <= bytes.end);
+            from =
+                if hit.is_some() && most > MOST_TWINS { end.max(from + found + 1) } else { from + found + 1 };
+            let cost = pattern.len()
+                + if level == Level::Unicode { self.span(line..last_line + 1).len() } else { 0 };
+            patience = patience
+                .checked_sub(cost)
+                .ok_or_else(|| Failure::Ambiguous("the anchor nearly matches in too many places".into()))?;
+            matches.extend(hit.map(|bytes| Match { line, bytes }));
+        }
+        Ok(matches)
+    }
+}
+
+/// The line end that follows `at`, or else the one before it.
+pub(super) fn line_end_near(text: &[u8], at: usize) -> Option<&'static [u8]> {
+    let feed = memchr::memchr(b'\n', &text[at..])
+        .map(|found| at + found)
+        .or_else(|| memchr::memrchr(b'\n', &text[..at]))?;
+    Some(if text[..feed].ends_with(b"\r") { b"\r\n" } else { b"\n" })
+}
+
+/// Lists twins by their indexes.
+pub(super) fn ambiguous(lines: impl IntoIterator<Item = usize>) -> Failure {
+    let numbers = crate::text::some(lines.into_iter().map(|line| line + 1));
+    Failure::Ambiguous(format!(
+        "the anchor matches at lines {numbers}; add lines around it until it matches once"
+    ))
+}

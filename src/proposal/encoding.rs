@@ -1,0 +1,38 @@
+//! Lets an edit in UTF-8 work on a file in another encoding, and leave that encoding as it was. Pure.
+
+use super::edit::Failure;
+use crate::text;
+
+pub(super) const BOM: &[u8] = b"\xef\xbb\xbf";
+
+/// Calls `edit` on the file's text, without its byte order mark, and encodes the result as the file was.
+/// `added` is the text that the edit brings in.
+pub(super) fn through_text<'a, T>(
+    file: &[u8],
+    added: impl IntoIterator<Item = &'a [u8]>,
+    edit: impl FnOnce(&[u8]) -> Result<(Vec<u8>, T), Failure>,
+) -> Result<(Vec<u8>, T), Failure> {
+    let wide = match file {
+        [0xff, 0xfe, rest @ ..] => text::from_utf16(rest, false).map(|text| (text, false)),
+        [0xfe, 0xff, rest @ ..] => text::from_utf16(rest, true).map(|text| (text, true)),
+        _ => None,
+    };
+    if let Some((text, big_endian)) = wide {
+        let (new, extra) = edit(text.as_bytes())?;
+        let new = String::from_utf8(new)
+            .map_err(|_| Failure::Error("the edit's encoding is not UTF-8, and the file is UTF-16".into()))?;
+        let units = new.encode_utf16().flat_map(if big_endian { u16::to_be_bytes } else { u16::to_le_bytes });
+        return Ok((file[..2].iter().copied().chain(units).collect(), extra));
+    }
+    if let Some(text) = file.strip_prefix(BOM) {
+        return edit(text).map(|(new, extra)| ([BOM, new.strip_prefix(BOM).unwrap_or(&new)].concat(), extra));
+    }
+    // Bytes that are not UTF-8 themselves come from a diff of this very file.
+    let brings_unicode = added.into_iter().any(|text| !text.is_ascii() && str::from_utf8(text).is_ok());
+    if brings_unicode && str::from_utf8(file).is_err() {
+        return Err(Failure::Error(
+            "the file's encoding is unknown, so the edit may add only ASCII text".into(),
+        ));
+    }
+    edit(file)
+}

@@ -1,0 +1,164 @@
+//! The overlay back end: writes an upper layer from a change, and reads back what a command did to it. Both
+//! cost only as much as the change.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use rustix::fs::{self, AtFlags, FileType, Stat};
+
+use super::{Base, LayerSpec, Pinned, Written};
+use crate::parallel;
+use crate::tree::{Class, Mode, Place, RelPath, Root, beneath, is_folder, kind, list};
+
+const OPAQUE: &str = "user.overlay.opaque";
+
+/// An overlay takes a folder's mode from its topmost layer, so each one that is made copies the base's.
+pub(super) struct Folders<'a> {
+    upper: &'a Root,
+    base: &'a Root,
+    made: BTreeMap<RelPath, Option<u32>>,
+}
+
+impl<'a> Folders<'a> {
+    pub fn new(upper: &'a Root, base: &'a Root) -> io::Result<Self> {
+        let mode = base.stat(&RelPath::ROOT)?.map(|stat| stat.st_mode & 0o1777);
+        Ok(Self { upper, base, made: [(RelPath::ROOT, mode)].into() })
+    }
+
+    /// Makes the folders above `path`.
+    pub fn reach(&mut self, path: &RelPath) -> io::Result<()> {
+        if self.made.contains_key(&path.parent()) {
+            return Ok(());
+        }
+        for folder in path.folders() {
+            if !self.made.contains_key(&folder) {
+                self.upper.make_folder(&folder, 0o777)?;
+                let mode = self.base.stat(&folder)?.filter(is_folder).map(|stat| stat.st_mode & 0o1777);
+                self.made.insert(folder, mode);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets the modes, last, since one may forbid writing.
+    pub fn finish(self) -> io::Result<()> {
+        let mut modes = self.made.iter().rev().filter_map(|(folder, mode)| Some((folder, (*mode)?)));
+        Ok(modes.try_for_each(|(folder, mode)| self.upper.chmod(folder, mode))?)
+    }
+}
+
+pub(super) fn build(upper: &Root, spec: &LayerSpec<'_>, absent: &[RelPath]) -> io::Result<()> {
+    let (base, change) = (spec.base.root(), spec.change);
+    let mut folders = Folders::new(upper, base)?;
+    let files: Vec<_> = change.files().iter().filter_map(|(path, delta)| Some((path, delta.new?))).collect();
+    files.iter().try_for_each(|(path, _)| folders.reach(path))?;
+    parallel::map(&files, |(path, blob)| change.write(blob, upper, path).map(drop))?;
+
+    let deleted =
+        change.files().iter().filter(|(_, delta)| delta.new.is_none()).map(|(path, _)| path.clone());
+    let mut gone = change.emptied(base)?;
+    gone.extend(deleted.chain(absent.iter().cloned()));
+    let replaced = |path: &RelPath| change.files().get(path).is_some_and(|delta| delta.new.is_some());
+    for path in &gone {
+        if beneath(change.files(), path).any(|(_, delta)| delta.new.is_some()) {
+            // The change puts files there, so what the base has can only be covered.
+            fs::fsetxattr(upper.folder(path)?, OPAQUE, b"y", fs::XattrFlags::empty())?;
+        } else if !replaced(path) && !path.folders().any(|folder| gone.contains(&folder) || replaced(&folder))
+        {
+            folders.reach(path)?;
+            fs::mknodat(
+                upper.at(&path.parent())?,
+                path.name(),
+                FileType::CharacterDevice,
+                fs::Mode::empty(),
+                0,
+            )?;
+        }
+    }
+    folders.finish()
+}
+
+fn is_whiteout(stat: &Stat) -> bool {
+    kind(stat) == FileType::CharacterDevice && stat.st_rdev == 0
+}
+
+struct Reader<'a> {
+    base: &'a Base,
+    pinned: &'a Pinned<'a>,
+    written: Written,
+}
+
+pub(super) fn written(upper: &Root, base: &Base, pinned: &Pinned<'_>) -> io::Result<Written> {
+    let rules = &base.rules;
+    let mut reader = Reader { base, pinned, written: Written::default() };
+    // Each folder comes with the rules above it, its class, and whether a folder above covers the base.
+    let mut pending = vec![(RelPath::ROOT, None::<Place>, Class::Source, false)];
+    while let Some((path, outer, class, covered)) = pending.pop() {
+        let folder = upper.force_folder(&path).or_else(|_| upper.folder(&path))?;
+        let names = list(&folder)?;
+        let mut mark = [0];
+        let opaque = fs::fgetxattr(&folder, OPAQUE, &mut mark).is_ok() && mark == *b"y";
+        if names.is_empty() && !opaque {
+            continue;
+        }
+        let place = rules.enter(outer.as_ref().unwrap_or_else(|| rules.outside()), &path, class, true);
+        if opaque && !covered {
+            reader.cover_below(&path, place.clone())?;
+        }
+        for (name, holds_more) in names {
+            let child = path.join(&name);
+            let stat = fs::statat(&folder, &name[..], AtFlags::SYMLINK_NOFOLLOW)?;
+            reader.cover(&child, &place, holds_more)?;
+            match rules.classify(&place, &child, holds_more)? {
+                Class::Excluded => reader.written.excluded.push(child),
+                _ if is_whiteout(&stat) => {}
+                class if holds_more && (class != Class::Ignored || pinned.has_below(&child)) => {
+                    pending.push((child, Some(place.clone()), class, covered || opaque));
+                }
+                Class::Ignored if holds_more || !pinned.has(&child) => reader.written.ignored.push(child),
+                _ if Mode::from_stat(stat.st_mode).is_none() => reader.written.excluded.push(child),
+                _ => drop(reader.written.touched.insert(child, true)),
+            }
+        }
+    }
+    Ok(reader.written)
+}
+
+impl Reader<'_> {
+    /// Notes the base's source that an entry of the upper layer takes out of view. Two folders merge.
+    fn cover(&mut self, path: &RelPath, place: &Place, by_folder: bool) -> io::Result<()> {
+        match self.base.root().stat(path)?.map(|stat| is_folder(&stat)) {
+            Some(true) if by_folder => Ok(()),
+            Some(folder) => {
+                self.visit(path, place, folder)?.map_or(Ok(()), |inner| self.cover_below(path, inner))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn cover_below(&mut self, top: &RelPath, place: Place) -> io::Result<()> {
+        let mut pending = vec![(top.clone(), place)];
+        while let Some((path, place)) = pending.pop() {
+            if self.base.root().has_folder(&path)? {
+                for (name, holds_more) in list(&self.base.root().folder(&path)?)? {
+                    let child = path.join(name);
+                    pending.extend(self.visit(&child, &place, holds_more)?.map(|inner| (child, inner)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes a covered file if it is source. For a folder that may hold source, gives its rules.
+    fn visit(&mut self, path: &RelPath, place: &Place, folder: bool) -> io::Result<Option<Place>> {
+        let class = self.base.rules.classify(place, path, folder)?;
+        let pinned = if folder { self.pinned.has_below(path) } else { self.pinned.has(path) };
+        if class == Class::Excluded || class == Class::Ignored && !pinned {
+            return Ok(None);
+        }
+        if !folder {
+            self.written.touched.entry(path.clone()).or_insert(false);
+        }
+        Ok(folder.then(|| self.base.rules.enter(place, path, class, true)))
+    }
+}

@@ -1,0 +1,157 @@
+//! A layer together with the fence around it: the place where a session's commands run.
+
+use std::path::PathBuf;
+use std::sync::PoisonError;
+use std::time::Duration;
+
+use super::way::Way;
+use super::{BackendChoice, Session};
+use crate::error::{Context, Error, Result};
+use crate::fence::{self, End, Fence, Isolation, Job, Outcome, Program, Sink, Tier, View};
+use crate::oracle::{self, Bench, LogWriter, Ran};
+use crate::scratch::{Base, Layer, LayerSpec};
+use crate::text;
+use crate::tree::{Change, RelPath};
+use crate::units::Span;
+
+pub(crate) struct Stage<'a> {
+    pub session: &'a Session,
+    pub layer: Layer<'a>,
+    way: Way,
+}
+
+impl Session {
+    /// The layer for `change` as the flags ask for it.
+    pub fn layer_spec<'a>(&self, base: &'a Base, change: &'a Change) -> LayerSpec<'a> {
+        let hidden =
+            self.grants.hide.iter().filter_map(|path| RelPath::within(self.project.root.path(), path));
+        let exists =
+            |path: &RelPath| !path.is_root() && base.root().stat(path).is_ok_and(|stat| stat.is_some());
+        let hidden = hidden.chain(self.concealed.iter().cloned()).filter(exists).collect();
+        LayerSpec { base, change, clean: self.options.clean, setup: None, keep_caches: false, hidden }
+    }
+
+    /// Builds a fresh layer and does `work` in it. Where the fence cannot be had, both are done again in a lesser way.
+    pub fn on_stage<T>(
+        &self,
+        spec: &LayerSpec<'_>,
+        mut work: impl FnMut(&Stage<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let current = || self.way.lock().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            self.cancel.check()?;
+            let way = current().for_base(spec.base, &self.options);
+            let stage = Stage {
+                session: self,
+                layer: Layer::build(&self.project.store, way.backend, spec.clone())?,
+                way,
+            };
+            match work(&stage) {
+                Ok(value) => return Ok(value),
+                Err(error) => *current() = stage.way.after(error, &self.options)?,
+            }
+        }
+    }
+
+    /// What a command would get, found by building the fence for nothing.
+    pub fn probe(&self, base: &Base) -> Result<Isolation> {
+        let job = Job::new(Program::Probe);
+        self.on_stage(&self.layer_spec(base, &Change::default()), |stage| {
+            Ok(stage.stream(&job, &mut |_, _| Ok(()))?.isolation)
+        })
+    }
+
+    /// The flag wins over a command's own limit, and that over the profile's.
+    pub fn time_limit(&self, own: Option<Span>) -> Option<Duration> {
+        self.options.timeout.or(own).or(self.grants.limits.time).and_then(Span::limit)
+    }
+
+    pub fn job(&self, program: Program, own_limit: Option<Span>) -> Job {
+        Job { time: self.time_limit(own_limit), ..Job::new(program) }
+    }
+}
+
+impl Stage<'_> {
+    /// The project's folder as a command sees it.
+    pub fn top(&self) -> PathBuf {
+        match self.way.tier {
+            Tier::Namespaces => self.session.project.root.path().to_owned(),
+            _ => self.layer.view().folder.join(View::FILES),
+        }
+    }
+
+    pub fn stream(&self, job: &Job, sink: &mut Sink<'_>) -> Result<Outcome> {
+        let Session { project, grants, options, cancel, .. } = self.session;
+        let (host, via) = (&project.host, options.via.as_deref());
+        let fence = Fence {
+            host,
+            grants,
+            tier: self.way.tier,
+            via,
+            project: project.root.path(),
+            state: project.store.top(),
+            cancel,
+        };
+        let mut outcome = fence.run(self.layer.view(), job, sink)?;
+        if outcome.end == End::Cancelled {
+            return Err(Error::stopped());
+        }
+        outcome.isolation.reason.clone_from(&self.way.reason);
+        Ok(outcome)
+    }
+
+    /// Runs a job with its output in the log at `path`, and also passed to `also`.
+    pub fn logged(&self, path: PathBuf, job: &Job, also: &mut Sink<'_>) -> Result<Ran> {
+        let mut log = LogWriter::create(path, &self.session.masker)?;
+        let outcome =
+            self.stream(job, &mut |stream, bytes| log.write(bytes).and_then(|()| also(stream, bytes)))?;
+        if let End::NotStarted(_) = outcome.end {
+            log.write(format!("{} {}\n", job.program.line(), outcome.end).as_bytes())
+                .context("write the log")?;
+        }
+        Ok(Ran { outcome, log: log.finish()?, top: self.top() })
+    }
+
+    /// Like `logged`, with progress. A failure that the overlay caused sends the work to a copy.
+    pub fn watched(&self, name: &str, job: &Job, also: &mut Sink<'_>) -> Result<Ran> {
+        let Session { observer, project, options, .. } = self.session;
+        observer.started(name);
+        let ran = self.logged(project.store.log(name)?, job, also);
+        observer.finished(name);
+        let ran = ran?;
+        let may_copy = matches!(options.backend, None | Some(BackendChoice::Auto)) && !ran.outcome.used_input;
+        if may_copy && ran.outcome.end != End::Exited(0) {
+            let output = ran.log.sample().context("read the log")?;
+            if oracle::suggests_folder_rename(&output, &ran.outcome.isolation) {
+                return Err(Error::fault(
+                    fence::NO_OVERLAY,
+                    "a command renamed a folder, which an overlay cannot do",
+                    "use --backend copy",
+                ));
+            }
+        }
+        Ok(ran)
+    }
+}
+
+impl Bench for Stage<'_> {
+    fn run(&self, name: &str, job: Job) -> Result<Ran> {
+        self.watched(name, &job, &mut |_, _| Ok(()))
+    }
+
+    fn rewritten(&self) -> Result<Vec<RelPath>> {
+        let found = self.layer.tampering()?;
+        if !found.created.is_empty() {
+            self.session.warn(format!(
+                "new files that the checks wrote were dropped: {}",
+                text::some(&found.created)
+            ));
+        }
+        Ok(found.rewritten)
+    }
+
+    fn hints(&self, output: &str, outcome: &Outcome, cwd: &RelPath) -> Vec<String> {
+        let top = self.session.project.root.path();
+        oracle::hints(output, outcome, &self.session.grants, top, &top.join(cwd.as_path()))
+    }
+}

@@ -1,0 +1,112 @@
+//! The bytes of a change, old and new, end to end in one file: one descriptor and one sync for any number
+//! of paths. Every read checks the hash.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, CWD};
+use serde::{Deserialize, Serialize};
+
+use super::content::stream;
+use super::root::fits_memory;
+use super::{Content, Entry, Mode, RelPath, Root, copy_sparse};
+use crate::digest::Digest;
+
+/// Where one version of a path lies in its pack.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Blob {
+    pub mode: Mode,
+    pub sha256: Digest,
+    pub size: u64,
+    at: u64,
+}
+
+impl Blob {
+    pub fn entry(&self) -> Entry {
+        Entry { mode: self.mode, sha256: self.sha256 }
+    }
+
+    fn confirm(&self, found: Digest) -> io::Result<()> {
+        let damaged =
+            || io::Error::new(io::ErrorKind::InvalidData, "the sealed bytes do not match their hash");
+        if found == self.sha256 { Ok(()) } else { Err(damaged()) }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Pack {
+    file: File,
+    end: u64,
+}
+
+impl Pack {
+    /// An empty pack without a name, which vanishes with the process unless it is saved.
+    pub fn new(folder: &Path) -> io::Result<Self> {
+        Ok(Self { file: tempfile::tempfile_in(folder)?, end: 0 })
+    }
+
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        Ok(Self { end: file.metadata()?.len(), file })
+    }
+
+    fn added(&mut self, mode: Mode, sha256: Digest, size: u64) -> Blob {
+        self.end += size;
+        Blob { mode, sha256, size, at: self.end - size }
+    }
+
+    pub fn add(&mut self, content: &Content) -> io::Result<Blob> {
+        self.file.write_all_at(&content.bytes, self.end)?;
+        Ok(self.added(content.mode, Digest::of(&content.bytes), content.bytes.len() as u64))
+    }
+
+    /// Adds what `path` holds, if that is a file or a symlink.
+    pub fn add_path(&mut self, root: &Root, path: &RelPath) -> io::Result<Option<Blob>> {
+        match root.mode(path)? {
+            None => Ok(None),
+            Some(Mode::Link) => {
+                self.add(&Content { mode: Mode::Link, bytes: root.link_target(path)? }).map(Some)
+            }
+            Some(mode) => {
+                let (file, size) = root.file(path)?;
+                let sha256 = copy_sparse(&file, 0, size, &self.file, self.end)?;
+                Ok(Some(self.added(mode, sha256, size)))
+            }
+        }
+    }
+
+    pub fn add_blob(&mut self, from: &Self, blob: &Blob) -> io::Result<Blob> {
+        blob.confirm(copy_sparse(&from.file, blob.at, blob.size, &self.file, self.end)?)?;
+        Ok(self.added(blob.mode, blob.sha256, blob.size))
+    }
+
+    pub fn stream(&self, blob: &Blob, mut each: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        blob.confirm(stream(&self.file, blob.at, blob.size, |chunk, _| each(chunk))?)
+    }
+
+    pub fn read(&self, blob: &Blob) -> io::Result<Content> {
+        let mut bytes = vec![0; fits_memory(blob.size)?];
+        self.file.read_exact_at(&mut bytes, blob.at)?;
+        blob.confirm(Digest::of(&bytes))?;
+        Ok(Content { mode: blob.mode, bytes })
+    }
+
+    /// Fills an empty file.
+    pub fn copy_to(&self, blob: &Blob, to: &File) -> io::Result<()> {
+        blob.confirm(copy_sparse(&self.file, blob.at, blob.size, to, 0)?)
+    }
+
+    /// Gives the pack a name, and syncs its bytes.
+    pub fn save(&self, path: &Path) -> io::Result<()> {
+        let own = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        if rustix::fs::linkat(CWD, own, CWD, path, AtFlags::SYMLINK_FOLLOW).is_ok() {
+            return self.file.sync_all();
+        }
+        let copy = File::create_new(path)?;
+        copy_sparse(&self.file, 0, self.end, &copy, 0)?;
+        copy.sync_all()
+    }
+}
