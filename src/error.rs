@@ -22,6 +22,18 @@ pub enum ErrorKind {
     Stopped,
 }
 
+impl ErrorKind {
+    /// Its word in a loop's ledger and journal.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Refused => "refused",
+            Self::Fault => "fault",
+            Self::Conflict => "conflict",
+            Self::Stopped => "stopped",
+        }
+    }
+}
+
 /// A failure, with its cause and the next step.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]

@@ -24,6 +24,7 @@ mod commit;
 mod config;
 mod digest;
 mod document;
+mod engine;
 mod error;
 mod fence;
 mod host;

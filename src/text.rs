@@ -73,3 +73,8 @@ pub(crate) fn decode_input(bytes: &[u8]) -> Cow<'_, [u8]> {
     };
     utf16.map_or(Cow::Borrowed(bytes), |text| Cow::Owned(text.into_bytes()))
 }
+
+/// The name that a value has in JSON.
+pub(crate) fn word(value: &impl serde::Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(String::from)).unwrap_or_default()
+}

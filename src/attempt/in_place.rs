@@ -9,7 +9,7 @@ use crate::tree::Change;
 pub(crate) fn edit_in_place(session: &Session, proposal: &[u8], format: Option<Format>) -> Report {
     Report::of(session, |report| {
         let lock = Lock::take(&session.project.root, &session.project.store, &session.cancel)?;
-        let (proposed, results) = edits(session, &session.glance(), &Change::default(), proposal, format)?;
+        let (proposed, results) = edits(session, &Change::default(), proposal, format)?;
         report.edited(results);
         if let Some(verdict) = proposed.failure {
             report.judged(&verdict);

@@ -1,5 +1,6 @@
 //! One judging of a sealed change: the rules that need no command, the set-up, then checks and exits in a fresh layer.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::PathBuf;
 
 use memchr::memmem;
@@ -42,8 +43,8 @@ pub(crate) fn judge_with(
     let mut checks = Vec::new();
     if !plan.checks.is_empty() {
         let setup = match set_up(session, base, change)? {
-            Ok(setup) => setup,
-            Err(verdict) => return Ok(verdict),
+            Continue(setup) => setup,
+            Break(verdict) => return Ok(verdict),
         };
         checks = session
             .on_stage(&LayerSpec { setup, keep_caches: true, ..session.layer_spec(base, change) }, run)?;
@@ -99,10 +100,10 @@ pub(super) fn leaks<'c>(session: &Session, change: &'c Change) -> Result<Vec<&'c
 }
 
 /// Gives the kept result of the `[[setup]]` steps, making it first if need be, or the verdict on one that failed.
-fn set_up(session: &Session, base: &Base, change: &Change) -> Result<Result<Option<PathBuf>, Verdict>> {
+fn set_up(session: &Session, base: &Base, change: &Change) -> Result<ControlFlow<Verdict, Option<PathBuf>>> {
     let steps = &session.config.setup;
     if steps.is_empty() {
-        return Ok(Ok(None));
+        return Ok(Continue(None));
     }
     let mut key = Hasher::default();
     key.shape(&(steps, &session.grants, session.options.clean, base.manifest().map(Manifest::digest)));
@@ -121,7 +122,7 @@ fn set_up(session: &Session, base: &Base, change: &Change) -> Result<Result<Opti
         if let Ok(folder) = std::fs::File::open(&kept) {
             // Pruning goes by this time.
             let _ = folder.set_modified(std::time::SystemTime::now());
-            return Ok(Ok(Some(kept)));
+            return Ok(Continue(Some(kept)));
         }
         for step in steps {
             let job = Job {
@@ -131,18 +132,18 @@ fn set_up(session: &Session, base: &Base, change: &Change) -> Result<Result<Opti
             if let Some(verdict) =
                 failed_step("setup", stage, stage.run("setup", job)?, &RelPath::ROOT, true)?
             {
-                return Ok(Err(verdict));
+                return Ok(Break(verdict));
             }
         }
         let rewritten = stage.rewritten()?;
         if !rewritten.is_empty() {
             let message = format!("[[setup]] rewrote source: {}", text::some(rewritten));
-            return Ok(Err(Verdict::objecting(Error::refused(
+            return Ok(Break(Verdict::objecting(Error::refused(
                 "source_rewritten",
                 message,
                 "move that command to [[prepare]]",
             ))));
         }
-        stage.layer.keep_setup(&kept).map(|()| Ok(Some(kept)))
+        stage.layer.keep_setup(&kept).map(|()| Continue(Some(kept)))
     })
 }

@@ -6,6 +6,7 @@ use super::judge::leaks;
 use super::{Keep, Outcome, Plan, Recipe, Report, conclude, no_check, prepare};
 use crate::commit::{self, Lock};
 use crate::error::Result;
+use crate::fence::Isolation;
 use crate::oracle::{Binding, GreenRecord};
 use crate::scratch::{Base, Kept, KeptLock, Scratches};
 use crate::session::{Options, Session};
@@ -52,11 +53,15 @@ impl<'a> Slot<'a> {
         &self.recipe
     }
 
+    /// What the scratch held when it was opened.
+    pub fn change(&self) -> Change {
+        self.kept.as_ref().map(|kept| kept.change.clone()).unwrap_or_default()
+    }
+
     /// The change to build on, if it still fits the base.
     pub fn earlier(&self, base: &Base) -> Result<Change> {
-        let change = self.kept.as_ref().map(|kept| kept.change.clone()).unwrap_or_default();
-        let clashes = change.conflicts(base.root())?;
-        if clashes.is_empty() { Ok(change) } else { Err(commit::conflict(&clashes)) }
+        let change = self.change();
+        fits(&change, base).map(|()| change)
     }
 
     /// Saves the change with the report's verdict. One that holds a secret is never stored.
@@ -126,26 +131,44 @@ pub(crate) fn commit_kept(session: &Session, name: &str, recipe: Recipe, digest:
         if plan.checks.is_empty() {
             return Err(no_check());
         }
-        let (root, store) = (&*session.project.root, &session.project.store);
-        let lock = Lock::take(root, store, &session.cancel)?;
+        if let Some(record) = note.green.filter(|_| !change.is_empty())
+            && let Some(isolation) = land_if_green_holds(session, &change, &plan, &record, None)?
+        {
+            report.landed_on_earlier_green(isolation);
+            slot.remove(report);
+            return Ok(());
+        }
         let base = session.base()?;
-        let clashes = change.conflicts(root)?;
-        if !clashes.is_empty() {
-            return Err(commit::conflict(&clashes));
-        }
-        if let (Some(record), Some(manifest)) = (note.green.filter(|_| !change.is_empty()), base.manifest()) {
-            let isolation = session.probe(&base)?;
-            let today = Binding::new(&change, manifest.digest(), plan.terms(session), &isolation);
-            if let Some(green) = record.still_holds(&change, today, root) {
-                lock.land(&green)?;
-                report.landed_on_earlier_green(isolation);
-                slot.remove(report);
-                return Ok(());
-            }
-        }
-        drop(lock);
+        fits(&change, &base)?;
         conclude(session, base, &change, &plan, &mut slot, true, report)
     })
+}
+
+fn fits(change: &Change, base: &Base) -> Result<()> {
+    let clashes = change.conflicts(base.root())?;
+    if clashes.is_empty() { Ok(()) } else { Err(commit::conflict(&clashes)) }
+}
+
+/// Lands a change on an earlier green, if all that it was bound to is as it was, and gives what is enforced.
+/// Unless that is `known` from this very process, the fence is built to find out.
+pub(crate) fn land_if_green_holds(
+    session: &Session,
+    change: &Change,
+    plan: &Plan,
+    record: &GreenRecord,
+    known: Option<&Isolation>,
+) -> Result<Option<Isolation>> {
+    let root = &session.project.root;
+    let lock = Lock::take(root, &session.project.store, &session.cancel)?;
+    let base = session.base()?;
+    let isolation = known.cloned().map_or_else(|| session.probe(&base), Ok)?;
+    let today = base
+        .manifest()
+        .map(|manifest| Binding::new(change, manifest.digest(), plan.terms(session), &isolation));
+    today
+        .and_then(|today| record.still_holds(change, today, root))
+        .map(|green| lock.land(&green).map(|()| isolation))
+        .transpose()
 }
 
 /// Merges a kept scratch onto today's tree, and judges the result.
@@ -162,7 +185,10 @@ pub(crate) fn rebase_kept(session: &Session, name: &str, recipe: Recipe, commit:
             tree::rebase(&kept.change, base.root(), &session.project.store.packs())?,
         )?;
         match prepared.failure {
-            Some(verdict) => Ok(report.judged(&verdict)),
+            Some(verdict) => {
+                report.judged(&verdict);
+                Ok(())
+            }
             None => conclude(session, base, &prepared.change, &plan, &mut slot, commit, report),
         }
     })

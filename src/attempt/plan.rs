@@ -30,11 +30,18 @@ pub(crate) struct Recipe {
     /// Where `checks` start.
     #[arg(skip)]
     pub cwd: RelPath,
+    /// What a scratch has stored does not count.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub fixed: bool,
 }
 
 impl Recipe {
     /// These flags, or the stored ones where none are given.
     pub fn over(self, stored: Self) -> Self {
+        if self.fixed {
+            return self;
+        }
         let (checks, cwd) =
             if self.checks.is_empty() { (stored.checks, stored.cwd) } else { (self.checks, self.cwd) };
         let either = |given: Vec<String>, stored| if given.is_empty() { stored } else { given };
@@ -45,6 +52,7 @@ impl Recipe {
             exits: either(self.exits, stored.exits),
             protect: either(self.protect, stored.protect),
             drift_retries,
+            fixed: false,
         }
     }
 }

@@ -31,7 +31,7 @@ pub(super) fn propose(
 ) -> Result<Proposed> {
     match source {
         Source::Edits(bytes, format) => {
-            let (proposed, results) = edits(session, base, earlier, bytes, *format)?;
+            let (proposed, results) = edits(session, earlier, bytes, *format)?;
             report.edited(results);
             Ok(proposed)
         }
@@ -42,8 +42,10 @@ pub(super) fn propose(
                 ..session.job(program.clone(), None)
             };
             session.on_stage(&session.layer_spec(base, earlier), |stage| {
-                let ran =
-                    stage.watched("proposal", &job, &mut |_, bytes| Ok(session.observer.output(bytes)))?;
+                let ran = stage.watched("proposal", &job, &mut |_, bytes| {
+                    session.observer.output(bytes);
+                    Ok(())
+                })?;
                 Ok(Proposed {
                     failure: failed_step("proposal", stage, ran, &job.cwd, false)?,
                     change: seal(stage)?,
@@ -55,12 +57,15 @@ pub(super) fn propose(
 
 pub(crate) fn edits(
     session: &Session,
-    base: &Base,
     earlier: &Change,
     bytes: &[u8],
     format: Option<Format>,
 ) -> Result<(Proposed, Vec<EditResult>)> {
     let proposal = Proposal::read(bytes, format)?;
+    // A failed edit quotes its file, so an edit may not reach what commands cannot.
+    let mut ignores = session.ignores.clone();
+    ignores.outputs.extend(session.hidden());
+    let base = Base::unwalked(session.project.root.clone(), ignores);
     let mut applied =
         proposal::apply(&proposal.edits()?, &base.rules, earlier, &session.project.store.packs())?;
     applied.warnings.into_iter().for_each(|warning| session.warn(warning));

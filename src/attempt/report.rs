@@ -177,6 +177,11 @@ impl Report {
             (Outcome::Green, true, true, Some(isolation));
     }
 
+    /// The same verdict, once its scratch has landed.
+    pub(crate) fn landed(self) -> Self {
+        Self { committed: true, scratch: None, ..self }
+    }
+
     /// The verdict.
     pub fn outcome(&self) -> Outcome {
         self.verdict

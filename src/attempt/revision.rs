@@ -182,6 +182,11 @@ pub(crate) fn verify_revision(
     }))
 }
 
+/// The tree against a git revision.
+pub(crate) fn since_revision(session: &Session, name: &str) -> Result<Change> {
+    Revision::open(&session.project, name)?.change(&session.base()?)
+}
+
 /// Names the source by its paths, bytes and git modes, so that it is the same on any machine. Unlike the main
 /// job, this reads every file.
 pub(crate) fn content_digest(base: &Base) -> Result<Digest> {

@@ -19,10 +19,6 @@ pub(crate) struct Verified<'s> {
 }
 
 impl Verified<'_> {
-    pub fn is_green(&self) -> bool {
-        self.green.is_some()
-    }
-
     /// Lands the green, if there is one and that was asked for.
     pub fn land(&self) -> Result<bool> {
         match (&self.green, &self.lock) {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{apply, check, exit, run, scratches, trust};
+use super::{apply, batch, check, exit, generate, journal, loops, mcp, run, scratches, trust};
 
 /// Try a change in an isolated view of a project, run its checks there, and land it only on green
 #[derive(clap::Parser)]
@@ -42,6 +42,22 @@ pub(super) enum Verb {
     Discard(scratches::Name),
     /// Take back the last commit
     Undo,
+    /// Let a fixer work in a scratch until the checks pass: a repair, a plan or a campaign
+    Loop(Box<loops::Args>),
+    /// Show a loop's ledger and check its integrity, running nothing
+    Replay(loops::ReplayArgs),
+    /// Read or add to a campaign's journal
+    Journal(journal::Args),
+    /// Judge many proposals: JSON lines in, JSON lines out
+    Batch(batch::Args),
+    /// Serve run, apply, diff, commit, discard and list to an agent, over standard input and output
+    Mcp(mcp::Args),
     /// Let this project's sandbox.toml widen the fence, as it stands now
     Trust(trust::Args),
+    /// Print the JSON Schema of a file or an output, or list their names
+    Schema(generate::SchemaArgs),
+    /// Print a shell's completion script
+    Completions(generate::CompletionsArgs),
+    /// Write the man pages
+    Man(generate::ManArgs),
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::console::Tone;
-use super::{Context, Exit, render};
+use super::{Context, Exit};
 use crate::attempt::SCHEMA;
 use crate::config::Config;
 use crate::error::{Context as _, ErrorKind, Result};
@@ -183,6 +183,6 @@ fn describe(context: &Context, diagnosis: &Diagnosis) -> String {
         .chain(notes)
         .chain(diagnosis.fixes.iter().map(|fix| format!("fix: {fix}\n")))
         .collect();
-    let verdict = paint(diagnosis.verdict == Verdict::Ok, &render::word(&diagnosis.verdict));
+    let verdict = paint(diagnosis.verdict == Verdict::Ok, &crate::text::word(&diagnosis.verdict));
     format!("{lines}{verdict}: tier {}; {}\n", diagnosis.tier, diagnosis.reason)
 }

@@ -7,13 +7,13 @@ use std::time::Duration;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::console::Brush;
-use super::render::{self, word};
+use super::render;
 use super::{Context, Exit};
 use crate::attempt::{Outcome, Report};
 use crate::error::{Context as _, Result};
 use crate::proposal::Status;
 use crate::session::Session;
-use crate::text;
+use crate::text::{self, word};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Reports")]

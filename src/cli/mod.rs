@@ -3,11 +3,16 @@
 
 mod apply;
 mod args;
+mod batch;
 mod check;
 mod ci;
 mod console;
 mod exit;
+mod generate;
 mod init;
+mod journal;
+mod loops;
+mod mcp;
 mod progress;
 mod render;
 mod run;
@@ -94,6 +99,14 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
         Verb::Rebase(args) => scratches::rebase(context, args),
         Verb::Discard(args) => scratches::discard(context, &args),
         Verb::Undo => scratches::undo(context),
+        Verb::Loop(args) => loops::run(context, *args),
+        Verb::Replay(args) => loops::replay(context, args),
+        Verb::Journal(args) => journal::run(context, args),
+        Verb::Batch(args) => batch::run(context, &args),
+        Verb::Mcp(args) => mcp::run(context, args),
+        Verb::Schema(args) => generate::schema(context, &args),
+        Verb::Completions(args) => generate::completions(context, &args),
+        Verb::Man(args) => generate::man(&args),
         Verb::Trust(args) => trust::run(context, &args),
     };
     exit.map(|exit| exit as u8)

@@ -5,14 +5,9 @@ use crate::attempt::{ChangeReport, Outcome, Report};
 use crate::fence::{Isolation, Tier};
 use crate::oracle::CheckRun;
 use crate::proposal::Status;
-use crate::text;
+use crate::text::{self, word};
 
 const MOST_ROWS: usize = 20;
-
-/// The name that a value has in JSON.
-pub(super) fn word(value: &impl serde::Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|value| value.as_str().map(String::from)).unwrap_or_default()
-}
 
 pub(super) fn show(console: Console, report: &Report) {
     if console.json {

@@ -34,7 +34,7 @@ fn write_all(fd: std::os::fd::BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()
         match rustix::io::write(fd, bytes) {
             Ok(written) => bytes = &bytes[written..],
             Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => {
-                drop(poll(&mut [PollFd::new(&fd, PollFlags::OUT)], None))
+                _ = poll(&mut [PollFd::new(&fd, PollFlags::OUT)], None)
             }
             Err(error) => return Err(error.into()),
         }

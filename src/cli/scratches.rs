@@ -174,7 +174,7 @@ pub(super) fn list(context: &Context) -> Result<Exit> {
             format!(
                 "{:width$}  {:10}  {}  {}\n",
                 scratch.name,
-                render::word(&scratch.verdict),
+                text::word(&scratch.verdict),
                 scratch.saved,
                 text::count(scratch.files, "file")
             )

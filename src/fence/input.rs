@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::Input;
 
-const PIPEFS_MAGIC: i64 = 0x5049_5045;
+const PIPEFS_MAGIC: rustix::fs::FsWord = 0x5049_5045;
 
 #[derive(Default)]
 pub(super) struct Feed {
@@ -37,7 +37,7 @@ impl Feed {
                     && !(own.is_terminal() && super::terminal::in_foreground())
                 {
                     None
-                } else if attached && i64::from(rustix::fs::fstatfs(&own)?.f_type) == PIPEFS_MAGIC {
+                } else if attached && rustix::fs::fstatfs(&own)?.f_type == PIPEFS_MAGIC {
                     Some(own.into())
                 } else {
                     return Self::pump(own);

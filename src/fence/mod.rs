@@ -23,7 +23,7 @@ pub(crate) use allow::AllowList;
 pub(crate) use cgroup::delegated as delegated_cgroup;
 pub(crate) use child::{can_be_helper, helper_main, landlock_abi};
 pub(crate) use isolation::{Backend, Isolation, Tier};
-pub(crate) use spec::{End, Limit};
+pub(crate) use spec::End;
 
 use crate::cancel::Cancel;
 use crate::host::Host;

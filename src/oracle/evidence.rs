@@ -136,20 +136,23 @@ impl Evidence {
     }
 }
 
-/// How many tests passed or failed, where the output says. Skipped ones do not count.
+/// How many tests passed or failed, where a runner's summary says. Skipped ones do not count.
 pub(crate) fn tests_counted(output: &str) -> Option<u64> {
-    /// For each runner, patterns whose numbers add up, and one whose numbers are taken off.
-    const RUNNERS: [[&str; 2]; 5] = [
-        [r"^(?:#|ℹ) (?:pass|fail) (\d+)$", ""],
-        [r"^Ran (\d+) tests? in ", r"^(?:OK|FAILED) \(.*skipped=(\d+)"],
-        [r"Tests run: (\d+), Failures: \d+, Errors: \d+, Skipped: \d+$", r"Errors: \d+, Skipped: (\d+)$"],
-        [
-            r"(\d+) (?:passed|failed|passing|failing)\b",
-            r"^Test (?:Suites:|Files) .*?(?:(\d+) failed)?[ ,|]*(?:(\d+) passed)?[, (]+\d+(?: total|\))$",
+    /// For each runner, a pattern whose numbers add up, and perhaps one whose numbers are taken off.
+    const RUNNERS: [&[&str]; 9] = [
+        &[r"^test result: \w+\. (\d+) passed; (\d+) failed"],
+        &[r"^[= ]*(?:(\d+) failed,? )?(?:(\d+) passed,? )?(?:\d+ \w+,? )*(?:no tests ran )?in [\d.]+s"],
+        &[
+            r"^\s*Tests:?\s+(?:(\d+) failed[ ,|]*)?(?:\d+ (?:skipped|todo), )*(?:(\d+) passed)?.*\d+(?: total|\))$",
         ],
-        [r"^1\.\.(\d+)$", r"^ok \d+ .*# (?i:skip)()"],
+        &[r"^(?:#|ℹ) (?:pass|fail) (\d+)$"],
+        &[r"^\s+(\d+) (?:passing|failing)\b"],
+        &[r"^Ran (\d+) tests? in ", r"^(?:OK|FAILED) \(.*skipped=(\d+)"],
+        &[r"Tests run: (\d+), Failures: \d+, Errors: \d+, Skipped: \d+$", r"Errors: \d+, Skipped: (\d+)$"],
+        &[r"^1\.\.(\d+)$", r"^ok \d+ .*# (?i:skip)()"],
+        &[r"^(\d+) passed(?:, (\d+) failed)?\b"],
     ];
-    static COMPILED: LazyLock<[Vec<Regex>; 5]> = LazyLock::new(|| RUNNERS.map(|patterns| compile(&patterns)));
+    static COMPILED: LazyLock<[Vec<Regex>; 9]> = LazyLock::new(|| RUNNERS.map(compile));
     let total = |pattern: &Regex| {
         let numbers = |found: regex::Captures<'_>| {
             found
@@ -161,12 +164,11 @@ pub(crate) fn tests_counted(output: &str) -> Option<u64> {
         };
         pattern.captures_iter(output).map(numbers).reduce(u64::saturating_add)
     };
-    if output.trim().is_empty() {
+    if !output.contains(|c: char| c.is_ascii_digit()) {
         return None;
     }
     COMPILED.iter().find_map(|runner| {
-        let less = runner.get(1).filter(|pattern| !pattern.as_str().is_empty()).and_then(total);
-        Some(total(runner.first()?)?.saturating_sub(less.unwrap_or(0)))
+        Some(total(runner.first()?)?.saturating_sub(runner.get(1).and_then(total).unwrap_or(0)))
     })
 }
 
@@ -195,7 +197,8 @@ mod tests {
             ("Ran 5 tests in 0.1s\n\nOK (skipped=2)", Some(3)),
             ("1..3\nok 1 a\nok 2 b # skip\nnot ok 3 c", Some(2)),
             ("Tests run: 4, Failures: 1, Errors: 0, Skipped: 1", Some(3)),
-            ("all good", None),
+            ("3 passed, 1 failed", Some(4)),
+            ("case 7 failed", None),
         ] {
             assert_eq!(tests_counted(output), count, "{output}");
         }

@@ -82,6 +82,10 @@ impl Guard {
         Self { scripts }
     }
 
+    pub fn scripts(&self) -> &BTreeSet<RelPath> {
+        &self.scripts
+    }
+
     /// The paths of `change` that alter what judges it.
     pub fn findings(&self, change: &Change) -> io::Result<Vec<RelPath>> {
         let mut found = Vec::new();

@@ -95,7 +95,7 @@ impl<'a> Files<'a> {
             () if path.is_root() || name.ends_with(b"/") => "the path names no file",
             () if path.names().any(|name| name.len() > 255) => "a name in the path is over 255 bytes",
             () if self.rules.excludes(&path) => {
-                "the path lies in .git or in this run's own output, which no change may touch"
+                "the path lies in .git, is hidden, or is this run's own output"
             }
             () => return Ok(path),
         };

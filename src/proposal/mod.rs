@@ -19,7 +19,7 @@ mod splice;
 
 use std::borrow::Cow;
 
-pub(crate) use draft::{Applied, EditResult, Status, apply};
+pub(crate) use draft::{EditResult, Status, apply};
 use edit::Edit;
 
 use crate::error::{Error, Result};

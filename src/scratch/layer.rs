@@ -159,6 +159,18 @@ impl<'a> Layer<'a> {
             };
             add().context(format_args!("seal {path}"))?;
         }
+        // The old sides were read just now, and the user may have edited one since the command saw it.
+        let mut disown = |manifest: &Manifest| -> io::Result<()> {
+            for (path, existed) in
+                manifest.changes_among(base.root(), touched.keys().filter(|path| !earlier.has(path)))?
+            {
+                if existed || base.rules.is_source(path)? {
+                    builder.disown_old(path, existed)?;
+                }
+            }
+            Ok(())
+        };
+        base.manifest().map_or(Ok(()), &mut disown).context("read the project")?;
         builder.carry(earlier, |path| !taken(path)).context("seal the change")?;
         if only.is_some() {
             let Tampering { rewritten, created, .. } = self.tampering()?;

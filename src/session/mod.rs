@@ -50,6 +50,8 @@ pub(crate) struct Session {
     pub ignores: Ignores,
     /// Paths in the project that no command sees, besides those that the profile hides.
     pub concealed: Vec<RelPath>,
+    /// No command runs past this.
+    pub deadline: Option<std::time::Instant>,
     pub cancel: Cancel,
     pub observer: Arc<dyn Observer>,
     way: Arc<Mutex<Way>>,
@@ -98,6 +100,7 @@ impl Session {
             warnings: Arc::new(Mutex::new(warnings)),
             observer: Arc::new(Quiet),
             concealed: Vec::new(),
+            deadline: None,
             project,
             config,
             options,
@@ -115,6 +118,14 @@ impl Session {
             warnings: Arc::new(Mutex::new(self.warnings())),
             ..self.clone()
         })
+    }
+
+    /// The same session with other grants.
+    pub fn with_profile(&self, profile: Profile) -> Result<Self> {
+        let grants = profile.resolve(&self.project.host, self.project.root.path())?;
+        AllowList::new(&grants.allow_hosts)?;
+        let secrets = [self.masker.granted(), &grants.secrets()].concat();
+        Ok(Self { masker: Arc::new(Masker::new(secrets)), profile, grants, ..self.clone() })
     }
 
     /// Names a report or a journal, which is neither change nor drift. Gives its absolute path.

@@ -112,7 +112,7 @@ impl Options {
     }
 
     /// Grants given as flags need no trust.
-    pub(super) fn grants(&self) -> Profile {
+    pub fn grants(&self) -> Profile {
         Profile {
             read: self.read.clone(),
             write: self.write.clone(),

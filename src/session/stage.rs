@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::PoisonError;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::way::Way;
 use super::{BackendChoice, Session};
@@ -21,14 +21,24 @@ pub(crate) struct Stage<'a> {
 }
 
 impl Session {
+    /// The paths of the project that no command or edit may see.
+    pub fn hidden(&self) -> Vec<RelPath> {
+        let root = &self.project.root;
+        let hidden = self.grants.hide.iter().filter_map(|path| RelPath::within(root.path(), path));
+        let exists = |path: &RelPath| !path.is_root() && root.stat(path).is_ok_and(|stat| stat.is_some());
+        hidden.chain(self.concealed.iter().cloned()).filter(exists).collect()
+    }
+
     /// The layer for `change` as the flags ask for it.
     pub fn layer_spec<'a>(&self, base: &'a Base, change: &'a Change) -> LayerSpec<'a> {
-        let hidden =
-            self.grants.hide.iter().filter_map(|path| RelPath::within(self.project.root.path(), path));
-        let exists =
-            |path: &RelPath| !path.is_root() && base.root().stat(path).is_ok_and(|stat| stat.is_some());
-        let hidden = hidden.chain(self.concealed.iter().cloned()).filter(exists).collect();
-        LayerSpec { base, change, clean: self.options.clean, setup: None, keep_caches: false, hidden }
+        LayerSpec {
+            base,
+            change,
+            clean: self.options.clean,
+            setup: None,
+            keep_caches: false,
+            hidden: self.hidden(),
+        }
     }
 
     /// Builds a fresh layer and does `work` in it. Where the fence cannot be had, both are done again in a lesser way.
@@ -63,7 +73,10 @@ impl Session {
 
     /// The flag wins over a command's own limit, and that over the profile's.
     pub fn time_limit(&self, own: Option<Span>) -> Option<Duration> {
-        self.options.timeout.or(own).or(self.grants.limits.time).and_then(Span::limit)
+        let own = self.options.timeout.or(own).or(self.grants.limits.time).and_then(Span::limit);
+        own.into_iter()
+            .chain(self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())))
+            .min()
     }
 
     pub fn job(&self, program: Program, own_limit: Option<Span>) -> Job {

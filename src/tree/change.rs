@@ -182,6 +182,20 @@ impl Change {
         Ok(emptied)
     }
 
+    /// Names what the change does in a way that adds up: that of two changes in a row is the exclusive or of theirs,
+    /// so two ways to the same tree have the same fingerprint.
+    pub fn fingerprint(&self) -> u64 {
+        let side = |path: &RelPath, entry: Entry| {
+            let Digest([a, b, c, d, e, f, g, h, ..]) =
+                Hasher::default().field(path.bytes()).shape(&entry).finish();
+            u64::from_le_bytes([a, b, c, d, e, f, g, h])
+        };
+        let sides = self.files.iter().flat_map(|(path, delta)| {
+            [delta.before(), delta.after()].into_iter().flatten().map(move |entry| side(path, entry))
+        });
+        sides.fold(0, |sum, side| sum ^ side)
+    }
+
     /// The change that takes this one back.
     pub fn inverse(&self) -> Self {
         let flipped =
@@ -264,6 +278,16 @@ impl ChangeBuilder {
         if delta.before() != delta.after() {
             self.files.insert(path, delta);
         }
+    }
+
+    /// Says that a path held something else than was read for its old side: nothing, or bytes that are now gone.
+    /// An empty file that nobody can read stands for those, so the change conflicts with whatever is there.
+    pub fn disown_old(&mut self, path: &RelPath, existed: bool) -> io::Result<()> {
+        if let Some(delta) = self.files.remove(path) {
+            let old = self.content(existed.then_some(&Content { mode: Mode::File(0), bytes: Vec::new() }))?;
+            self.set(path.clone(), Delta { old, ..delta });
+        }
+        Ok(())
     }
 
     /// Takes over the paths of `earlier` that `wanted` picks.

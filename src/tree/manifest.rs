@@ -112,6 +112,27 @@ impl Manifest {
         changed
     }
 
+    /// Compares some paths with how they were. Gives those that differ, each with whether it was a source file.
+    pub fn changes_among<'p>(
+        &self,
+        root: &Root,
+        paths: impl Iterator<Item = &'p RelPath>,
+    ) -> io::Result<BTreeMap<&'p RelPath, bool>> {
+        let rewritten: BTreeSet<_> = self.recent().changed(root).cloned().collect();
+        let (mut listings, mut changed) = (BTreeMap::new(), BTreeMap::new());
+        for path in paths {
+            let listing = |folder: &RelPath| {
+                self.folders.get(folder).into_iter().flat_map(Folder::files).collect::<BTreeMap<_, _>>()
+            };
+            let before = listings.entry(path.parent()).or_insert_with_key(listing).get(path.name()).copied();
+            let now = root.stat(path)?.filter(|stat| Mode::from_stat(stat.st_mode).is_some());
+            if before != now.as_ref().map(Stamp::of).as_ref() || rewritten.contains(path) {
+                changed.insert(path, before.is_some());
+            }
+        }
+        Ok(changed)
+    }
+
     pub fn recent(&self) -> Recent {
         Recent(self.folders.values().flat_map(|folder| folder.recent.iter().cloned()).collect())
     }

@@ -1,0 +1,93 @@
+//! `schema`, `completions` and `man`: descriptions of the program, made from its own types.
+
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
+
+use super::args::Cli;
+use super::{Context, Exit, batch, check, init, journal, scratches, trust};
+use crate::attempt::{Report, RunReport};
+use crate::engine;
+use crate::error::{Context as _, Error, Result};
+
+#[derive(clap::Args)]
+pub(super) struct SchemaArgs {
+    /// Such as `config` or `apply`
+    name: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct CompletionsArgs {
+    shell: clap_complete::Shell,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ManArgs {
+    /// The folder to write them in
+    #[arg(value_name = "DIR")]
+    pages: PathBuf,
+}
+
+/// The schema of what we read.
+pub(super) fn input<T: JsonSchema>() -> Schema {
+    SchemaSettings::draft2020_12().for_deserialize().into_generator().into_root_schema_for::<T>()
+}
+
+/// The schema of what we write.
+pub(super) fn output<T: JsonSchema>() -> Schema {
+    SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>()
+}
+
+type Named = (&'static str, fn() -> Schema);
+
+const SCHEMAS: [Named; 23] = [
+    ("config", input::<crate::config::Config>),
+    ("profile", input::<crate::profile::Profile>),
+    ("task", input::<engine::Task>),
+    ("batch-job", input::<batch::Job>),
+    ("apply", output::<Report>),
+    ("run", output::<RunReport>),
+    ("check", output::<check::Diagnosis>),
+    ("init", output::<init::Initialised>),
+    ("trust", output::<trust::Trusted>),
+    ("list", output::<scratches::Listing>),
+    ("diff", output::<scratches::Diff>),
+    ("discard", output::<scratches::Discarded>),
+    ("undo", output::<scratches::Undone>),
+    ("batch", output::<batch::Answer>),
+    ("batch-base", output::<batch::BaseDigest>),
+    ("loop", output::<engine::Ledger>),
+    ("feedback", output::<engine::Feedback>),
+    ("taskstate", output::<engine::TaskState>),
+    ("handoff-request", output::<engine::Handoff>),
+    ("replay", output::<engine::Replay>),
+    ("campaign", output::<engine::CampaignReport>),
+    ("journal-status", output::<journal::Status>),
+    ("journal-records", output::<journal::Records>),
+];
+
+pub(super) fn schema(context: &Context, args: &SchemaArgs) -> Result<Exit> {
+    let names = SCHEMAS.map(|(name, _)| name);
+    let Some(name) = &args.name else {
+        context.console.show(&serde_json::json!({"schemas": names}), || names.join("\n") + "\n");
+        return Ok(Exit::Green);
+    };
+    let unknown = || Error::usage(format_args!("there is no schema `{name}`"), "`sandbox schema` lists them");
+    let schema = SCHEMAS.iter().find(|(known, _)| known == name).ok_or_else(unknown)?.1();
+    context.console.show(&schema, || format!("{:#}\n", schema.as_value()));
+    Ok(Exit::Green)
+}
+
+pub(super) fn completions(context: &Context, args: &CompletionsArgs) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "sandbox", &mut script);
+    context.console.print(&String::from_utf8_lossy(&script));
+    Ok(Exit::Green)
+}
+
+pub(super) fn man(ManArgs { pages }: &ManArgs) -> Result<Exit> {
+    let write = std::fs::create_dir_all(pages).and_then(|()| clap_mangen::generate_to(Cli::command(), pages));
+    write.map(|()| Exit::Green).context(format_args!("write in {}", pages.display()))
+}

@@ -1,0 +1,113 @@
+//! `loop` and `replay`.
+
+use std::path::PathBuf;
+
+use super::console::Tone;
+use super::{Context, Exit, render, stop_on_signals};
+use crate::engine::{self, CampaignReport, Ending, Ledger, Replay, Settings};
+use crate::error::{Error, Result};
+use crate::session::Options;
+use crate::text;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ReplayArgs {
+    /// The --out folder of a repair or a plan
+    #[arg(value_name = "DIR", required_unless_present = "out")]
+    ledger: Option<PathBuf>,
+    #[arg(long, value_name = "DIR", conflicts_with = "ledger", hide = true)]
+    out: Option<PathBuf>,
+}
+
+fn exit_of(result: &str, ending: Ending, error: Option<&Error>) -> Exit {
+    match (error, ending) {
+        (Some(error), _) => Exit::of_error(error),
+        (_, Ending::Done) => Exit::Green,
+        (_, Ending::Stopped) => Exit::Stopped,
+        _ if result == "budget" => Exit::BudgetSpent,
+        _ => Exit::Stuck,
+    }
+}
+
+pub(super) fn run(context: &Context, Args { mut settings, options }: Args) -> Result<Exit> {
+    let ended = drive(context, &mut settings, options);
+    let (state, exit) =
+        ended.as_ref().map_or_else(|error| (error.kind.name(), Exit::of_error(error)), |ended| *ended);
+    engine::notify(&context.host, &settings, state, &[("GRIND_EXIT", (exit as u8).to_string())]);
+    ended.map(|(_, exit)| exit)
+}
+
+fn drive(context: &Context, settings: &mut Settings, mut options: Options) -> Result<(&'static str, Exit)> {
+    stop_on_signals(context)?;
+    let mut project = context.project()?;
+    (*settings, options) = engine::recall(&mut project, settings.clone(), options)?;
+    settings.validate()?;
+    let session = context.session(project, options)?;
+    let console = context.console;
+    if let Some((journal, prompt_file)) = settings.journal.as_ref().zip(settings.prompt_file.as_ref()) {
+        let report = engine::campaign(session, settings, journal, prompt_file)?;
+        let CampaignReport { result, iterations, committed, scratch, warnings, error, ending, .. } = &report;
+        let said = format!("after {}", text::count(*iterations as usize, "iteration"));
+        console.show(&report, || {
+            summary(context, (result, *ending), &said, *committed, scratch, warnings, error)
+        });
+        return Ok((result, exit_of(result, *ending, error.as_ref())));
+    }
+    let ledger = engine::repair(session, settings)?;
+    let Ledger { result, attempts_run, merged, scratch, error, ending, .. } = &ledger;
+    console.show(&ledger, || {
+        let attempts = format!("after {}", text::count(*attempts_run, "attempt"));
+        let said = match ledger.cause.as_ref().filter(|_| error.is_none()) {
+            Some(cause) => format!("{attempts}: {}", text::visible(cause)),
+            None if ledger.already_green => "already_green, so nothing was repaired".into(),
+            None => attempts,
+        };
+        let warnings = [&ledger.warnings[..], &render::degradation(&ledger.isolation)].concat();
+        summary(context, (result, *ending), &said, *merged, scratch, &warnings, error)
+            + &format!("ledger: {}\n", ledger.out_dir)
+    });
+    Ok((result, exit_of(result, *ending, error.as_ref())))
+}
+
+fn summary(
+    context: &Context,
+    (result, ending): (&str, Ending),
+    said: &str,
+    committed: bool,
+    scratch: &Option<String>,
+    warnings: &[String],
+    error: &Option<Error>,
+) -> String {
+    warnings.iter().for_each(|warning| context.console.warn(warning));
+    error.iter().for_each(|error| context.console.error(error));
+    let result =
+        context.console.out.paint(if ending == Ending::Done { Tone::Good } else { Tone::Bad }, result);
+    let kept = scratch.as_ref().map(|name| format!("kept as {name}: `sandbox diff {name}` shows it, and `sandbox commit {name}` checks it and lands a green\n"));
+    format!(
+        "{result}: {said}; {}\n{}",
+        if committed { "the work is committed" } else { "nothing was committed" },
+        kept.unwrap_or_default()
+    )
+}
+
+pub(super) fn replay(context: &Context, args: ReplayArgs) -> Result<Exit> {
+    let replay = Replay::of(&args.ledger.or(args.out).unwrap_or_default())?;
+    context.console.show(&replay, || {
+        let Replay { result, attempts_run, k, passk_determinism, integrity, attempts, .. } = &replay;
+        let row = |attempt: &serde_json::Value| {
+            let verdict = if attempt["passed"] == true { "pass" } else { "fail" };
+            let words = ["phase", "rejected"].map(|key| attempt[key].as_str().unwrap_or_default()).join(" ");
+            format!("  attempt {}: {verdict}, exit {}, {}\n", attempt["attempt"], attempt["exit_code"], words.trim())
+        };
+        let rows: String = attempts.iter().map(row).collect();
+        text::visible(&format!("final: {result}\nattempts_run: {attempts_run}\n{rows}k: {k}\npassk_determinism: {passk_determinism}\nintegrity: {integrity}\n"))
+    });
+    Ok(if replay.integrity == Replay::MISMATCH { Exit::BudgetSpent } else { Exit::Green })
+}

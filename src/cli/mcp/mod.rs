@@ -1,0 +1,131 @@
+//! `mcp`: the protocol side of the server. The operator fixes the checks, the profile and the right to commit here,
+//! and no tool call can change them.
+
+mod tools;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use tokio::sync::watch;
+use tools::Tools;
+
+use super::{Context, Exit};
+use crate::attempt::{Plan, Recipe};
+use crate::error::{Context as _, Error, Result};
+use crate::session::{Observer, Options, Session};
+
+const HEARTBEAT: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Let the agent land a green
+    #[arg(long, visible_alias = "commit")]
+    allow_commit: bool,
+    #[command(flatten)]
+    recipe: Recipe,
+    #[command(flatten)]
+    options: Options,
+}
+
+struct Server(Tools);
+
+/// Tells what is running now.
+struct Activity(watch::Sender<String>);
+
+impl Observer for Activity {
+    fn started(&self, what: &str) {
+        self.0.send_replace(format!("running {what}"));
+    }
+}
+
+pub(super) fn run(context: &Context, Args { allow_commit, mut recipe, options }: Args) -> Result<Exit> {
+    let mut project = context.project()?;
+    project.cwd = Default::default();
+    project.store.prune();
+    let session = Session::open(project, options, context.cancel.clone())?;
+    // The config is read once, and an agent may not rewrite it for the server's next start either.
+    recipe.protect.push(crate::config::FILE.into());
+    recipe.fixed = true;
+    if Plan::new(&session, &recipe)?.checks.is_empty() && allow_commit {
+        return Err(Error::refused(
+            "no_check",
+            "--allow-commit needs a check: give --check CMD",
+            "or configure one with `sandbox init`",
+        ));
+    }
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().build().context("start the server")?;
+    let served = runtime.block_on(async {
+        let service = Server(Tools { session, recipe, allow_commit })
+            .serve(rmcp::transport::stdio())
+            .await
+            .map_err(|error| error.to_string())?;
+        service.waiting().await.map_err(|error| error.to_string())
+    });
+    // The client is gone, so whatever still runs is stopped.
+    context.cancel.raise();
+    runtime.shutdown_timeout(Duration::from_secs(10));
+    served.map(|_| Exit::Green).map_err(|why| Error::fault("mcp", why, "start this from an MCP client"))
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let instructions = "Tries changes in an isolated view of the project. Send a proposal to `apply`; on a red, read the gap and send a \
+            corrected one; on a green, `commit` it with its scratch and digest.";
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("sandbox", env!("CARGO_PKG_VERSION")))
+            .with_instructions(instructions)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(tools::describe()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let internal = |error: &dyn std::fmt::Display| ErrorData::internal_error(error.to_string(), None);
+        let (activity, mut current) = watch::channel(String::new());
+        let mut tools =
+            Tools { session: self.0.session.branch().map_err(|error| internal(&error))?, ..self.0.clone() };
+        tools.session.observer = Arc::new(Activity(activity.clone()));
+        let cancel = tools.session.cancel.clone();
+        let mut work = tokio::task::spawn_blocking(move || {
+            tools.call(&request.name, request.arguments.unwrap_or_default())
+        });
+        let mut beats = 0.0;
+        let outcome = loop {
+            tokio::select! {
+                biased;
+                _ = current.changed() => {}
+                outcome = &mut work => break outcome.map_err(|error| internal(&error))?,
+                () = context.ct.cancelled(), if !cancel.raised() => cancel.raise(),
+                () = tokio::time::sleep(HEARTBEAT) => {}
+            }
+            if let Some(token) = context.meta.get_progress_token().filter(|_| !cancel.raised()) {
+                beats += 1.0;
+                let message = current.borrow().clone();
+                let _ = context
+                    .peer
+                    .notify_progress(ProgressNotificationParam::new(token, beats).with_message(message))
+                    .await;
+            }
+        };
+        let (value, failed) = outcome.ok_or_else(|| ErrorData::invalid_params("no such tool", None))?;
+        let mut result = CallToolResult::structured(value);
+        result.is_error = Some(failed);
+        Ok(result.into())
+    }
+}
