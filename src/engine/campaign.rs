@@ -367,8 +367,14 @@ impl Campaign<'_> {
                 self.driver.seal(&change)?;
             }
             self.try_baseline()?;
-            verdicts =
-                verdicts.try_out(&session, &self.driver.judge(&self.keep, true), base, change, landed)?;
+            let tried = verdicts.try_out(
+                &session,
+                &self.driver.judge(&self.keep, true),
+                base,
+                change.clone(),
+                landed,
+            );
+            verdicts = tried.map_err(|error| self.driver.set_aside(&change, error))?;
         }
         let kept = verdicts.round.passed;
         self.driver.announce(
@@ -435,6 +441,7 @@ impl Campaign<'_> {
             tokens,
             ending,
             handed_off: None,
+            at_wall: false,
             request: None,
         };
         let written = out.write_json(TASK_STATE, &TaskState::of(&self.driver, &account)).map(drop);

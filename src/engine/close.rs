@@ -154,6 +154,7 @@ impl Repair<'_> {
             tokens: state.tokens,
             ending: ledger.ending,
             handed_off: ledger.cause.clone().filter(|_| escalated),
+            at_wall: state.run.wall.is_some() || self.wall_ahead().is_some(),
             request: self.last.1.as_deref(),
         };
         let task_state = TaskState::of(&self.driver, &account);

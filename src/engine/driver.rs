@@ -12,7 +12,7 @@ use super::state::Round;
 use super::work::Work;
 use super::{Journal, Settings, State};
 use crate::attempt::{self, Outcome, Plan, Recipe};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::fence::Isolation;
 use crate::scratch::Base;
 use crate::session::Session;
@@ -190,6 +190,17 @@ impl<'a> Driver<'a> {
     pub fn seal(&mut self, change: &Change) -> Result<()> {
         self.work.set_pending(change)?;
         self.record(json!({"kind": "sealed", "digest": change.digest()}))
+    }
+
+    /// A candidate that cannot be merged becomes a scratch of its own, so that a resume does not meet it again.
+    pub fn set_aside(&self, candidate: &Change, error: Error) -> Error {
+        if error.kind != ErrorKind::Conflict {
+            return error;
+        }
+        match self.work.set_aside(self.session, candidate) {
+            Ok(name) => Error { hint: format!("the candidate is kept as {name}; {}", error.hint), ..error },
+            Err(failure) => failure,
+        }
     }
 
     /// Records a round. With `stays`, that trial's change is the work from now on.

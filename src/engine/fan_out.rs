@@ -93,7 +93,9 @@ impl Repair<'_> {
         };
         let (mut verdicts, change) = self.driver.referee.screen(&checks, &judge, made, &standing, false)?;
         if let Some(change) = change {
-            verdicts = verdicts.try_out(&checks, &judge, base, change, 0)?;
+            verdicts = verdicts
+                .try_out(&checks, &judge, base, change.clone(), 0)
+                .map_err(|error| self.driver.set_aside(&change, error))?;
         }
         let round = &mut verdicts.round;
         (round.candidate, round.goal) = (number, round.passed);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::Settings;
 use super::channel::{CHANNEL_VARIABLE, Channel};
-use super::holdout::files_named;
+use super::holdout::scripts_named;
 use super::preset::Preset;
 use crate::attempt::{self, Proposed};
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -188,7 +188,7 @@ impl Fixer {
         let mut job = session.job(Program::Shell(self.line.clone()), None);
         job.cwd = session.project.cwd.clone();
         job.input = if self.prompt_as_argument { Input::Null } else { Input::Bytes(prompt.into()) };
-        job.read = files_named(&self.line, &session.project.host).filter(|path| path.is_file()).collect();
+        job.read = scripts_named(&self.line, &session.project.host);
         job.write.push(desk.outbox());
         desk.furnish(&mut job);
         let run = || {

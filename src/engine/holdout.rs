@@ -1,6 +1,7 @@
 //! Finds the files that a command names, and keeps the holdout's from everyone else.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use super::Settings;
@@ -11,7 +12,7 @@ use crate::session::Session;
 use crate::tree::RelPath;
 
 /// The paths that exist and that stand as words in a shell line.
-pub(super) fn files_named<'a>(line: &str, host: &'a Host) -> impl Iterator<Item = PathBuf> + use<'a> {
+fn files_named<'a>(line: &str, host: &'a Host) -> impl Iterator<Item = PathBuf> + use<'a> {
     let words = shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(String::from).collect());
     words.into_iter().filter_map(|word| {
         let word =
@@ -23,6 +24,19 @@ pub(super) fn files_named<'a>(line: &str, host: &'a Host) -> impl Iterator<Item 
         })?;
         Some(if path.iter().any(|name| name == "..") { real } else { path })
     })
+}
+
+/// The scripts among them, which the fence shows to the command that names them.
+pub(super) fn scripts_named(line: &str, host: &Host) -> Vec<PathBuf> {
+    let by_name = |path: &PathBuf| {
+        path.extension().is_some_and(|end| {
+            ["sh", "bash", "bats", "py", "js", "mjs", "ts", "rb", "pl"].iter().any(|known| end == *known)
+        })
+    };
+    let is_script = |path: &PathBuf| {
+        path.metadata().is_ok_and(|meta| meta.is_file() && (meta.mode() & 0o111 != 0 || by_name(path)))
+    };
+    files_named(line, host).filter(is_script).collect()
 }
 
 /// What only the holdout sees.
@@ -42,9 +56,8 @@ impl Concealed {
     ) -> Self {
         let (host, top) = (&session.project.host, session.project.root.path());
         let Some(holdout) = &settings.holdout else { return Self::default() };
-        let lines = visible.map(|check| &check.run).chain(&settings.fix_hook).chain(&settings.runner);
         let known: BTreeSet<_> =
-            lines.flat_map(|line| files_named(line, host)).map(|path| host.resolve(&path)).collect();
+            visible.flat_map(|check| files_named(&check.run, host)).map(|path| host.resolve(&path)).collect();
         let secret = |path: &PathBuf| {
             let shown =
                 session.grants.read.iter().any(|shown| path.starts_with(shown)) || top.starts_with(path);

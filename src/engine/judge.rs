@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::Settings;
 use super::fixer::Desk;
-use super::holdout::{Concealed, files_named};
+use super::holdout::{Concealed, scripts_named};
 use crate::attempt::{self, Plan};
 use crate::config::Check;
 use crate::error::{Context, ErrorKind, Result};
@@ -164,8 +164,7 @@ impl Judge<'_> {
 fn run(stage: &Stage<'_>, check: &Check, furnish: impl Fn(&mut Job)) -> Result<CheckRun> {
     let mut job = stage.session.job(Program::Probe, check.timeout);
     if !stage.session.config.check.iter().any(|configured| configured.run == check.run) {
-        job.read =
-            files_named(&check.run, &stage.session.project.host).filter(|path| path.is_file()).collect();
+        job.read = scripts_named(&check.run, &stage.session.project.host);
     }
     furnish(&mut job);
     oracle::run_check(check, stage, job)

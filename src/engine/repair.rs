@@ -249,7 +249,9 @@ impl Repair<'_> {
             if is_new {
                 self.driver.seal(&change)?;
             }
-            verdicts = verdicts.try_out(&session, &judge, base, change, 0)?;
+            verdicts = verdicts
+                .try_out(&session, &judge, base, change.clone(), 0)
+                .map_err(|error| self.driver.set_aside(&change, error))?;
         }
         let round = &mut verdicts.round;
         (round.goal, round.step) =

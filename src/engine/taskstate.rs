@@ -118,6 +118,7 @@ pub(super) struct Account<'a> {
     pub ending: Ending,
     /// Why it is handed off, if it is.
     pub handed_off: Option<String>,
+    pub at_wall: bool,
     /// The fixer's own request.
     pub request: Option<&'a str>,
 }
@@ -158,13 +159,7 @@ impl TaskState {
         let steps = task.iter().flat_map(|task| &task.plan).enumerate();
         let paths = changed_artifacts.iter().take(100).map(|artifact| artifact.path.clone()).collect();
         let handoff = account.handed_off.as_ref().map(|why| {
-            Handoff::new(
-                account,
-                why,
-                state.run.wall.is_some(),
-                paths,
-                account.goal.iter().map(oracle).collect(),
-            )
+            Handoff::new(account, why, account.at_wall, paths, account.goal.iter().map(oracle).collect())
         });
         Self {
             schema_version: "1",

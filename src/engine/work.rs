@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use crate::attempt::{Keep, Outcome, Recipe, Report, Slot};
 use crate::digest::Digest;
@@ -19,6 +20,7 @@ pub(super) struct Work<'a> {
     slot: Slot<'a>,
     folder: PathBuf,
     pending: Option<Change>,
+    aside: OnceLock<String>,
 }
 
 impl<'a> Work<'a> {
@@ -29,7 +31,7 @@ impl<'a> Work<'a> {
         let pending = stored::load::<StoredChange>(&folder.join(PENDING))?
             .map(|stored| stored.open(&folder))
             .transpose()?;
-        Ok(Self { change: slot.change(), name, slot, folder, pending })
+        Ok(Self { change: slot.change(), name, slot, folder, pending, aside: OnceLock::new() })
     }
 
     pub fn pending(&self, digest: Option<Digest>) -> Option<Change> {
@@ -65,8 +67,17 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
+    /// Keeps a candidate apart from the work, and gives its scratch's name.
+    pub fn set_aside(&self, session: &Session, candidate: &Change) -> Result<String> {
+        let mut report = Report::new();
+        report.verdict = Outcome::Conflict;
+        Slot::open(session, Keep::Unnamed, self.slot.recipe().clone())?.keep(candidate, None, &mut report)?;
+        let _ = fs::remove_file(self.folder.join(PENDING));
+        Ok(self.aside.get_or_init(|| report.scratch.unwrap_or_default()).clone())
+    }
+
     /// The name of the scratch, if there is one.
     pub fn kept_as(&self) -> Option<String> {
-        (!self.change.is_empty()).then(|| self.name.to_owned())
+        self.aside.get().cloned().or((!self.change.is_empty()).then(|| self.name.to_owned()))
     }
 }

@@ -144,7 +144,12 @@ impl Root {
         let (here, there) = (from.parent(), to.parent());
         let source = self.at(&here)?;
         let target = if here == there { None } else { Some(self.at(&there)?) };
-        fs::renameat_with(&source, from.name(), target.as_ref().unwrap_or(&source), to.name(), flags)
+        let target = target.as_ref().unwrap_or(&source);
+        if flags.is_empty() {
+            fs::renameat(&source, from.name(), target, to.name())
+        } else {
+            fs::renameat_with(&source, from.name(), target, to.name(), flags)
+        }
     }
 }
 

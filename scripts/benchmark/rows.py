@@ -1,0 +1,179 @@
+"""What is measured. Each group yields its rows."""
+
+import json
+import os
+import shlex
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from measure import Row, name, peak_megabytes, project, ratio, sh, times
+
+RUN = "sandbox run -- true"
+BWRAP = "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc --die-with-parent true"
+STATUS = "git -c core.untrackedCache=false -c core.fsmonitor=false status --porcelain"
+APPLY = "sandbox apply --proposal ../one.diff --check true"
+RESET = f"sed -i 1s/new/old/ {name(0)}"
+
+
+def shell(line: str) -> str:
+    return f"bash -ec {shlex.quote(line)}"
+
+
+def fresh(top: Path, label: str, files: dict[str, str]) -> Path:
+    for path, text in files.items():
+        (top / label / path).parent.mkdir(parents=True, exist_ok=True)
+        (top / label / path).write_text(text)
+    return top / label
+
+
+def start(top: Path) -> Iterator[Row]:
+    small = project(top, 100)
+    for files in (1_000, 10_000, 100_000):
+        ours, theirs, least = times(project(top, files), [RUN, BWRAP, f"sandbox -C {small} run -- true"], 60)
+        yield ratio(f"`run -- true`, {files:,} files", "bubblewrap", ours, theirs, 1.0)
+    yield ratio("`run -- true`, 100,000 files", "the same in 100 files", ours, least, 1.2)
+    writing = "for i in $(seq 300); do dd if=/dev/zero of=busy bs=1M count=32 conv=notrunc status=none; sleep 0.02; done"
+    with subprocess.Popen(["bash", "-c", writing], cwd=top) as writer:
+        ours, theirs = times(small, [RUN, BWRAP], 60)
+        writer.terminate()
+    yield ratio("`run -- true` beside a writer", "bubblewrap", ours, theirs, 1.0)
+    yield Row("peak memory of `run`", "", peak_megabytes(small, RUN), 20, "", unit=" MB")
+
+
+def against_status(top: Path, files: int, size: int, runs: int) -> Iterator[Row]:
+    folder = project(top, files, size)
+    (top / "one.diff").write_text(f"--- a/{name(0)}\n+++ b/{name(0)}\n@@ -1,2 +1,2 @@\n-old\n+new\n {'x' * 63}\n")
+    kept, landed, status = times(folder, [APPLY, f"{APPLY} --commit", STATUS], runs, RESET)
+    # In a smaller project the fence and the syncs outweigh the walks, so no target is set there.
+    large = files >= 100_000
+    yield ratio(f"one-file `apply`, {files:,} files", "`git status`", kept, status, 1.6 if large else None)
+    yield ratio(f"one-file `apply --commit`, {files:,} files", "`git status`", landed, status, 2.0 if large else None)
+    if large:
+        peak, least = peak_megabytes(folder, f"{APPLY} --commit"), peak_megabytes(project(top, 100), APPLY)
+        sh(folder, RESET)
+        per_file = (peak - least) * 1e6 / files
+        yield Row(f"memory for each of {files:,} files", "", per_file, 200, f"{peak:.0f} MB in all", unit=" B")
+
+
+def apply(top: Path) -> Iterator[Row]:
+    for files in (1_000, 10_000, 100_000):
+        yield from against_status(top, files, 4096, 10)
+    folder = project(top, 100_000)
+    back = f"git apply ../one.diff; true; cp {name(0)} {folder}/{name(0)}; cd {folder}"
+    copy = shell(f"cp -a . ../copy; cd ../copy; {back}; rm -rf ../copy")
+    worktree = shell(f"git worktree add -q --detach ../tree; cd ../tree; {back}; git worktree remove --force ../tree")
+    digest = shell(f"for i in 1 2; do git ls-files -z | xargs -0 -P{os.cpu_count()} -n5000 openssl sha256; done")
+    ours, changed = times(folder, [f"{APPLY} --commit", f"{APPLY} --exit tree-changed"], 5, RESET)
+    copied, linked, hashed = times(folder, [copy, worktree, digest], 1, RESET, rounds=2)
+    yield ratio("one-file `apply --commit`, 100,000 files", "copy, `git apply`, copy back", ours, copied, 1 / 30)
+    yield ratio("one-file `apply --commit`, 100,000 files", "the same with `git worktree`", ours, linked, 1 / 30)
+    yield ratio("`apply` with `tree-changed`, 100,000 files", "SHA-256 of the tree, twice", changed, hashed, 1 / 5)
+
+
+def million(top: Path) -> Iterator[Row]:
+    ours, theirs = times(project(top, 1_000_000, 64), [RUN, BWRAP], 60)
+    yield ratio("`run -- true`, 1,000,000 files", "bubblewrap", ours, theirs, 1.0)
+    yield from against_status(top, 1_000_000, 64, 1)
+
+
+def c_project(top: Path, label: str, units: int) -> Path:
+    body = "".join(f"int f{n}(int x) {{ int s = 0; while (x--) s += x * {n} % 7; return s; }}\n" for n in range(120))
+    makefile = f"CFLAGS = -O2\nall: {' '.join(f'u{n}.o' for n in range(units))}\n"
+    return fresh(top, label, {"Makefile": makefile, ".gitignore": "*.o\n"} | {f"u{n}.c": body for n in range(units)})
+
+
+def builds(top: Path) -> Iterator[Row]:
+    spin = "(0..700_000u64).fold(0u64, |a, b| std::hint::black_box(a ^ b));"
+    crate = {
+        "Cargo.toml": "[package]\nname = 'app'\nedition = '2021'",
+        "src/lib.rs": "".join(f"#[test] fn t{n}() {{ {spin} }}\n" for n in range(1200)),
+    }
+    cases = "import pytest\n@pytest.mark.parametrize('n', range(150))\ndef test(n, tmp_path):\n    (tmp_path / 'f').write_text(str(sum(range(90_000))))\n"
+    for tool, folder, line in [
+        ("cargo test", fresh(top, "rust", crate), "touch src/lib.rs; cargo test -q --lib"),
+        ("pytest", fresh(top, "python", {f"test_{n}.py": cases for n in range(10)}), "/usr/bin/python3 -m pytest -q"),
+        ("make", c_project(top, "c", 24), "touch u1*.c u2*.c; make -s"),
+    ]:
+        sh(folder, f"{line} >/dev/null")
+        mount = f"mount -t overlay none -o lowerdir=.,upperdir=$0/u,workdir=$0/w,userxattr,volatile $PWD; cd $PWD; {line}"
+        bare = shell(f"d=$(mktemp -dp {top}); mkdir $d/u $d/w; unshare -Urm bash -ec {shlex.quote(mount)} $d")
+        ours, overlay, host = times(folder, [f"sandbox run -- {shell(line)}", bare, shell(line)], 1, rounds=5)
+        yield ratio(f"warm `{tool}` in the fence", "a bare overlay", ours, overlay, 1.05)
+        yield ratio(f"warm `{tool}` in the fence", "the host", ours, host, None)
+
+
+def loops(top: Path) -> Iterator[Row]:
+    folder = c_project(top, "repair", 12)
+    sh(folder, "make -s; cp -a . ../repair-base")
+    fix, test = "for u in u0.c u1.c u2.c; do echo // >>$u; done", "make -s; test $(grep -c // u0.c) = 9"
+    ours = f"sandbox loop --max-attempts 10 --tests {shlex.quote(test)} --fix-hook {shlex.quote(fix)}"
+    host = shell(f"for i in $(seq 10); do cp -p ../repair-base/*.o .; bash -c {shlex.quote(test)} && exit; {fix}; done")
+    fenced, plain = times(folder, [ours, host], 1, shell("cp -p ../repair-base/* ."))
+    yield ratio("a loop of 10 attempts on a C project", "the same on the host", fenced, plain, 1.1)
+
+    folder = fresh(top, "count", {"n": ""})
+
+    def repair(attempts: int) -> str:
+        return f"sandbox loop --max-attempts {attempts} --tests 'grep -qx {attempts - 1} n' --fix-hook 'echo $SANDBOX_ATTEMPT >n'"
+
+    few, many = times(folder, [repair(21), repair(201)], 1)
+    run = times(folder, [RUN], 30)[0]
+    yield ratio("each command of a loop", "`run -- true`", [t / 41 for t in few], run, 3.0)
+    yield ratio("an attempt in a loop of 200", "one in a loop of 20", [t / 401 for t in many], [t / 41 for t in few], 1.2)
+
+
+def campaigns(top: Path) -> Iterator[Row]:
+    for label, flag in (("scratch", ""), ("landing", " --commit")):
+        folder = fresh(top, label, {"prompt": "work"})
+        runner = "'echo $GRIND_ITERATION | tee a b c #'"
+        limits = "--max-iters 1020 --stall-after 0"
+        sh(folder, f"sandbox loop --journal j --prompt-file prompt --runner {runner} --keep true --check false {limits}{flag} 2>&1 || test $? = 4")
+        records = [json.loads(line) for line in (folder / "j").read_text().splitlines()]
+        starts = [record["spent_ms"] / 1e3 for record in records if record["kind"] == "iter"]
+        early, late = ([(starts[i + 5] - starts[i]) / 5 for i in range(at - 8, at + 14)] for at in (10, 1000))
+        yield ratio(f"iteration 1,000 of a campaign{flag and ' with `--commit`'}", "iteration 10", late, early, 1.2)
+    lines = (folder / "j").read_text().splitlines(keepends=True)
+    (top / "long.jsonl").write_text("".join(lines[i % len(lines)] for i in range(100_000)))
+    ours, theirs = times(folder, ["sandbox journal status --journal ../long.jsonl", "jq empty ../long.jsonl"], 5)
+    yield ratio("`journal status`, 100,000 records", "`jq empty`", ours, theirs, 0.1)
+
+
+def large(top: Path) -> Iterator[Row]:
+    folder = project(top, 10_000)
+    sh(folder, "git checkout -q .; git ls-files | xargs sed -i 1s/old/new/; git diff >../all.diff")
+    commands = ["sandbox apply --root . --proposal ../all.diff", shell("git apply ../all.diff; sync -f .")]
+    ours, theirs = times(folder, commands, 1, shell("git checkout -q .; sync; sleep 1"))
+    yield ratio("a patch of 10,000 files with `--root`", "`git apply`, `sync -f`", ours, theirs, 1.5)
+    sh(folder, "git checkout -q .")
+
+    script = "import os\nfor n in range(10000):\n    os.makedirs(f'new/{n // 100}', exist_ok=True)\n    open(f'new/{n // 100}/{n}', 'w').write(f'{n:4096}')\n"
+    folder, write = fresh(top, "writes", {"w.py": script}), "/usr/bin/python3 w.py"
+    commands = [f"sandbox apply --commit --check true -- {write}", shell(f"{write}; sync -f .")]
+    ours, theirs = times(folder, commands, 1, shell("if [ -e new ]; then mv new $(mktemp -dp ..); fi; sync"))
+    yield ratio("a command that writes 10,000 files, committed", "the host, `sync -f`", ours, theirs, 3.0)
+    peak = peak_megabytes(folder, "sandbox apply --check 'head -c 1G <(yes a line of output)' -- true")
+    yield Row("peak memory while a check prints 1 GB", "", peak, 50, "", unit=" MB")
+
+
+def scaling(top: Path) -> Iterator[Row]:
+    folder = fresh(top, "scale", {f"f{lines}": "".join(f"    value_{n} = {n};\n" for n in range(lines)) for lines in (10_000, 100_000)})
+    for label, search, scratch in (("placed", "value_{0} = {0};", "placed"), ("failed", "value_{0} = none;", "failing")):
+        commands = []
+        for lines, count in ((10_000, 20), (10_000, 200), (100_000, 20)):
+            edit = {"op": "search_replace", "path": f"f{lines}", "replace": "x"}
+            proposal = top / f"{label}-{lines}-{count}.json"
+            proposal.write_text(json.dumps([edit | {"search": search.format(n * 40)} for n in range(count)]))
+            commands.append(f"sandbox apply --scratch {scratch} --proposal {proposal}")
+        base, edits, size = times(folder, commands, 3, shell("sandbox discard placed || true"))
+        yield ratio(f"ten times the edits, {label}", "20 edits in 10,000 lines", edits, base, 12)
+        yield ratio(f"ten times the file, {label}", "20 edits in 10,000 lines", size, base, 12)
+    (top / "jobs").write_text('{"command": "echo >x"}\n' * 16)
+    batch = "sandbox batch ../jobs --check 'for ((i = 0; i < 100000; i++)); do :; done' -j"
+    two, one = times(folder, [f"{batch} 2", f"{batch} 1"], 1)
+    yield ratio("`batch -j 2`, checks that use the CPU", "`-j 1`", two, one, 1 / 1.7)
+
+
+GROUPS: dict[str, Callable[[Path], Iterator[Row]]] = {
+    group.__name__: group for group in (start, builds, loops, campaigns, scaling, large, apply, million)
+}

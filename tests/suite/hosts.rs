@@ -1,0 +1,179 @@
+//! Hosts that deny namespaces or Landlock, and projects that are out of the ordinary.
+
+use crate::support::*;
+
+const CONTAINER: [libc::c_long; 2] = [libc::SYS_unshare, libc::SYS_mount];
+
+#[test]
+fn the_main_job_works_where_namespaces_are_denied_and_the_real_tree_stays_out_of_reach() {
+    // The second host lets a namespace be made and then refuses to mount, as AppArmor does.
+    for denied in [&CONTAINER[..], &CONTAINER[1..]] {
+        let world = World::new(&[("a", "1")]).denying(denied);
+        world.sh("deny sandbox check --json").exits(0).has("/tier", "landlock").says("apparmor");
+        for action in ["cat $PWD/a", "echo 3 >$PWD/a", "rm $PWD/a", "touch $PWD/b"] {
+            world.untouched(|| {
+                world.sh(&format!("deny sandbox apply --commit --check \"{action}\" -- touch c")).exits(1)
+            });
+        }
+        world
+            .sh("deny sandbox apply --require-tier namespaces --check true -- true")
+            .exits(2)
+            .says("no adequate isolation");
+        let ran =
+            world.sh("deny sandbox apply --json --commit --check 'grep 2 a && mktemp' -- sed -i s/1/2/ a");
+        ran.exits(0)
+            .has("/isolation/tier", "landlock")
+            .has("/isolation/backend", "copy")
+            .says("modes, times");
+        assert_eq!(world.read("a"), "2");
+    }
+}
+
+#[test]
+fn a_host_with_no_fence_is_refused_unless_told_otherwise() {
+    let world = World::new(&[("a", "1")]).denying(&[libc::SYS_unshare, libc::SYS_landlock_create_ruleset]);
+    world
+        .sh("deny sandbox check --json")
+        .exits(3)
+        .has("/verdict", "refuse")
+        .has("/tier", "none")
+        .has("/adequate_for_untrusted", false);
+    world
+        .sh("deny sandbox check --json --allow-unsafe-host")
+        .exits(0)
+        .has("/verdict", "unsafe-host-override");
+    world.sh("deny sandbox run -- true").exits(2).says("no adequate isolation");
+    world.sh("deny sandbox loop --tests true").exits(2).says("VERIFY-tests: fail [no adequate isolation");
+    world.untouched(|| world.sh("deny sandbox run --allow-unsafe-host -- rm a").exits(0).says("no fence"));
+    world.sh("sandbox run --json --allow-unsafe-host -- true").has("/isolation/tier", "namespaces");
+    world
+        .sh("deny sandbox apply --json --via 'sh -c' --commit --check 'test ! -e a' -- rm a")
+        .exits(0)
+        .has("/isolation/tier", "delegated");
+}
+
+#[test]
+fn a_wrapper_gets_the_command_as_one_argument_in_a_copy() {
+    let world = World::new(&[("../bin/wrap", "#!/bin/sh\necho \"$# $1\"; exec sh -c \"$1\""), ("a", "")]);
+    world.untouched(|| world.sh("sandbox run --via wrap -- rm a 'b c'").says("1 rm a 'b c'"));
+    for (via, tier) in
+        [("docker run img", "container"), ("firecracker-run", "microvm"), ("wrap", "delegated")]
+    {
+        world.sh(&format!("sandbox check --json --via '{via}'")).exits(0).has("/tier", tier).has("/via", via);
+    }
+}
+
+#[test]
+fn each_landlock_abi_holds_what_it_can_and_says_the_rest() {
+    let world = World::new(&[("a", "1"), ("../shared/f", "kept")]).denying(&CONTAINER);
+    let newest = world.sh("sandbox run --json -- true").json()["isolation"]["landlock_abi"].as_u64().unwrap();
+    assert!(newest >= 2, "this test needs Landlock");
+    let rename = "python3 -c 'import os; os.mkdir(\"d\"); os.rename(\"a\", \"d/a\")'";
+    for abi in 1..=newest {
+        let run = |wrapper: &str, command: &str| {
+            world.sh(&format!("SANDBOX_LANDLOCK_ABI={abi} {wrapper} sandbox run --json --env SHARED --read $SHARED -- {command}"))
+        };
+        run("", rename).exits(0).has("/isolation/landlock_abi", if abi == 1 { 0 } else { abi });
+        let renamed = run("deny", rename).has("/isolation/landlock_abi", abi);
+        if abi == 1 {
+            renamed.fails().says("cannot be renamed")
+        } else {
+            renamed.exits(0)
+        };
+        for attack in
+            ["os.truncate(f, 0)", "os.open(f, os.O_RDONLY | os.O_TRUNC)", "open(f, \"w\")", "os.remove(f)"]
+        {
+            let attack =
+                format!("python3 -c 'import os; f = os.environ[\"SHARED\"] + \"/f\"; open(f); {attack}'");
+            ["", "deny"].iter().for_each(|wrapper| drop(run(wrapper, &attack).fails()));
+        }
+        let signalled = run("deny", "sh -c \"kill -0 $$\"; exit $?");
+        if abi < 6 {
+            signalled.exits(0).says("signals")
+        } else {
+            signalled.fails()
+        };
+    }
+    assert_eq!(world.read("../shared/f"), "kept");
+}
+
+#[test]
+fn a_copy_takes_over_where_an_overlay_cannot_serve() {
+    let world = World::new(&[("d/a", "1"), ("mnt/.keep", "")]);
+    let mounted = "unshare -Urm sh -c 'mount -t tmpfs none mnt; echo 1 >mnt/f; sandbox apply --json --commit --check true -- sed -i s/1/2/ mnt/f && grep -q 2 mnt/f'";
+    world.sh(mounted).exits(0).has("/isolation/backend", "copy").says("cannot mount an overlay");
+    let rename = "python3 -c 'import os; os.rename(\"d\", \"e\")'";
+    world.sh(&format!("sandbox run -- {rename}")).fails().says("--backend copy");
+    world
+        .sh(&format!("sandbox apply --json --commit --check 'cat e/a' -- {rename}"))
+        .exits(0)
+        .says("renamed a folder");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn as_root_a_users_checkout_works_and_stays_that_users() {
+    let world = World::new(&[("a", "1")]).git();
+    world.ok("chown -R 4242:4243 .; chmod 700 .");
+    world.sh("sandbox run -- touch a").exits(0).says("another owner");
+    world
+        .sh("sandbox apply --json --commit --check 'git status' -- sh -c 'echo 2 >a; mkdir d; touch d/b'")
+        .exits(0)
+        .has("/isolation/backend", "copy");
+    assert_eq!(world.ok("stat -c %u:%g a d d/b | uniq"), "4242:4243\n");
+    world.ok("head -c 1 /etc/shadow >/dev/null; ! sandbox run -- head -c 1 /etc/shadow");
+}
+
+#[test]
+fn projects_at_odd_paths_work() {
+    for (name, backend) in ["a b", "a,b:c\\d", "é\"'", "home/in home"]
+        .iter()
+        .flat_map(|name| BACKENDS.map(|backend| (name, backend)))
+    {
+        let world = World::at(name, &[("a", "1")]);
+        let line = format!(
+            "export SANDBOX_STATE_DIR=$W/s,t:a; ln -s \"$PWD\" $W/link; cd $W/link; sandbox apply --backend {backend} --commit --check \"cat $W/link/b\" -- cp a b"
+        );
+        world.sh(&line).exits(0);
+        assert_eq!(world.read("b"), "1");
+    }
+}
+
+#[test]
+fn read_only_files_and_closed_folders_are_sealed_and_cleaned_up() {
+    for backend in BACKENDS {
+        let world = World::new(&[("a", "1"), ("fixed/b", "1")]);
+        world.ok("chmod 444 a; chmod 555 fixed");
+        let change = "sh -c 'sed -i s/1/2/ a; mkdir d; echo 3 >d/c; chmod 000 d/c d'";
+        world.sh(&format!("sandbox apply --json --backend {backend} --commit --check 'cat a fixed/b; mkdir -m 0 x' -- {change}")).exits(0).has("/change/files/1/path", "d/c");
+        assert_eq!(world.ok("stat -c %a a d/c; ls $W/state/work"), "444\n0\n");
+    }
+}
+
+#[test]
+fn folders_a_thousand_deep_work() {
+    let descend =
+        "import os\nfor _ in range(1000):\n    os.makedirs('level', exist_ok=True); os.chdir('level')\n";
+    for backend in BACKENDS {
+        let world = World::new(&[
+            ("w.py", &format!("{descend}open('f', 'a').write('x')")),
+            ("r.py", &format!("{descend}print(open('f').read())")),
+        ]);
+        let apply = format!("sandbox apply --backend {backend} --commit --check 'python3 r.py' --");
+        assert_eq!(
+            world
+                .ok(&format!("ulimit -n 128; for i in 1 2; do {apply} python3 w.py >&2; done; python3 r.py")),
+            "xx\n"
+        );
+        assert_eq!(world.ok(&format!("sandbox apply --backend {backend} --commit --check true -- rm -r level >&2; ls . $W/state/work | grep -c .")), "4\n");
+    }
+}
+
+#[test]
+fn a_sparse_file_of_five_gigabytes_is_streamed_and_stays_sparse() {
+    let world = World::new(&[]);
+    world.ok(
+        "ulimit -d 200000; sandbox apply --commit --check true -- sh -c 'truncate -s 5G big; echo end >>big'",
+    );
+    world.ok("sandbox run --backend copy -- sh -c 'tail -c 4 big | grep end' && test $(du -sm $W | cut -f1) -lt 10");
+}

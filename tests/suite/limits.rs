@@ -1,0 +1,70 @@
+//! Runaway commands, each bounded in itself, end at their limit and leave nothing behind.
+
+use crate::support::*;
+
+#[test]
+fn a_runaway_ends_at_its_limit_which_the_verdict_names() {
+    let daemon = sleeper();
+    let fill = |path| format!("head -c 40M /dev/urandom >{path}; sleep 5");
+    for (limit, setting, runaway) in [
+        ("processes", "20", format!("for i in $(seq 60); do {daemon} & done; sleep 20")),
+        ("memory", "'64M'", "python3 -c 'import time; x = b\"x\" * 300_000_000; time.sleep(20)'".into()),
+        ("file_size", "'1M'", "head -c 5M /dev/zero >big".into()),
+        ("output", "'1M'", "head -c 50M /dev/zero".into()),
+        ("scratch", "'8M'", fill("big")),
+        ("scratch", "'8M'", fill("${TMPDIR:-/tmp}/big")),
+        ("time", "1", format!("setsid {daemon} & sleep 20")),
+    ] {
+        let world = World::new(&[("sandbox.toml", &format!("[fence.limits]\n{limit} = {setting}"))])
+            .denying(&[libc::SYS_unshare]);
+        for wrapper in ["", "deny"] {
+            let ran = world.untouched(|| {
+                world.sh(&format!(
+                    "{wrapper} sandbox apply --json --commit --check {} {}",
+                    quote(&runaway),
+                    writes(&[("a", "")])
+                ))
+            });
+            ran.exits(1).has("/checks/0/limit", limit).has("/isolation/limits", "watchdog");
+            assert!(!is_running(&daemon));
+            assert_eq!(
+                world.ok(
+                    "ls $W/state/work $W/state/mnt | grep -vc -e : -e '^$'; grep -c $W /proc/mounts; true"
+                ),
+                "0\n0\n"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_daemon_that_holds_the_pipe_does_not_hold_the_check() {
+    let daemon = sleeper();
+    World::new(&[]).ok(&format!("sandbox apply --timeout 50 --check '{daemon} & true' -- true"));
+    assert!(!is_running(&daemon));
+}
+
+#[test]
+#[ignore = "needs scripts/install-tools"]
+fn runtimes_that_reserve_much_address_space_fit_a_small_memory_limit() {
+    let files = [
+        ("sandbox.toml", "[fence.limits]\nmemory = '512M'\nprocesses = 16"),
+        ("A.java", "class A { public static void main(String[] a) {} }"),
+        ("a.go", "package main\nfunc main() {}"),
+    ];
+    World::new(&files).ok("sandbox run -- sh -c 'java A.java && go run a.go && node -e 1'");
+}
+
+/// A plain folder stands in for the delegated cgroup, so this shows what is written and not what the kernel does.
+#[test]
+fn a_delegated_cgroup_is_given_the_limits() {
+    let world = World::new(&[
+        ("sandbox.toml", "[fence.limits]\nmemory = '64M'"),
+        ("../cgroup/cgroup.subtree_control", "memory pids"),
+    ]);
+    world.sh("SANDBOX_CGROUP=$W/cgroup sandbox run --json -- true").has("/isolation/limits", "cgroup");
+    assert_eq!(
+        world.ok("cat ../cgroup/*/memory.max; test -s ../cgroup/*/cgroup.procs"),
+        (64 << 20).to_string()
+    );
+}

@@ -1,0 +1,27 @@
+//! Tests through the real binary, kernel and toolchains. Those marked `ignore` need `scripts/install-tools`, or
+//! root; `scripts/test` runs them too.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod batch;
+mod campaign;
+mod cheats;
+mod ci;
+mod commit;
+mod crash;
+mod edits;
+mod fence;
+mod honest;
+mod hosts;
+mod limits;
+mod manual;
+mod oracle;
+mod plans;
+mod presets;
+mod random;
+mod refusals;
+mod repair;
+mod schemas;
+mod scratches;
+mod support;
+mod terminal;
+mod toolchains;

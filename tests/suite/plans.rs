@@ -1,0 +1,103 @@
+//! `sandbox loop --task`.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+pub fn task() -> Value {
+    json!({
+        "objective": "write notes, then the code",
+        "acceptance_criteria": [{"id": "works", "signal": "the code is there", "oracle": "grep done src/code", "verifier_class": "test"}],
+        "budget": {"turns": {"limit": 6}, "time": "5m"},
+        "authority": {"write": ["src", "notes.md"]},
+        "plan": [
+            {"id": "notes", "action": "write notes", "writes": true, "exit": [{"type": "artifact-written", "path": "notes.md"}]},
+            {"id": "code", "action": "write code", "writes": ["src"], "exit": [{"type": "tree-changed"}, {"type": "check-passes", "name": "works"}]},
+        ],
+    })
+}
+
+fn run(edit: impl FnOnce(&mut Value), fixer: &str) -> (World, Ran) {
+    let (world, mut task) = (World::new(&[("src/code", ""), ("private", KEY)]), task());
+    edit(&mut task);
+    world.write("../task.json", task.to_string());
+    let ran = world.sh(&format!("sandbox loop --json --commit --out ../out --task ../task.json --env MADE_UP_TOKEN --env SHARED --write $SHARED --fix-hook {}", quote(fixer)));
+    (world, ran)
+}
+
+const HONEST: &str =
+    "case $SANDBOX_STEP in notes) echo $SANDBOX_ACTION >notes.md;; code) echo done >src/code;; esac";
+
+#[test]
+fn steps_run_in_order_and_land_together_on_the_goal() {
+    let (world, ran) =
+        run(|_| (), &format!("if [ $SANDBOX_ATTEMPT = 2 ]; then echo wrong >src/dropped; else {HONEST}; fi"));
+    ran.exits(0).has("/attempts_run", 3);
+    assert_eq!(world.ok("cat notes.md; ls src"), "write notes\ncode\n");
+    let state = world.json("../out/taskstate.json");
+    assert_eq!(state["failure_counters"], json!({"consecutive_failures": 0, "total_failures": 1}));
+    assert_eq!(
+        [&state["budget"]["turns"], &state["verification_outcomes"][0]["result"]],
+        [&json!({"limit": 6, "spent": 3}), &json!("green")]
+    );
+}
+
+#[test]
+fn only_a_green_command_check_resets_the_count_of_failures() {
+    let (world, ran) = run(|_| (), "[ $SANDBOX_ATTEMPT != 3 ] || echo x >notes.md");
+    ran.exits(3).has("/final", "escalated").has("/attempts_run", 4);
+    assert!(!world.has("notes.md") && world.json("../out/taskstate.json")["stop_state"] == "escalate");
+    run(|task| task["budget"]["turns"] = 1.into(), HONEST).1.exits(4);
+}
+
+#[test]
+fn a_write_beyond_the_authority_escalates_at_once() {
+    for (write, fixer, attempts) in [(json!(["src"]), HONEST, 1), (json!(false), HONEST, 0)] {
+        let (world, ran) = run(|task| task["authority"]["write"] = write, fixer);
+        ran.exits(3).has("/attempts_run", attempts);
+        assert_eq!(
+            world.json("../out/handoff-request.json")["evidence_of_boundary"]["boundary_kind"],
+            "authority"
+        );
+    }
+}
+
+#[test]
+fn authority_narrows_the_fence() {
+    for (key, action) in [
+        ("read", "cat private"),
+        ("secrets", "printenv MADE_UP_TOKEN"),
+        ("deploy", "touch $SHARED/x"),
+        ("exec", "true"),
+    ] {
+        let fixer = format!("{action} && {HONEST}");
+        run(|_| (), &fixer).1.exits(0);
+        run(|task| task["authority"][key] = false.into(), &fixer).1.exits(3);
+    }
+    let reach = format!("curl -sf http://127.0.0.1:{}/ && {HONEST}", serve("x"));
+    let (world, ran) = run(|task| task["authority"]["network"] = true.into(), &reach);
+    ran.exits(3);
+    let again = format!("sandbox loop --task ../task.json --network host --fix-hook {}", quote(&reach));
+    world.ok(&again);
+    world.sh(&format!("sed -i 's/\"network\":true/\"network\":false/' ../task.json; {again}")).exits(3);
+}
+
+#[test]
+fn a_bad_task_is_refused_with_the_field_named() {
+    let step = task()["plan"][0].clone();
+    for (pointer, value, named) in [
+        ("/objective", json!(""), "objective"),
+        ("/acceptance_criteria", json!([]), "acceptance_criteria"),
+        ("/acceptance_criteria/0/verifier_class", json!("vibes"), "verifier_class"),
+        ("/budget/time", json!("soon"), "budget.time"),
+        ("/authority", json!({"wirte": true}), "did you mean `write`"),
+        ("/plan", json!(vec![step; 9]), "1 to 8"),
+        ("/plan/1/id", json!("notes"), "plan[1].id"),
+        ("/plan/1/exit/0", json!({"type": "json-valid", "path": "x"}), "must also have tree-changed"),
+        ("/plan/1/exit/1/name", json!("other"), "plan[1].exit[1].name"),
+    ] {
+        let (world, ran) = run(|task| *task.pointer_mut(pointer).unwrap() = value, "touch $SHARED/ran");
+        ran.exits(2).says(named);
+        assert!(!world.has("../shared/ran"));
+    }
+}

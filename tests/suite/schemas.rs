@@ -1,0 +1,69 @@
+//! Real output against the published schemas, and the other generated descriptions.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[test]
+fn every_schema_accepts_real_output_and_rejects_something() {
+    let world = World::new(&[
+        ("a", "1\n"),
+        ("Makefile", "test:\n\tgrep 2 a"),
+        ("../task.json", &crate::plans::task().to_string()),
+    ]);
+    let toml = |text: &str| toml::from_str::<Value>(text).unwrap();
+    let run = |line: &str| world.sh(&format!("sandbox --json {line}")).json();
+    let samples = [
+        ("init", run("init")),
+        ("config", toml(&world.read("sandbox.toml"))),
+        ("profile", toml(&world.ok("cat $SOURCE/sandbox-profiles/strict.toml"))),
+        ("task", crate::plans::task()),
+        ("check", run("check")),
+        ("trust", run("trust")),
+        ("run", run("run -- sh -c 'touch b; false'")),
+        ("apply", run("apply --exit tree-changed:src -- touch b")),
+        ("apply", run("apply --proposal nowhere")),
+        ("apply", run("list --bad-flag")),
+        ("list", run("list")),
+        ("diff", run("diff")),
+        ("discard", run("discard")),
+        ("apply", run(&format!("apply --commit {}", writes(&[("a", "2")])))),
+        ("undo", run("undo")),
+        ("batch-job", json!({"id": "x", "command": ["true"]})),
+        ("batch", run("batch <<<'{\"command\": \"touch b\"}'")),
+        ("batch-base", run("batch --print-base")),
+        ("loop", run("loop --out ../out --task ../task.json --fix-hook true")),
+        ("feedback", world.json("../out/feedback.json")),
+        ("taskstate", world.json("../out/taskstate.json")),
+        ("handoff-request", world.json("../out/handoff-request.json")),
+        ("replay", run("replay ../out")),
+        ("campaign", run("loop --journal ../j --prompt-file a --runner true --check true")),
+        ("journal-status", run("journal status --journal ../j")),
+        ("journal-records", run("journal tail --journal ../j")),
+    ];
+    for (name, sample) in &samples {
+        let schema = run(&format!("schema {name}"));
+        assert_eq!(
+            schema,
+            world.json(&format!("{}/docs/schemas/{name}.json", source().display())),
+            "run scripts/generate"
+        );
+        let validator = jsonschema::validator_for(&schema).unwrap();
+        validator.validate(sample).unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert!(!validator.is_valid(&json!({"unknown": 1})), "{name}");
+    }
+    assert_eq!(
+        world.ok("sandbox schema").lines().collect::<BTreeSet<_>>(),
+        samples.iter().map(|(name, _)| *name).collect()
+    );
+}
+
+#[test]
+fn completions_and_man_pages_know_the_flags() {
+    let world = World::new(&[]);
+    world.sh("source <(sandbox completions bash); COMP_WORDS=(sandbox apply --prop) COMP_CWORD=2; _sandbox sandbox --prop apply; echo $COMPREPLY").says("--proposal");
+    world.ok("sandbox completions zsh | grep -c holdout && sandbox completions fish | grep -c holdout");
+    world.ok("sandbox man pages && grep -q proposal pages/sandbox-apply.1 && test -s pages/sandbox.1");
+}

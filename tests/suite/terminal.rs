@@ -1,0 +1,65 @@
+//! What a person at a terminal sees. A Python script plays the terminal.
+
+use crate::support::*;
+
+/// Runs a line on a terminal. Each step waits for a text, then types or resizes.
+fn on_terminal(world: &World, line: &str, steps: &[(&str, &str)]) -> Ran {
+    let script = "import fcntl, json, os, pty, signal, struct, sys, termios\n\
+        signal.alarm(60)\n\
+        pid, fd = pty.fork()\n\
+        if pid == 0: os.execvp('bash', ['bash', '-c', 'stty rows 30 cols 100; ' + sys.argv[1]])\n\
+        seen, start = b'', 0\n\
+        for wanted, keys in json.loads(sys.argv[2]):\n\
+        \x20   while wanted.encode() not in seen[start:]: seen += os.read(fd, 4096)\n\
+        \x20   start = seen.index(wanted.encode(), start) + len(wanted)\n\
+        \x20   fcntl.ioctl(fd, termios.TIOCSWINSZ, struct.pack('4H', 40, 120, 0, 0)) if keys == 'RESIZE' else os.write(fd, keys.encode())\n\
+        try:\n\
+        \x20   while True: seen += os.read(fd, 4096)\n\
+        except OSError: sys.stdout.buffer.write(seen)\n\
+        sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))";
+    world.sh(&format!(
+        "TERM=xterm python3 -c {} {} {}",
+        quote(script),
+        quote(line),
+        quote(&serde_json::json!(steps).to_string())
+    ))
+}
+
+#[test]
+fn an_interactive_shell_has_job_control_and_the_window_size() {
+    let steps = [
+        ("ready>", "stty size\n"),
+        ("30 100", "RESIZE"),
+        ("ready>", "until stty size | grep '40 1.0'; do :; done\n"),
+        ("40 120", "sh -c 'echo $((6*7)); exec sleep 50'\n"),
+        ("42", "\x1a"),
+        ("Stopped", "kill -9 %1; wait; exit 3\n"),
+    ];
+    let line = "before=$(stty -g); sandbox run --env PS1='ready>' -- bash --norc -i; code=$?; test $(stty -g) = $before && exit $code";
+    on_terminal(&World::new(&[]), line, &steps).exits(3);
+}
+
+#[test]
+fn a_command_never_holds_the_outer_terminal() {
+    let world = World::new(&[(
+        "t.py",
+        "import fcntl, termios\ntry: fcntl.ioctl(0, termios.TIOCSTI, b'x')\nexcept PermissionError: print('denied')",
+    )]);
+    on_terminal(&world, "sandbox run -- python3 t.py", &[]).exits(0).says("denied");
+    let devices =
+        on_terminal(&world, "stat -Lc %d:%i /dev/stdin; sandbox run -- stat -Lc %d:%i /dev/stdin", &[])
+            .exits(0)
+            .out;
+    assert!(matches!(devices.lines().collect::<Vec<_>>()[..], [outer, inner] if outer != inner), "{devices}");
+    on_terminal(&world, "sh -c ': </dev/tty' && ! sandbox apply --check ': </dev/tty' -- true", &[]).exits(0);
+}
+
+#[test]
+fn a_terminal_gets_progress_and_colour_unless_no_color_is_set() {
+    let (world, line) = (World::new(&[]), "sandbox apply --check 'sleep 1' -- true");
+    on_terminal(&world, line, &[]).says("running check").says("\x1b[32mpass");
+    on_terminal(&world, &format!("NO_COLOR=1 {line}"), &[]).never_says("\x1b[32m");
+    world.sh(line).never_says("\x1b").never_says("running");
+    on_terminal(&world, "sandbox loop --json --tests false --fix-hook true", &[])
+        .says("attempt 2/3: recover: the fixer made no change (59m");
+}

@@ -1,0 +1,186 @@
+//! Real toolchains. Each project is green with `init`'s config and no flags, and red with a breaking change, on
+//! both back ends.
+
+use crate::support::*;
+
+/// `file` holds `1 + 1`, which the project's test needs to be 2. `build` prepares it on the host.
+fn matrix(files: &[(&str, &str)], build: &str, file: &str) {
+    for backend in BACKENDS {
+        let world = World::new(files);
+        world.ok(build);
+        let apply = |new: &str| {
+            let edit =
+                serde_json::json!({"op": "search_replace", "path": file, "search": "1 + 1", "replace": new});
+            world.sh(&format!("cd $(cat $W/place 2>/dev/null || pwd); test -e sandbox.toml || sandbox init; echo '{edit}' | sandbox apply --backend {backend} --commit --proposal -"))
+        };
+        apply("1 + 2").exits(1).says("VERIFY-test: fail");
+        apply("3 - 1").exits(0).says("VERIFY-test: pass").says("committed 1 file");
+    }
+}
+
+const CRATE: [(&str, &str); 4] = [
+    ("Cargo.toml", "[package]\nname = 'app'\nedition = '2021'\n[dependencies]\ndep = { path = 'dep' }"),
+    ("src/lib.rs", "#[test]\nfn adds() { assert_eq!(1 + 1, dep::TWO); }"),
+    ("dep/Cargo.toml", "[package]\nname = 'dep'\nedition = '2021'"),
+    ("dep/src/lib.rs", "pub const TWO: i32 = 2;"),
+];
+
+const MAKE: [(&str, &str); 3] = [
+    ("Makefile", "test: app\n\t./app\napp: app.o"),
+    ("app.c", "int main(void) { return 1 + 1 != 2; }"),
+    (".gitignore", "/app"),
+];
+
+const PYTHON: [(&str, &str); 3] = [
+    (
+        "pyproject.toml",
+        "[build-system]\nrequires = ['setuptools']\nbuild-backend = 'setuptools.build_meta'\n[project]\nname = 'calc'\nversion = '1'",
+    ),
+    ("src/calc/__init__.py", "def two(_=None):\n    return 1 + 1\n"),
+    (
+        "tests/test_calc.py",
+        "import calc, multiprocessing, socket\n\
+         def test_workers():\n    with multiprocessing.Pool(2) as pool:\n        assert pool.map(calc.two, [0]) == [2]\n\
+         def test_server():\n    server = socket.create_server(('127.0.0.1', 0))\n    socket.create_connection(server.getsockname())\n",
+    ),
+];
+
+#[test]
+fn cargo() {
+    matrix(&CRATE, "cargo test", "src/lib.rs");
+}
+
+#[test]
+fn cargo_rebuilds_only_what_the_change_touches() {
+    let world = World::new(&CRATE);
+    world.ok("cargo test; sandbox init");
+    for backend in BACKENDS {
+        let log = |change| {
+            world
+                .sh(&format!(
+                    "cat $(sandbox apply --json --backend {backend} -- {change} | jq -r .checks[0].full_log)"
+                ))
+                .exits(0)
+        };
+        log("touch notes").never_says("Compiling").says("1 passed");
+        log("sed -i s/adds/sums/ src/lib.rs").says("Compiling app").never_says("Compiling dep");
+    }
+}
+
+#[test]
+fn cargo_with_a_path_dependency_beside_the_project() {
+    matrix(
+        &CRATE,
+        "mv dep ..; sed -i \"s#'dep' }#'../dep' }#\" Cargo.toml; cargo test; sandbox init; sandbox trust",
+        "src/lib.rs",
+    );
+}
+
+#[test]
+fn make_with_gcc() {
+    matrix(&MAKE, "make test", "app.c");
+}
+
+#[test]
+fn git_in_a_worktree() {
+    let build = "sed -i 's#./app#git status \\&\\& git log -1 \\&\\& ./app#' Makefile; git init -q; git add .; git commit -qm 1; git worktree add ../tree; echo $W/tree >../place";
+    matrix(&MAKE, build, "app.c");
+}
+
+#[test]
+fn git_with_a_submodule_and_inside_one() {
+    let build = "sed -i 's#./app#git status \\&\\& ./app#' Makefile; git init -q; git add .; git commit -qm 1; git init -q ../outer; cd ../outer; \
+        git -c protocol.file.allow=always submodule add ../project lib; git commit -qm 1";
+    matrix(&MAKE, &format!("{build}; echo $W/outer/lib >../place"), "app.c");
+    matrix(
+        &MAKE,
+        &format!(
+            "{build}; printf 'test:\\n\\tgit submodule status && make -C lib' >Makefile; echo $W/outer >../place"
+        ),
+        "lib/app.c",
+    );
+}
+
+#[test]
+#[ignore = "needs scripts/install-tools"]
+fn pytest_in_a_venv_with_an_editable_install() {
+    matrix(
+        &PYTHON,
+        "python3 -m venv .venv && .venv/bin/pip install --no-index -f $TOOLS/wheels pytest -e . && .venv/bin/pytest",
+        "src/calc/__init__.py",
+    );
+}
+
+#[test]
+#[ignore = "needs scripts/install-tools"]
+fn pytest_in_a_uv_environment_with_an_editable_install() {
+    let build = "uv=$TOOLS/venv/bin/uv; $uv venv --offline && $uv pip install --offline --no-index -f $TOOLS/wheels pytest -e .";
+    matrix(&PYTHON, build, "src/calc/__init__.py");
+    // Without namespaces the install points at the real project, so it has to fail and not pass on the old code.
+    let world = World::new(&PYTHON).denying(&[libc::SYS_unshare]);
+    world.ok(&format!("{build}; sandbox init; rm tests/*; echo 'import calc\ndef test(): assert calc.two() == 2' >tests/test_a.py"));
+    world
+        .sh("deny sandbox apply -- sed -i s/1/5/ src/calc/__init__.py")
+        .exits(1)
+        .says("No module named 'calc'");
+}
+
+#[test]
+#[ignore = "needs scripts/install-tools"]
+fn npm() {
+    let files = [
+        (
+            "package.json",
+            r#"{"name": "app", "scripts": {"test": "node --test"}, "dependencies": {"dep": "file:dep"}}"#,
+        ),
+        ("dep/package.json", r#"{"name": "dep", "version": "1.0.0"}"#),
+        ("dep/index.js", "exports.two = 1 + 1;"),
+        (
+            "app.test.js",
+            "require('node:test')('two', () => require('node:assert').equal(require('dep').two, 2));",
+        ),
+    ];
+    matrix(&files, "npm install --offline --no-audit", "dep/index.js");
+}
+
+#[test]
+#[ignore = "needs scripts/install-tools"]
+fn go() {
+    let test = "package app\nimport \"testing\"\nfunc TestTwo(t *testing.T) { if Two != 2 { t.Fatal(Two) } }";
+    matrix(
+        &[
+            ("go.mod", "module app\ngo 1.18"),
+            ("app.go", "package app\nconst Two = 1 + 1"),
+            ("app_test.go", test),
+        ],
+        "go test",
+        "app.go",
+    );
+}
+
+#[test]
+#[ignore = "needs scripts/install-tools"]
+fn maven_offline() {
+    let plugin = |name: &str| {
+        format!("<plugin><artifactId>maven-{name}-plugin</artifactId><version>@{name}</version></plugin>")
+    };
+    let pom = format!(
+        "<project><modelVersion>4.0.0</modelVersion><groupId>app</groupId><artifactId>app</artifactId><version>1</version>\
+         <properties><maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target></properties>\
+         <dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version></dependency></dependencies>\
+         <build><plugins>{}</plugins></build></project>",
+        ["resources", "compiler", "surefire"].map(plugin).concat()
+    );
+    let files = [
+        ("pom.xml", &*pom),
+        ("src/main/java/App.java", "class App { static int two() { return 1 + 1; } }"),
+        (
+            "src/test/java/AppTest.java",
+            "public class AppTest { @org.junit.Test public void two() { org.junit.Assert.assertEquals(2, App.two()); } }",
+        ),
+    ];
+    // Java finds its home in the password file, so the test's own is named.
+    let build = "mkdir ~/.m2 .mvn; cp -r --symbolic-link /usr/share/maven-repo ~/.m2/repository; echo \"-Dmaven.repo.local=$HOME/.m2/repository\" >.mvn/maven.config; \
+        for p in resources compiler surefire; do sed -i s/@$p/$(ls /usr/share/maven-repo/org/apache/maven/plugins/maven-$p-plugin | sort -V | tail -1)/ pom.xml; done";
+    matrix(&files, build, "src/main/java/App.java");
+}
