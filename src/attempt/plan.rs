@@ -10,7 +10,7 @@ use crate::session::Session;
 use crate::text;
 use crate::tree::{Change, Globs, RelPath};
 
-/// The flags that choose the oracles. A kept scratch stores them.
+// The flags that choose the oracles, which a kept scratch stores. A doc comment would become each verb's help.
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default)]
 #[command(next_help_heading = "Checks")]

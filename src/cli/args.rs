@@ -19,6 +19,7 @@ pub(super) struct Cli {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(super) enum Verb {
     /// Detect the toolchain and write a commented sandbox.toml
     Init,

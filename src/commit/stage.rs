@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
+use std::mem::MaybeUninit;
 
 use rustix::fs::{self, AtFlags, Gid, Uid, XattrFlags};
 use rustix::io::Errno;
@@ -83,15 +84,16 @@ pub(super) fn own_like_folder(root: &Root, path: &RelPath) -> io::Result<()> {
 
 fn copy_attributes(old: &File, new: &File, bits: u32) -> io::Result<()> {
     const MOST: usize = 64 << 10;
-    if fs::flistxattr(old, &mut [0u8; 0]).unwrap_or(0) == 0 {
-        return Ok(());
-    }
-    let (mut names, mut value) = (vec![0; MOST], vec![0; MOST]);
-    let size = fs::flistxattr(old, &mut names)?;
+    let mut buffer = [MaybeUninit::uninit(); MOST];
+    let names = match fs::flistxattr(old, &mut buffer) {
+        Ok(([], _)) | Err(Errno::NOTSUP) => return Ok(()),
+        other => other?.0,
+    };
+    let mut value = vec![0; MOST];
     fs::fchmod(new, fs::Mode::from_raw_mode(0o600))?;
     // File capabilities are privileges like the setuid bit, and these signatures are of the old bytes.
     let stale = [&b""[..], b"security.capability", b"security.ima", b"security.evm"];
-    for name in names[..size].split(|&byte| byte == 0).filter(|name| !stale.contains(name)) {
+    for name in names.split(|&byte| byte == 0).filter(|name| !stale.contains(name)) {
         let size = fs::fgetxattr(old, name, &mut value)?;
         match fs::fsetxattr(new, name, &value[..size], XattrFlags::empty()) {
             Err(Errno::PERM | Errno::ACCESS | Errno::NOTSUP) => {}

@@ -4,6 +4,8 @@
 mod allow;
 mod cgroup;
 mod child;
+mod growth;
+mod helper;
 mod input;
 mod isolation;
 mod layout;
@@ -22,6 +24,7 @@ use std::time::Duration;
 pub(crate) use allow::AllowList;
 pub(crate) use cgroup::delegated as delegated_cgroup;
 pub(crate) use child::{can_be_helper, helper_main, landlock_abi};
+pub(crate) use helper::start_early;
 pub(crate) use isolation::{Backend, Isolation, Tier};
 pub(crate) use spec::End;
 
@@ -56,6 +59,7 @@ pub(crate) struct View {
     pub setup: Option<PathBuf>,
     /// Whether a later command needs what this one writes to the caches.
     pub keep_caches: bool,
+    pub idle: helper::Idle,
 }
 
 impl View {

@@ -3,13 +3,12 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use super::cgroup::Cgroup;
+use super::growth::Growth;
+use super::helper::Helper;
 use super::input::Feed;
 use super::proxy::Proxy;
 use super::spec::{self, End, Event, Fault, Limit, Order, Spec, Stage};
@@ -18,35 +17,27 @@ use super::{AllowList, Fence, Input, Isolation, Job, Outcome, Sink, Stream, Tier
 use crate::cancel::readable;
 use crate::error::{Context, Error, Result};
 use crate::profile::Network;
-use crate::tree::{RelPath, Root, walk};
 
 /// How long the helper may take to obey before it is given up.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// The helper process. It ends everything when its socket closes.
-struct Helper {
-    process: Child,
-    socket: UnixStream,
-}
-
-impl Drop for Helper {
-    fn drop(&mut self) {
-        let _ = self.socket.shutdown(std::net::Shutdown::Both);
-        let _ = self.process.wait();
-    }
-}
-
 impl Fence<'_> {
     pub fn run(&self, view: &View, job: &Job, sink: &mut Sink<'_>) -> Result<Outcome> {
         let start = Instant::now();
+        view.idle.dismiss();
         let attached = matches!(job.input, Input::Attached);
         let terminal = if attached { terminal::wanted() } else { None };
+        let namespaces = match (self.tier, self.grants.network) {
+            (Tier::Namespaces, Network::None) => spec::PRIVATE_NETWORK,
+            (Tier::Namespaces, Network::Host) => spec::HOST_NETWORK,
+            _ => spec::NO_NAMESPACES,
+        };
         // The helper makes its namespaces while the plan is drawn up here.
-        let (helper, outputs) =
-            self.spawn(attached).context(format_args!("start {}", self.host.helper.display()))?;
+        let (helper, outputs) = Helper::start(&self.host.helper, namespaces, attached)
+            .context(format_args!("start {}", self.host.helper.display()))?;
         let allowed = AllowList::new(self.grants.allow_hosts.iter().chain(&job.allow_hosts))?;
         let spec = Spec { terminal, ..plan::plan(self, view, job, &allowed)? };
-        let cgroup = Cgroup::enter(self.host, &spec.bounds, helper.process.id());
+        let cgroup = Cgroup::enter(self.host, &spec.bounds, helper.id());
         let typing = terminal.is_some_and(|terminal| terminal.streams[0]);
         let mut feed =
             Feed::open(if typing { &Input::Null } else { &job.input }).context("pass on the input")?;
@@ -63,7 +54,7 @@ impl Fence<'_> {
             ordered: None,
             deadline: job.time.map(|time| start + time + GRACE),
             output_left: plan::set(self.grants.limits.output).unwrap_or(u64::MAX),
-            scratch: plan::set(self.grants.limits.scratch).map(|limit| Scratch::new(view, limit)),
+            scratch: plan::set(self.grants.limits.scratch).map(|limit| Growth::new(view, limit)),
         };
         // A helper that is gone already has left a fault to read.
         let _ = wire::send(&watch.helper.socket, &spec, feed.fd.take().as_ref().map(AsFd::as_fd));
@@ -77,29 +68,11 @@ impl Fence<'_> {
         }
         let mut isolation = Isolation { refused_hosts: watch.proxy.refused(), ..watch.isolation.clone() };
         isolation.note_gaps();
+        // A cgroup can be removed only once the helper has left it.
+        if cgroup.is_none() {
+            view.idle.hold(watch.helper);
+        }
         Ok(Outcome { end, duration: start.elapsed(), isolation, used_input: feed.used() })
-    }
-
-    /// Only an attached command has two output pipes; with one, a log keeps the order of the lines.
-    fn spawn(&self, attached: bool) -> io::Result<(Helper, [Option<File>; 3])> {
-        let (socket, theirs) = UnixStream::pair()?;
-        let (stdout, to_stdout) = io::pipe()?;
-        let (stderr, to_stderr) = if attached {
-            io::pipe().map(|(from, to)| (Some(from), to))?
-        } else {
-            (None, to_stdout.try_clone()?)
-        };
-        let namespaces = match (self.tier, self.grants.network) {
-            (Tier::Namespaces, Network::None) => spec::PRIVATE_NETWORK,
-            (Tier::Namespaces, Network::Host) => spec::HOST_NETWORK,
-            _ => spec::NO_NAMESPACES,
-        };
-        let mut command = Command::new(&self.host.helper);
-        command.arg0("sandbox").args([spec::HELPER, namespaces]).env_clear().process_group(0);
-        let process = command.stdin(OwnedFd::from(theirs)).stdout(to_stdout).stderr(to_stderr).spawn()?;
-        let outputs =
-            [Some(stdout), stderr, None].map(|pipe| pipe.map(|pipe| File::from(OwnedFd::from(pipe))));
-        Ok((Helper { process, socket }, outputs))
     }
 
     fn isolation(&self, view: &View, cgroup: bool) -> Isolation {
@@ -138,7 +111,7 @@ struct Watch<'a> {
     ordered: Option<End>,
     deadline: Option<Instant>,
     output_left: u64,
-    scratch: Option<Scratch>,
+    scratch: Option<Growth>,
 }
 
 impl Watch<'_> {
@@ -175,7 +148,7 @@ impl Watch<'_> {
                 self.order(End::Limit(Limit::Scratch));
             }
             if !event && self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-                let _ = self.helper.process.kill();
+                self.helper.kill();
                 return Err(lost());
             }
         };
@@ -186,7 +159,7 @@ impl Watch<'_> {
                 self.pass_output(index, &mut buffer, sink)?;
             }
         }
-        if self.scratch.as_mut().is_some_and(Scratch::is_over) {
+        if self.scratch.as_mut().is_some_and(Growth::is_over) {
             self.order(End::Limit(Limit::Scratch));
         }
         Ok(self.ordered.or(self.not_started).unwrap_or(end))
@@ -278,37 +251,5 @@ impl From<Fault> for Error {
             "`sandbox check` says what this host can enforce"
         };
         Error::fault(code, message, hint)
-    }
-}
-
-/// Watches how much the view's folder grows.
-struct Scratch {
-    root: Option<Root>,
-    most: u64,
-    next: Instant,
-}
-
-impl Scratch {
-    fn new(view: &View, limit: u64) -> Self {
-        let mut scratch = Self { root: Root::open(&view.folder).ok(), most: 0, next: Instant::now() };
-        scratch.most = scratch.measure().saturating_add(limit);
-        scratch
-    }
-
-    fn measure(&mut self) -> u64 {
-        let (start, mut bytes) = (Instant::now(), 0);
-        if let Some(root) = &self.root {
-            let _ = walk(root, &RelPath::ROOT, |_, stat| {
-                bytes += (stat.st_blocks as u64).max(1) * 512;
-                Ok(true)
-            });
-        }
-        // Measuring takes at most a tenth of the time.
-        self.next = Instant::now() + (start.elapsed() * 9).max(Duration::from_millis(50));
-        bytes
-    }
-
-    fn is_over(&mut self) -> bool {
-        self.measure() > self.most
     }
 }

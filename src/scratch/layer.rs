@@ -27,12 +27,13 @@ pub(crate) struct LayerSpec<'a> {
 pub(crate) struct Layer<'a> {
     pub(super) spec: LayerSpec<'a>,
     pub(super) files: Root,
+    /// Removed before the view's helper is let go, so that the helper is the one to free its blocks.
+    _room: Workroom,
     view: View,
     copy: Option<Copy>,
     /// The change's files as they were built, where a stamp is enough to tell.
     built: BTreeMap<RelPath, Stamp>,
     packs: PathBuf,
-    _room: Workroom,
 }
 
 pub(crate) struct Sealed {
@@ -83,7 +84,13 @@ impl<'a> Layer<'a> {
             Ok((files, copy, built))
         };
         let (files, copy, built) = fill().context("build the scratch")?;
-        let view = View { folder, backend, setup: spec.setup.clone(), keep_caches: spec.keep_caches };
+        let view = View {
+            folder,
+            backend,
+            setup: spec.setup.clone(),
+            keep_caches: spec.keep_caches,
+            idle: Default::default(),
+        };
         Ok(Self { spec, files, view, copy, built, packs: store.packs(), _room: room })
     }
 

@@ -15,6 +15,7 @@ use crate::tree::{Globs, Root};
 impl Layer<'_> {
     /// Moves the layer's ignored files and cache writes to `to`, in one step.
     pub fn keep_setup(&self, to: &Path) -> Result<()> {
+        self.view().idle.dismiss();
         let keep = || -> io::Result<()> {
             let result = self.folder().join("result");
             std::fs::create_dir_all(result.join(View::FILES))?;

@@ -33,7 +33,7 @@ fn an_interactive_shell_has_job_control_and_the_window_size() {
         ("ready>", "until stty size | grep '40 1.0'; do :; done\n"),
         ("40 120", "sh -c 'echo $((6*7)); exec sleep 50'\n"),
         ("42", "\x1a"),
-        ("Stopped", "kill -9 %1; wait; exit 3\n"),
+        ("Stopped", "exit 3\nexit 3\n"),
     ];
     let line = "before=$(stty -g); sandbox run --env PS1='ready>' -- bash --norc -i; code=$?; test $(stty -g) = $before && exit $code";
     on_terminal(&World::new(&[]), line, &steps).exits(3);

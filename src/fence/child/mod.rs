@@ -3,6 +3,7 @@
 
 mod init;
 mod mounts;
+mod network;
 mod restrict;
 mod seccomp;
 #[allow(unsafe_code)]
@@ -18,6 +19,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use network::Network;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{self, DumpableBehavior, WaitOptions};
 use rustix::pty::{self, OpenptFlags};
@@ -66,17 +68,23 @@ pub(crate) fn helper_main() {
 
 /// `namespaces` says whether the network is to be private too.
 fn serve(parent: &UnixStream, namespaces: Option<bool>) -> Result<(), Fault> {
-    if let Some(private_network) = namespaces {
-        enter_namespaces(private_network)?;
+    if namespaces.is_some() {
+        enter_namespaces()?;
     }
     let Ok(Some((mut spec, input))) = wire::receive::<Spec>(parent) else { return Ok(()) };
-    if namespaces.is_some() {
+    let mut pinned = Vec::new();
+    if let Some(private_network) = namespaces {
+        let network = private_network.then(Network::plan).transpose()?;
         // Only a child is in the new pid namespace.
         if let Some(first) = sys::fork().step(Stage::Namespaces, "start pid 1")? {
+            let made = network.map_or(Ok(()), Network::make);
             let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(first), WaitOptions::empty()));
+            return made;
+        }
+        pinned = mounts::build(&spec, parent)?;
+        if !network.map_or(Ok(true), Network::join)? {
             return Ok(());
         }
-        mounts::build(&spec, parent)?;
         open_doors(&mut spec, parent)?;
     } else {
         process::set_child_subreaper(Some(process::getpid())).step(Stage::Other, "adopt orphans")?;
@@ -93,16 +101,28 @@ fn serve(parent: &UnixStream, namespaces: Option<bool>) -> Result<(), Fault> {
     }
     let children = sys::watch_children().step(Stage::Other, "watch for exits")?;
     let Some(command) = sys::fork().step(Stage::Other, "start the command")? else {
+        drop(pinned);
         return become_command(&spec, namespaces.is_some(), input, terminal, parent);
     };
     drop((input, terminal));
     let end = init::supervise(parent, &children, command, spec.bounds, namespaces.is_some());
-    wire::send(parent, &Event::Ended(end), None).step(Stage::Other, "report")
+    wire::send(parent, &Event::Ended(end), None).step(Stage::Other, "report")?;
+    // The mounts stay until the parent has removed the layer.
+    while let Ok(Some(_)) = wire::receive::<spec::Order>(parent) {}
+    drop(pinned);
+    Ok(())
 }
 
-fn enter_namespaces(private_network: bool) -> Result<(), Fault> {
+fn enter_namespaces() -> Result<(), Fault> {
     let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
-    sys::unshare(private_network).step(Stage::Namespaces, "create namespaces")?;
+    sys::unshare(
+        libc::CLONE_NEWUSER
+            | libc::CLONE_NEWNS
+            | libc::CLONE_NEWPID
+            | libc::CLONE_NEWIPC
+            | libc::CLONE_NEWUTS,
+    )
+    .step(Stage::Namespaces, "create namespaces")?;
     let maps = [
         ("setgroups", "deny".into()),
         ("uid_map", format!("{user} {user} 1")),
@@ -111,9 +131,6 @@ fn enter_namespaces(private_network: bool) -> Result<(), Fault> {
     for (file, text) in maps {
         std::fs::write(format!("/proc/self/{file}"), text)
             .step(Stage::Namespaces, format_args!("write {file}"))?;
-    }
-    if private_network {
-        sys::raise_loopback().step(Stage::Namespaces, "start the loopback interface")?;
     }
     Ok(())
 }

@@ -3,11 +3,12 @@
 use std::ffi::{CString, OsStr};
 use std::fs;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, FileType, Mode};
+use rustix::fs::{CWD, FileType, Mode, OFlags};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 
 use super::{Step, sys};
@@ -20,7 +21,8 @@ const SAFE: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 /// A file and a folder that nobody can open, to cover hidden paths with.
 const COVERS: [&str; 2] = [".hidden-file", ".hidden-folder"];
 
-pub(super) fn build(spec: &Spec, parent: &UnixStream) -> Result<(), Fault> {
+/// Gives handles on the overlays' own innermost folders. A folder that is removed while one is open is freed later.
+pub(super) fn build(spec: &Spec, parent: &UnixStream) -> Result<Vec<OwnedFd>, Fault> {
     let root = Path::new(&spec.staging);
     let start = || -> io::Result<()> {
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
@@ -54,12 +56,22 @@ pub(super) fn build(spec: &Spec, parent: &UnixStream) -> Result<(), Fault> {
             other => other.step(stage, format_args!("{verb} {}", at.display()))?,
         }
     }
+    let pin = |op: &Op| match &op.action {
+        Action::Overlay(layers) | Action::Cache(layers) => rustix::fs::open(
+            Path::new(&layers.work).join("work/incompat/volatile"),
+            OFlags::PATH | OFlags::CLOEXEC,
+            Mode::empty(),
+        )
+        .ok(),
+        _ => None,
+    };
+    let pinned = spec.ops.iter().filter_map(pin).collect();
     let enter = || -> rustix::io::Result<()> {
         rustix::process::chdir(root)?;
         rustix::process::pivot_root(".", ".")?;
         mount::unmount(".", UnmountFlags::DETACH)
     };
-    enter().step(Stage::Namespaces, "enter the new root")
+    enter().step(Stage::Namespaces, "enter the new root").map(|()| pinned)
 }
 
 fn perform(action: &Action, at: &Path, target: &Path, spec: &Spec) -> io::Result<()> {

@@ -51,14 +51,9 @@ pub(super) fn fork() -> io::Result<Option<Pid>> {
     check(unsafe { libc::fork() }).map(|pid| Pid::from_raw(pid as i32))
 }
 
-pub(super) fn unshare(network: bool) -> io::Result<()> {
-    let always = libc::CLONE_NEWUSER
-        | libc::CLONE_NEWNS
-        | libc::CLONE_NEWPID
-        | libc::CLONE_NEWIPC
-        | libc::CLONE_NEWUTS;
-    // SAFETY: none of these flags affects memory or the descriptor table.
-    check(unsafe { libc::unshare(if network { always | libc::CLONE_NEWNET } else { always }) }).map(drop)
+pub(super) fn unshare(namespaces: i32) -> io::Result<()> {
+    // SAFETY: the helper has one thread, so there is nothing of memory or descriptors that it could stop sharing.
+    check(unsafe { libc::unshare(namespaces) }).map(drop)
 }
 
 pub(super) fn raise_loopback() -> io::Result<()> {
