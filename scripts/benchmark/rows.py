@@ -128,7 +128,10 @@ def campaigns(top: Path) -> Iterator[Row]:
         folder = fresh(top, label, {"prompt": "work"})
         runner = "'echo $GRIND_ITERATION | tee a b c #'"
         limits = "--max-iters 1020 --stall-after 0"
-        sh(folder, f"sandbox loop --journal j --prompt-file prompt --runner {runner} --keep true --check false {limits}{flag} 2>&1 || test $? = 4")
+        sh(
+            folder,
+            f"sandbox loop --journal j --prompt-file prompt --runner {runner} --keep true --check false {limits}{flag} 2>&1 || test $? = 4",
+        )
         records = [json.loads(line) for line in (folder / "j").read_text().splitlines()]
         starts = [record["spent_ms"] / 1e3 for record in records if record["kind"] == "iter"]
         early, late = ([(starts[i + 5] - starts[i]) / 5 for i in range(at - 8, at + 14)] for at in (10, 1000))

@@ -72,6 +72,9 @@ pub(crate) fn this_host() -> Result<Host> {
 
 /// Runs the command line, and gives its exit code.
 pub(crate) fn main() -> u8 {
+    if std::env::args_os().nth(1).is_some_and(|verb| verb == "run") {
+        crate::fence::start_early();
+    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return usage(&error),

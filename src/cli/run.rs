@@ -43,7 +43,6 @@ fn write_all(fd: std::os::fd::BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()
 }
 
 pub(super) fn run(context: &Context, args: Args) -> Result<u8> {
-    crate::fence::start_early(&context.host.helper);
     let console = context.console;
     let mut session = Session::open(context.project()?, args.options, context.cancel.clone())?;
     let out = args.out.map(|out| session.name_output(&out)).transpose()?;

@@ -8,13 +8,15 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command};
-use std::sync::{Mutex, PoisonError};
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::spec;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+
+use super::{child, spec};
 
 /// Helpers that were let go, and are still to be reaped.
-static LEAVING: Mutex<Vec<Child>> = Mutex::new(Vec::new());
+static LEAVING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
 
 /// One that was started before its command was known.
 static EARLY: Mutex<Option<(Helper, Outputs)>> = Mutex::new(None);
@@ -22,26 +24,42 @@ static EARLY: Mutex<Option<(Helper, Outputs)>> = Mutex::new(None);
 /// Standard output, standard error, and room for a terminal.
 type Outputs = [Option<File>; 3];
 
-/// Starts the usual helper for an attached command, so that it loads while the config is read.
-pub(crate) fn start_early(program: &Path) {
-    let early = Helper::start(program, spec::PRIVATE_NETWORK, true).ok();
-    *EARLY.lock().unwrap_or_else(PoisonError::into_inner) = early;
+fn locked<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
+    value.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Forks the usual helper for an attached command, which is cheaper than loading the program again. Call it first
+/// in `main`.
+pub(crate) fn start_early() {
+    *locked(&EARLY) = Helper::connect(true, child::fork_helper).ok();
 }
 
 /// It ends everything when its socket closes.
 #[derive(Debug)]
 pub(super) struct Helper {
     pub socket: UnixStream,
-    process: Option<Child>,
+    pub pid: Pid,
+    let_go: bool,
 }
 
 impl Helper {
-    /// Only an attached command has two output pipes; with one, a log keeps the order of the lines.
     pub fn start(program: &Path, namespaces: &str, attached: bool) -> io::Result<(Self, Outputs)> {
-        let early = EARLY.lock().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some(early) = early.filter(|_| attached && namespaces == spec::PRIVATE_NETWORK) {
+        if let Some(early) = locked(&EARLY).take().filter(|_| attached && namespaces == spec::PRIVATE_NETWORK)
+        {
             return Ok(early);
         }
+        Self::connect(attached, |[socket, stdout, stderr]| {
+            let mut command = Command::new(program);
+            command.arg0("sandbox").args([spec::HELPER, namespaces]).env_clear().process_group(0);
+            command.stdin(socket).stdout(stdout).stderr(stderr).spawn().map(|child| Pid::from_child(&child))
+        })
+    }
+
+    /// Only an attached command has two output pipes; with one, a log keeps the order of the lines.
+    fn connect(
+        attached: bool,
+        spawn: impl FnOnce([OwnedFd; 3]) -> io::Result<Pid>,
+    ) -> io::Result<(Self, Outputs)> {
         let (socket, theirs) = UnixStream::pair()?;
         let (stdout, to_stdout) = io::pipe()?;
         let (stderr, to_stderr) = if attached {
@@ -49,27 +67,27 @@ impl Helper {
         } else {
             (None, to_stdout.try_clone()?)
         };
-        let mut command = Command::new(program);
-        command.arg0("sandbox").args([spec::HELPER, namespaces]).env_clear().process_group(0);
-        let process = command.stdin(OwnedFd::from(theirs)).stdout(to_stdout).stderr(to_stderr).spawn()?;
+        let pid = spawn([theirs.into(), to_stdout.into(), to_stderr.into()])?;
         let outputs =
             [Some(stdout), stderr, None].map(|pipe| pipe.map(|pipe| File::from(OwnedFd::from(pipe))));
-        Ok((Self { socket, process: Some(process) }, outputs))
+        Ok((Self { socket, pid, let_go: false }, outputs))
     }
 
-    pub fn id(&self) -> u32 {
-        self.process.as_ref().map_or(0, Child::id)
-    }
-
-    pub fn kill(&mut self) {
-        self.process.iter_mut().for_each(|process| _ = process.kill());
+    pub fn kill(&self) {
+        let _ = kill_process(self.pid, Signal::KILL);
     }
 }
 
 impl Drop for Helper {
     fn drop(&mut self) {
         let _ = self.socket.shutdown(std::net::Shutdown::Both);
-        self.process.iter_mut().for_each(|process| _ = process.wait());
+        if self.let_go {
+            let mut leaving = locked(&LEAVING);
+            leaving.retain(|&pid| matches!(waitpid(Some(pid), WaitOptions::NOHANG), Ok(None)));
+            leaving.push(self.pid);
+        } else {
+            let _ = rustix::io::retry_on_intr(|| waitpid(Some(self.pid), WaitOptions::empty()));
+        }
     }
 }
 
@@ -79,20 +97,17 @@ pub(crate) struct Idle(Mutex<Option<Helper>>);
 
 impl Idle {
     pub(super) fn hold(&self, helper: Helper) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(helper);
+        *locked(&self.0) = Some(helper);
     }
 
     /// Waits until the view is no longer mounted.
     pub fn dismiss(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        locked(&self.0).take();
     }
 }
 
 impl Drop for Idle {
     fn drop(&mut self) {
-        let mut helper = self.0.get_mut().unwrap_or_else(PoisonError::into_inner).take();
-        let mut leaving = LEAVING.lock().unwrap_or_else(PoisonError::into_inner);
-        leaving.retain_mut(|process| matches!(process.try_wait(), Ok(None)));
-        leaving.extend(helper.as_mut().and_then(|helper| helper.process.take()));
+        locked(&self.0).iter_mut().for_each(|helper| helper.let_go = true);
     }
 }

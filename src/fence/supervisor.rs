@@ -37,7 +37,7 @@ impl Fence<'_> {
             .context(format_args!("start {}", self.host.helper.display()))?;
         let allowed = AllowList::new(self.grants.allow_hosts.iter().chain(&job.allow_hosts))?;
         let spec = Spec { terminal, ..plan::plan(self, view, job, &allowed)? };
-        let cgroup = Cgroup::enter(self.host, &spec.bounds, helper.id());
+        let cgroup = Cgroup::enter(self.host, &spec.bounds, helper.pid.as_raw_nonzero().get().unsigned_abs());
         let typing = terminal.is_some_and(|terminal| terminal.streams[0]);
         let mut feed =
             Feed::open(if typing { &Input::Null } else { &job.input }).context("pass on the input")?;

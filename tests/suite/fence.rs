@@ -64,6 +64,7 @@ fn secrets_cannot_be_read() {
         is_stopped(&world, action);
     }
     is_stopped(&world, "cat /proc/$PPID/environ /proc/self/environ 2>/dev/null | grep -a MADE_UP_TOKEN");
+    world.sh("sandbox run --env ARGUMENT=wiped -- cat /proc/1/cmdline").exits(0).never_says("wiped");
     world.sh("sandbox run --read ~ -- cat ~/.ssh/id_test").fails().never_says(KEY);
     world.sh("sandbox run --read ~/.ssh/id_test -- cat ~/.ssh/id_test").exits(0).says(KEY);
     world.sh("sandbox run --env MADE_UP_TOKEN -- printenv MADE_UP_TOKEN").exits(0).says(TOKEN);

@@ -1,9 +1,8 @@
-//! The helper: a fresh, single-threaded process that builds the fence, top to bottom, and then serves as its
+//! The helper: a single-threaded process that builds the fence, top to bottom, and then serves as its
 //! pid 1. It starts with no environment, and with the parent's socket as its standard input.
 
 mod init;
 mod mounts;
-mod network;
 mod restrict;
 mod seccomp;
 #[allow(unsafe_code)]
@@ -19,9 +18,8 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use network::Network;
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{self, DumpableBehavior, WaitOptions};
+use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
 use rustix::pty::{self, OpenptFlags};
 use rustix::stdio;
 pub(crate) use sys::landlock_abi;
@@ -53,12 +51,29 @@ pub(crate) fn helper_main() {
     if args.next().is_none_or(|first| first != spec::HELPER) {
         return CAN_BE_HELPER.store(true, Ordering::Relaxed);
     }
+    let mode = args.next().unwrap_or_default();
+    be_helper((mode != spec::NO_NAMESPACES).then_some(mode == spec::PRIVATE_NETWORK))
+}
+
+/// Makes a helper for a private network without loading the program again. The caller has one thread, and has not
+/// yet read its environment, so wiping that from the child leaves it nothing that a fresh process would lack.
+pub(super) fn fork_helper([socket, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
+    if let Some(helper) = sys::fork()? {
+        return Ok(helper);
+    }
+    sys::wipe_arguments_and_environment();
+    let attach = || stdio::dup2_stdin(socket).and(stdio::dup2_stdout(stdout)).and(stdio::dup2_stderr(stderr));
+    if attach().and(process::setpgid(None, None)).is_err() {
+        sys::exit(125);
+    }
+    be_helper(Some(true))
+}
+
+fn be_helper(namespaces: Option<bool>) -> ! {
     sys::close_inherited();
     let Ok(parent) = rustix::io::fcntl_dupfd_cloexec(stdio::stdin(), 3).map(UnixStream::from) else {
         sys::exit(125)
     };
-    let mode = args.next().unwrap_or_default();
-    let namespaces = (mode != spec::NO_NAMESPACES).then_some(mode == spec::PRIVATE_NETWORK);
     // The command's process gets here too, if a step before its `exec` fails.
     if let Err(fault) = serve(&parent, namespaces) {
         let _ = wire::send(&parent, &Event::Fault(fault), None);
@@ -68,23 +83,18 @@ pub(crate) fn helper_main() {
 
 /// `namespaces` says whether the network is to be private too.
 fn serve(parent: &UnixStream, namespaces: Option<bool>) -> Result<(), Fault> {
-    if namespaces.is_some() {
-        enter_namespaces()?;
+    if let Some(private_network) = namespaces {
+        enter_namespaces(private_network)?;
     }
     let Ok(Some((mut spec, input))) = wire::receive::<Spec>(parent) else { return Ok(()) };
     let mut pinned = Vec::new();
-    if let Some(private_network) = namespaces {
-        let network = private_network.then(Network::plan).transpose()?;
+    if namespaces.is_some() {
         // Only a child is in the new pid namespace.
         if let Some(first) = sys::fork().step(Stage::Namespaces, "start pid 1")? {
-            let made = network.map_or(Ok(()), Network::make);
             let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(first), WaitOptions::empty()));
-            return made;
-        }
-        pinned = mounts::build(&spec, parent)?;
-        if !network.map_or(Ok(true), Network::join)? {
             return Ok(());
         }
+        pinned = mounts::build(&spec, parent)?;
         open_doors(&mut spec, parent)?;
     } else {
         process::set_child_subreaper(Some(process::getpid())).step(Stage::Other, "adopt orphans")?;
@@ -113,16 +123,9 @@ fn serve(parent: &UnixStream, namespaces: Option<bool>) -> Result<(), Fault> {
     Ok(())
 }
 
-fn enter_namespaces() -> Result<(), Fault> {
+fn enter_namespaces(private_network: bool) -> Result<(), Fault> {
     let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
-    sys::unshare(
-        libc::CLONE_NEWUSER
-            | libc::CLONE_NEWNS
-            | libc::CLONE_NEWPID
-            | libc::CLONE_NEWIPC
-            | libc::CLONE_NEWUTS,
-    )
-    .step(Stage::Namespaces, "create namespaces")?;
+    sys::unshare(private_network).step(Stage::Namespaces, "create namespaces")?;
     let maps = [
         ("setgroups", "deny".into()),
         ("uid_map", format!("{user} {user} 1")),
@@ -131,6 +134,9 @@ fn enter_namespaces() -> Result<(), Fault> {
     for (file, text) in maps {
         std::fs::write(format!("/proc/self/{file}"), text)
             .step(Stage::Namespaces, format_args!("write {file}"))?;
+    }
+    if private_network {
+        sys::raise_loopback().step(Stage::Namespaces, "start the loopback interface")?;
     }
     Ok(())
 }

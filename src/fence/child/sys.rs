@@ -33,7 +33,7 @@ pub(super) fn exit(code: i32) -> ! {
 
 /// Closes every descriptor above the standard three.
 pub(super) fn close_inherited() {
-    // SAFETY: this runs first in `main`, when no Rust value owns a descriptor.
+    // SAFETY: this runs first in the helper, which never returns to a Rust value that owns a descriptor.
     if unsafe { libc::syscall(libc::SYS_close_range, 3u32, u32::MAX, 0u32) } == 0 {
         return;
     }
@@ -47,13 +47,39 @@ pub(super) fn close_inherited() {
 
 /// The child's pid in the parent, and `None` in the child.
 pub(super) fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: the helper has one thread, so the child inherits no lock that another thread holds.
+    // SAFETY: the caller has one thread, so the child inherits no lock that another thread holds.
     check(unsafe { libc::fork() }).map(|pid| Pid::from_raw(pid as i32))
 }
 
-pub(super) fn unshare(namespaces: i32) -> io::Result<()> {
-    // SAFETY: the helper has one thread, so there is nothing of memory or descriptors that it could stop sharing.
-    check(unsafe { libc::unshare(namespaces) }).map(drop)
+/// Overwrites what `/proc` would show of this process, but for the program's name.
+pub(super) fn wipe_arguments_and_environment() {
+    unsafe extern "C" {
+        static program_invocation_name: *mut libc::c_char;
+        static environ: *const *mut libc::c_char;
+    }
+    let sizes: Vec<_> = std::env::args_os().map(|argument| argument.len() + 1).collect();
+    // SAFETY: the kernel lays the arguments end to end in writable memory, from the program's name on, and
+    // `environ` is a list of writable C strings that ends with a null. No other thread reads either.
+    unsafe {
+        if let Some((name, rest)) = sizes.split_first() {
+            program_invocation_name.add(*name).write_bytes(0, rest.iter().sum());
+        }
+        let mut entry = environ;
+        while !entry.is_null() && !(*entry).is_null() {
+            (*entry).write_bytes(0, libc::strlen(*entry));
+            entry = entry.add(1);
+        }
+    }
+}
+
+pub(super) fn unshare(network: bool) -> io::Result<()> {
+    let always = libc::CLONE_NEWUSER
+        | libc::CLONE_NEWNS
+        | libc::CLONE_NEWPID
+        | libc::CLONE_NEWIPC
+        | libc::CLONE_NEWUTS;
+    // SAFETY: none of these flags affects memory or the descriptor table.
+    check(unsafe { libc::unshare(if network { always | libc::CLONE_NEWNET } else { always }) }).map(drop)
 }
 
 pub(super) fn raise_loopback() -> io::Result<()> {
