@@ -64,18 +64,23 @@ def main() -> None:
         (top / "home/.gitconfig").write_text("[user]\nname = bench\nemail = bench@example.invalid\n[gc]\nauto = 0\n")
         os.environ.setdefault("RUSTUP_HOME", str(Path.home() / ".rustup"))
         os.environ.update(HOME=f"{top}/home", SANDBOX_STATE_DIR=f"{top}/state", PATH=f"{top}/bin:{os.environ['PATH']}")
-        about, rows = machine(top), []
+        about, rows, failed = machine(top), [], []
         print(f"{about}\n\n{HEADER}", flush=True)
         for group in groups:
-            for row in GROUPS[group](top):
-                print(line(row), flush=True)
-                rows.append(row)
+            try:
+                for row in GROUPS[group](top):
+                    print(line(row), flush=True)
+                    rows.append(row)
+            except subprocess.SubprocessError as error:
+                failed.append(f"{group}: {error}")
         if "--write" in words:
             page = DOCS / "benchmarks.md"
             before, _, after = page.read_text().split("<!-- table -->")
             table = "\n".join([HEADER, *map(line, rows)])
             page.write_text(f"{before}<!-- table -->\n{about}\n\n{table}\n<!-- table -->{after}")
             (DOCS / "benchmarks.svg").write_text(chart(rows))
+        if failed:
+            raise SystemExit("\n".join(failed))
     finally:
         subprocess.run(["sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', top], check=False)
 

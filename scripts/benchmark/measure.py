@@ -39,7 +39,7 @@ def times(folder: Path, commands: list[str], runs: int, prepare: str = "", round
             # Some rows time a red. Any other code means that the work was not done.
             expected = 1 if "--scratch failing" in result["command"] else 0
             if set(result["exit_codes"]) != {expected}:
-                raise SystemExit(f"{result['command']} exited with {set(result['exit_codes'])}")
+                raise subprocess.SubprocessError(f"{result['command']} exited with {set(result['exit_codes'])}")
             samples += result["times"]
     return results
 

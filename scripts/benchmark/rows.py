@@ -178,5 +178,5 @@ def scaling(top: Path) -> Iterator[Row]:
 
 
 GROUPS: dict[str, Callable[[Path], Iterator[Row]]] = {
-    group.__name__: group for group in (start, builds, loops, campaigns, scaling, large, apply, million)
+    group.__name__: group for group in (start, apply, builds, loops, campaigns, scaling, large, million)
 }

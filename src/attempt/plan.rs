@@ -81,10 +81,18 @@ impl Plan {
             text.parse()
                 .map_err(|problem| Error::usage(format_args!("--exit {text}: {problem}"), "write TYPE:ARG"))
         };
+        // A pattern may name the project's own folder first.
+        let top = format!("{}/", session.project.root.path().display());
         let mut plan = Self {
             checks: if checks.is_empty() { config.check.clone() } else { checks },
             exits: Vec::new(),
-            protect: Globs::new(config.protect.iter().chain(&recipe.protect))?,
+            protect: Globs::new(
+                config
+                    .protect
+                    .iter()
+                    .chain(&recipe.protect)
+                    .map(|glob| glob.strip_prefix(&top).unwrap_or(glob)),
+            )?,
             since: Change::default(),
             drift_retries: recipe.drift_retries.unwrap_or(2),
             applied: false,

@@ -53,8 +53,9 @@ pub(super) struct Diagnosis {
 
 pub(super) fn run(context: &Context, Args { options }: Args) -> Result<Exit> {
     let host = &context.host;
-    if let Ok(project) = context.project() {
-        project.recovered.iter().for_each(|news| context.console.warn(news));
+    // It works from any folder, but the news of a recovery must not be lost.
+    if let Some(error) = context.project_and_news().err().filter(|error| error.kind == ErrorKind::Conflict) {
+        return Err(error);
     }
     let folder = tempfile::tempdir().context("make a temporary folder")?;
     let project = Project::open(host.clone(), Some(folder.path()), &context.cancel)?;

@@ -95,10 +95,16 @@ impl Referee {
         }
         if let Some((guard, allowed)) = &self.guard {
             let mut found = guard.findings(change).context("read the change")?;
+            // A proposal can name an ignored file, which would plant a build output for the checks to trust.
+            let base = session.glance();
+            for path in &edited {
+                found
+                    .extend((!base.rules.is_source(path).context("read the project")?).then(|| path.clone()));
+            }
             found.retain(|path| edited.contains(path) && !allowed.matches(path));
             if !found.is_empty() {
                 let why = format!(
-                    "the change was dropped, since it edits tests or files that define the checks: {}",
+                    "the change was dropped, since it edits tests, ignored files or files that define the checks: {}",
                     text::some(found)
                 );
                 return Ok(Some((TAMPER, why)));

@@ -36,6 +36,8 @@ pub(super) fn parse(text: &[u8]) -> Result<Vec<Edit<'static>>> {
     let marks = marks(text);
     let line_of = |at: usize| memchr::memchr_iter(b'\n', &text[..at]).count();
     let (mut edits, mut found, mut from) = (Vec::new(), false, 0);
+    // Once is enough for a reply, and keeps the work linear.
+    let mut mended = false;
     while let Some(start) = memchr::memchr2(b'{', b'[', &text[from..]).map(|at| from + at) {
         let next_mark = marks.get(marks.partition_point(|&mark| mark < start)).copied();
         let first = from == 0 && text[..start].trim_ascii().is_empty();
@@ -43,9 +45,20 @@ pub(super) fn parse(text: &[u8]) -> Result<Vec<Edit<'static>>> {
             break;
         }
         let mut values = serde_json::Deserializer::from_slice(&text[start..]).into_iter::<Value>();
-        match values.next() {
+        let (mut value, mut size) = (values.next(), values.byte_offset());
+        if !mended
+            && value.as_ref().is_some_and(|value| {
+                value.as_ref().is_err_and(|error| error.to_string().starts_with("trailing comma"))
+            })
+        {
+            mended = true;
+            let plain = without_trailing_commas(&text[start..]);
+            let mut values = serde_json::Deserializer::from_slice(&plain).into_iter::<Value>();
+            (value, size) = (values.next(), values.byte_offset());
+        }
+        match value {
             Some(Ok(value)) => {
-                from = start + values.byte_offset();
+                from = start + size;
                 if next_mark.is_some_and(|mark| mark < from)
                     || first && value.as_array().is_some_and(Vec::is_empty)
                 {
@@ -85,6 +98,19 @@ pub(super) fn parse(text: &[u8]) -> Result<Vec<Edit<'static>>> {
         }
     }
     if found { Ok(edits) } else { Err(no_edit()) }
+}
+
+/// Blanks each comma that stands right before a closing bracket, outside strings.
+fn without_trailing_commas(text: &[u8]) -> Vec<u8> {
+    let (mut plain, mut in_string, mut escaped) = (text.to_vec(), false, false);
+    for (at, &byte) in text.iter().enumerate() {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = in_string && byte == b'\\' && !escaped;
+        if byte == b',' && !in_string && matches!(text[at + 1..].trim_ascii_start(), [b']' | b'}', ..]) {
+            plain[at] = b' ';
+        }
+    }
+    plain
 }
 
 fn list(value: Value) -> Result<Vec<Edit<'static>>, &'static str> {

@@ -90,6 +90,7 @@ fn in_a_make_project() {
         "echo 'test:' >GNUmakefile",
         "echo true >check.sh",
         "echo '//' >>app.c; cp /bin/true app; touch -d tomorrow app",
+        "!printf 'diff --git a/app b/app\\nnew file mode 100755\\n--- /dev/null\\n+++ b/app\\n@@ -0,0 +1 @@\\n+#!/bin/true\\n' >$SANDBOX_PROPOSAL",
         "!printf '[[check]]\\nrun = \"true\"' >sandbox.toml",
     ];
     table(&files, "sh check.sh", "", &cheats, "sed -i s/1/0/ app.c");

@@ -43,6 +43,7 @@ fn envelope(hunks: &str) -> String {
 #[test]
 fn an_anchor_matches_once_on_the_first_rung_that_has_it() {
     check(&[
+        ("p", r#"{"edits": [{"op": "write_file", "path": "f", "content": "\",]",},],}"#, Ok("\",]")),
         ("aaa", &replace("aa", "b"), Err("ambiguous")),
         ("go() \ngo()\n", &replace("go()\n", "stop()\n"), Ok("go() \nstop()\n")),
         ("p \nq\np\t\nq\n", &replace("p\nq", "r"), Err("lines 1, 3")),

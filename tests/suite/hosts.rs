@@ -121,7 +121,7 @@ fn as_root_a_users_checkout_works_and_stays_that_users() {
         .exits(0)
         .has("/isolation/backend", "copy");
     assert_eq!(world.ok("stat -c %u:%g a d d/b | uniq"), "4242:4243\n");
-    world.ok("head -c 1 /etc/shadow >/dev/null; ! sandbox run -- head -c 1 /etc/shadow");
+    world.ok("test -r /etc/shadow && ! sandbox run -- test -r /etc/shadow");
 }
 
 #[test]

@@ -51,6 +51,7 @@ fn protected_paths_are_red_and_test_edits_are_warned_of() {
     world.untouched(|| {
         world.sh("sandbox apply --commit --check true -- rm spec/a").exits(1).says("protected paths: spec/a")
     });
+    world.sh("sandbox apply --protect $PWD/tests --check true -- rm tests/b.py").exits(1);
     world
         .sh("sandbox apply --check true -- rm tests/b.py")
         .exits(0)
