@@ -151,6 +151,16 @@ impl State {
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
+        // About half of a journal is of kinds that `status` has no use for, and `kind` comes first.
+        let unused: [&[u8]; 6] =
+            [b"iter_end\"", b"attempt\"", b"note\"", b"wait\"", b"sealed\"", b"landed\""];
+        if !self.detailed
+            && bytes
+                .strip_prefix(b"{\"kind\":\"")
+                .is_some_and(|rest| unused.iter().any(|kind| rest.starts_with(kind)))
+        {
+            return;
+        }
         let Some(line) =
             str::from_utf8(bytes).ok().and_then(|text| serde_json::from_str::<Line<'_>>(text).ok())
         else {
