@@ -64,6 +64,11 @@ impl Host {
     }
 }
 
+/// The user and group that this process acts as.
+pub(crate) fn owner() -> (u32, u32) {
+    (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw())
+}
+
 /// The bits that new files lose. Read from `/proc`, since the system call cannot read it without setting it.
 pub(crate) fn umask() -> u32 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();

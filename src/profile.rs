@@ -170,9 +170,14 @@ impl Profile {
             |list: &[String]| list.iter().filter_map(|path| expand(path, host, project)).collect::<Vec<_>>();
         let (read, write, cache, mut hide) =
             (paths(&self.read), paths(&self.write), paths(&self.cache), paths(&self.hide));
-        let named: Vec<_> =
-            self.read.iter().chain(&self.write).filter(|path| !self.hide.contains(path)).collect();
-        hide.retain(|hidden| !named.iter().any(|path| Path::new(path) == hidden));
+        // A grant that spells a hidden path out shows it.
+        let named = self
+            .read
+            .iter()
+            .chain(&self.write)
+            .filter(|path| path.starts_with('/') && !self.hide.contains(path));
+        let named: Vec<_> = named.filter_map(|path| expand(path, host, project)).collect();
+        hide.retain(|hidden| !named.iter().any(|path| path.as_os_str() == hidden.as_os_str()));
         let mut env = BTreeMap::new();
         for entry in &self.env {
             if entry.is_empty() || entry.starts_with('=') || entry.contains('\0') {

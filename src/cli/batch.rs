@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -17,6 +17,7 @@ use crate::attempt::{self, Keep, Outcome, Plan, Recipe, Report, Request, SCHEMA,
 use crate::digest::Digest;
 use crate::error::{Context as _, Error, ErrorKind, Result};
 use crate::fence::{Input, Program};
+use crate::parallel::locked;
 use crate::scratch::Scratches;
 use crate::session::{Options, Session};
 use crate::tree::Manifest;
@@ -100,10 +101,6 @@ struct Batch<'a> {
     suites: Mutex<Vec<quick_junit::TestSuite>>,
 }
 
-fn locked<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
-    value.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Reads on a thread of its own, one line ahead, so that waiting for input never holds up a stop.
 fn lines(input: Box<dyn Read + Send>) -> io::Result<Receiver<Line>> {
     let (send, receive) = sync_channel(0);
@@ -167,9 +164,7 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<Exit> {
         winner: Mutex::default(),
         suites: Mutex::default(),
     };
-    let jobs = args
-        .jobs
-        .map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), |jobs| jobs as usize);
+    let jobs = args.jobs.map_or_else(crate::parallel::cores, |jobs| jobs as usize);
     std::thread::scope(|scope| {
         (0..jobs).try_for_each(|_| {
             std::thread::Builder::new().spawn_scoped(scope, || batch.work(&lines)).map(drop)

@@ -1,10 +1,11 @@
 //! A line on the terminal that shows what is running, and for how long.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::{Duration, Instant};
 
 use super::console::Console;
+use crate::parallel::locked;
 use crate::session::Observer;
 use crate::text;
 
@@ -51,10 +52,6 @@ pub(super) struct Progress {
     console: Console,
     line: Arc<Mutex<Line>>,
     ticker: Once,
-}
-
-fn locked(line: &Mutex<Line>) -> MutexGuard<'_, Line> {
-    line.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn tick(line: &Weak<Mutex<Line>>) {

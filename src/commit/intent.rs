@@ -76,6 +76,8 @@ pub(super) struct Intent<'a> {
     pub folders: Folders,
     pub change: Change,
     pub steps: Vec<Step>,
+    /// Each outermost new folder, and the name beside it under which it is staged with all that it holds.
+    pub nests: BTreeMap<RelPath, RelPath>,
 }
 
 impl<'a> Intent<'a> {
@@ -122,20 +124,32 @@ impl<'a> Intent<'a> {
 
     fn new(root: &'a Root, store: &'a Store, phase: Phase, record: Record, change: Change) -> Self {
         let Record { id, purpose, folders, .. } = record;
+        let name = |index| format!("{STAGING_PREFIX}{}-{index}", crate::text::tail(&id, 8));
         // A staged file lies in the nearest folder that is there both before and after, so on the same mount.
         let step = |(index, (path, delta)): (usize, (&RelPath, &Delta))| {
             let stays = |folder: &RelPath| {
                 !folders.made.contains_key(folder) && !folders.removed.contains_key(folder)
             };
             let holder = path.folders().rev().find(stays).unwrap_or_default();
-            Step {
-                path: path.clone(),
-                delta: *delta,
-                staged: holder.join(format!("{STAGING_PREFIX}{}-{index}", crate::text::tail(&id, 8))),
-            }
+            Step { path: path.clone(), delta: *delta, staged: holder.join(name(index)) }
         };
         let steps = change.files().iter().enumerate().map(step).collect();
-        Self { root, store, phase, id, purpose, folders, change, steps }
+        let outermost = folders.made.keys().filter(|folder| !folders.made.contains_key(&folder.parent()));
+        let nest = |(folder, index): (&RelPath, usize)| (folder.clone(), folder.parent().join(name(index)));
+        let nests = outermost.zip(change.files().len()..).map(nest).collect();
+        Self { root, store, phase, id, purpose, folders, change, steps, nests }
+    }
+
+    /// Where a new folder, or a path in one, is staged.
+    pub fn nested(&self, path: &RelPath) -> Option<RelPath> {
+        let (top, nest) =
+            path.folders().chain([path.clone()]).find_map(|top| self.nests.get_key_value(&top))?;
+        Some(nest.join(path.bytes().get(top.bytes().len() + 1..).unwrap_or_default()))
+    }
+
+    /// Whether the step's file comes with a new folder, and needs no swap of its own.
+    pub fn is_nested(&self, step: &Step) -> bool {
+        self.folders.made.contains_key(&step.path.parent())
     }
 
     pub fn folder(&self) -> PathBuf {

@@ -81,7 +81,7 @@ impl Intent<'_> {
 
     fn swap(&self) -> Result<()> {
         let (deletions, writes): (Vec<_>, Vec<_>) =
-            self.steps.iter().partition(|step| step.delta.new.is_none());
+            self.steps.iter().filter(|step| !self.is_nested(step)).partition(|step| step.delta.new.is_none());
         parallel::map(&deletions, |step| self.swap_one(step))?;
         for folder in self.folders.removed.keys().rev() {
             match self.root.unlink(folder, AtFlags::REMOVEDIR) {
@@ -90,8 +90,8 @@ impl Intent<'_> {
                 other => other.context(format_args!("remove {folder}"))?,
             }
         }
-        for (folder, mode) in &self.folders.made {
-            self.make_folder(folder, *mode).context(format_args!("make {folder}"))?;
+        for (folder, nest) in &self.nests {
+            moved(self.move_to_free(nest, folder), folder)?;
         }
         parallel::map(&writes, |step| self.swap_one(step)).map(drop)
     }
@@ -108,15 +108,12 @@ impl Intent<'_> {
     }
 
     fn swap_one(&self, Step { path, delta, staged }: &Step) -> Result<()> {
-        let moved = match (delta.old, delta.new) {
+        let result = match (delta.old, delta.new) {
             (None, _) => self.move_to_free(staged, path),
             (_, None) => self.move_to_free(path, staged),
             _ => self.exchange(staged, path),
         };
-        if matches!(moved, Err(Errno::NOENT | Errno::EXIST | Errno::NOTDIR | Errno::LOOP)) {
-            return Err(conflict([path]));
-        }
-        moved.context(format_args!("replace {path}"))?;
+        moved(result, path)?;
         // Whatever was at the path at that instant is now at the staged name.
         if delta.old.is_some()
             && self.root.entry(staged).context(format_args!("read {path}"))? != delta.before()
@@ -148,6 +145,14 @@ impl Intent<'_> {
             }
             other => other,
         }
+    }
+}
+
+/// A path that is taken, or gone, has changed since the survey.
+fn moved(result: rustix::io::Result<()>, path: &RelPath) -> Result<()> {
+    match result {
+        Err(Errno::NOENT | Errno::EXIST | Errno::NOTDIR | Errno::LOOP) => Err(conflict([path])),
+        other => other.context(format_args!("replace {path}")),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Brings a commit to an end from wherever it stands: wholly new if it landed, and otherwise wholly old. Each
 //! step looks at what is there, so it can itself be interrupted and run again.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 
@@ -35,6 +36,9 @@ impl Intent<'_> {
             .filter(|step| self.phase != Phase::Landed || step.delta.old.is_some())
             .collect();
         parallel::map(&staged, |step| remove(step)).context("remove the staged files")?;
+        for nest in self.nests.values().filter(|nest| self.root.has_folder(nest).unwrap_or(true)) {
+            self.root.remove_all(nest).context("remove the staged files")?;
+        }
         self.close()?;
         if !both.is_empty() {
             let message = format!(
@@ -77,8 +81,17 @@ impl Intent<'_> {
             both.extend(self.restore(step).context(format_args!("restore {}", step.path))?);
             Ok(())
         };
-        self.steps.iter().filter(|step| step.delta.new.is_some()).try_for_each(&mut undo)?;
-        for folder in self.folders.made.keys().rev() {
+        // While a new folder is still staged, whatever has its name is not ours.
+        let mut waiting = BTreeSet::new();
+        for (folder, nest) in &self.nests {
+            waiting.extend(self.root.has_folder(nest).context("read the project")?.then_some(folder));
+        }
+        let came = |path: &RelPath| !path.folders().chain([path.clone()]).any(|top| waiting.contains(&top));
+        self.steps
+            .iter()
+            .filter(|step| step.delta.new.is_some() && came(&step.path))
+            .try_for_each(&mut undo)?;
+        for folder in self.folders.made.keys().rev().filter(|folder| came(folder)) {
             match self.root.unlink(folder, AtFlags::REMOVEDIR) {
                 // It was never made, or the user has put something in it.
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NOTEMPTY) => {}

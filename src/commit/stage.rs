@@ -19,6 +19,11 @@ const FEW: usize = 16;
 impl Intent<'_> {
     pub(super) fn stage(&self) -> Result<()> {
         let few = self.steps.len() <= FEW;
+        for (folder, nested) in
+            self.folders.made.keys().filter_map(|folder| Some((folder, self.nested(folder)?)))
+        {
+            self.make_folder(&nested, self.folders.made[folder]).context(format_args!("make {folder}"))?;
+        }
         parallel::map(&self.steps, |step| {
             self.stage_one(step, few).context(format_args!("write {}", step.path))
         })?;
@@ -27,6 +32,8 @@ impl Intent<'_> {
 
     fn stage_one(&self, Step { path, delta, staged }: &Step, sync: bool) -> io::Result<()> {
         let Some(new) = &delta.new else { return Ok(()) };
+        let nested = self.nested(path);
+        let staged = nested.as_ref().unwrap_or(staged);
         let file = self.change.write(new, self.root, staged)?;
         let old = delta.old.filter(|old| old.mode != Mode::Link).and_then(|_| self.root.file(path).ok());
         match &old {

@@ -11,6 +11,7 @@ use super::repair::Repair;
 use super::round::{PROTECTED, Standing, Verdicts};
 use crate::cancel::Cancel;
 use crate::error::{Context, Result};
+use crate::parallel::locked;
 
 impl Repair<'_> {
     pub(super) fn fan_out(&mut self) -> Result<()> {
@@ -20,10 +21,7 @@ impl Repair<'_> {
         let cancels: Vec<_> =
             (first..=settings.fanout()).map(|_| self.driver.session.cancel.inner()).collect::<Result<_>>()?;
         // A fixer mostly waits for its provider.
-        let jobs = settings.jobs.map_or_else(
-            || std::thread::available_parallelism().map_or(1, usize::from).max(4),
-            |jobs| jobs as usize,
-        );
+        let jobs = settings.jobs.map_or_else(|| crate::parallel::cores().max(4), |jobs| jobs as usize);
         let (next, tokens) = (AtomicUsize::new(0), AtomicUsize::new(self.driver.state.tokens as usize));
         let finished = Mutex::new(Vec::new());
         let work = || {
@@ -45,7 +43,7 @@ impl Repair<'_> {
                 {
                     cancels[index + 1..].iter().for_each(Cancel::raise);
                 }
-                finished.lock().unwrap_or_else(PoisonError::into_inner).push((index, result));
+                locked(&finished).push((index, result));
             }
         };
         std::thread::scope(|scope| {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rustix::fs::{FlockOperation, fcntl_lock};
@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::State;
 use crate::error::{Context, Error, Result};
+use crate::parallel::locked;
 use crate::{text, units};
 
 /// With a line feed on either side, a record is one atomic write.
@@ -88,7 +89,7 @@ impl Journal {
     }
 
     pub(super) fn start_over(&self) -> Result<()> {
-        *self.offset.lock().unwrap_or_else(PoisonError::into_inner) = 0;
+        *locked(&self.offset) = 0;
         self.file.set_len(0).context("start the journal")
     }
 
@@ -116,7 +117,7 @@ impl Journal {
     }
 
     fn write(&self, line: &str) -> io::Result<()> {
-        let guard = self.offset.lock().unwrap_or_else(PoisonError::into_inner);
+        let guard = locked(&self.offset);
         // Anyone who can read the file can hold this lock up, so it is waited for only so long.
         let locked = (0..2000).any(|_| {
             fcntl_lock(&self.file, FlockOperation::NonBlockingLockExclusive)
@@ -145,7 +146,7 @@ impl Journal {
     /// Passes on each line that has come since the last call. A last line without its line feed waits for it,
     /// unless it is whole.
     pub fn read_on(&self, mut each: impl FnMut(&[u8])) -> Result<()> {
-        let mut offset = self.offset.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut offset = locked(&self.offset);
         let (mut buffer, mut filled) = (vec![0; 64 << 10], 0);
         loop {
             let more = self
@@ -177,8 +178,7 @@ impl Journal {
     /// Moves on to where at least the last `count` records start.
     pub fn skip_to_last(&self, count: usize) -> Result<()> {
         let size = self.file.metadata().context("read the journal")?.len();
-        *self.offset.lock().unwrap_or_else(PoisonError::into_inner) =
-            size.saturating_sub((count as u64).saturating_add(16).saturating_mul(4096));
+        *locked(&self.offset) = size.saturating_sub((count as u64).saturating_add(16).saturating_mul(4096));
         Ok(())
     }
 }

@@ -9,11 +9,12 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 use super::{child, spec};
+use crate::parallel::locked;
 
 /// Helpers that were let go, and are still to be reaped.
 static LEAVING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
@@ -23,10 +24,6 @@ static EARLY: Mutex<Option<(Helper, Outputs)>> = Mutex::new(None);
 
 /// Standard output, standard error, and room for a terminal.
 type Outputs = [Option<File>; 3];
-
-fn locked<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
-    value.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Forks the usual helper for an attached command, which is cheaper than loading the program again. Call it first
 /// in `main`.

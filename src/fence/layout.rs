@@ -2,6 +2,7 @@
 //! tiers are planned from it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::{Fence, Job, toolchains};
@@ -40,18 +41,41 @@ impl Kind {
 }
 
 #[derive(Default)]
-struct Wishes(BTreeMap<PathBuf, (Kind, bool)>);
+struct Wishes {
+    /// Each with whether it is a folder.
+    paths: BTreeMap<PathBuf, (Kind, bool)>,
+    /// The real names of folders, which many paths share.
+    real_folders: BTreeMap<OsString, PathBuf>,
+}
 
 impl Wishes {
     fn set(&mut self, path: PathBuf, kind: Kind, folder: bool) {
-        let slot = self.0.entry(path).or_insert((kind.clone(), folder));
+        let slot = self.paths.entry(path).or_insert((kind.clone(), folder));
         *slot = slot.clone().max((kind, folder));
+    }
+
+    /// The real name of a path that exists, and whether it is a folder.
+    fn find(&mut self, path: &Path) -> Option<(PathBuf, bool)> {
+        let own = path.symlink_metadata().ok()?;
+        // With a slash or a dot at its end, a link would pass for what it leads to.
+        let plain = |name: &&std::ffi::OsStr| {
+            !own.is_symlink()
+                && path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes())
+                && !path.as_os_str().as_encoded_bytes().ends_with(b"/.")
+        };
+        let Some((parent, name)) = path.parent().zip(path.file_name().filter(plain)) else {
+            return Some((path.canonicalize().ok()?, path.metadata().ok()?.is_dir()));
+        };
+        if !self.real_folders.contains_key(parent.as_os_str()) {
+            let (real, _) = self.find(parent)?;
+            self.real_folders.insert(parent.into(), real);
+        }
+        Some((self.real_folders.get(parent.as_os_str())?.join(name), own.is_dir()))
     }
 
     /// Adds a host path under its real name, which it gives, if the path exists.
     fn add(&mut self, path: &Path, kind: Kind) -> Option<PathBuf> {
-        let folder = path.metadata().ok()?.is_dir();
-        let real = path.canonicalize().ok()?;
+        let (real, folder) = self.find(path)?;
         if real != path && kind != Kind::Hide && !path.iter().any(|name| name == "..") {
             self.set(path.to_owned(), Kind::Link(real.clone()), false);
         }
@@ -80,7 +104,7 @@ pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Place>> {
             wishes.set(path.to_owned(), Kind::Private, true);
         }
     }
-    let shown: Vec<&Path> = grants.read.iter().chain(&grants.cache).map(PathBuf::as_path).collect();
+    let shown = grants.read.iter().chain(&grants.cache).map(|path| path.as_os_str()).collect();
     let toolchains = toolchains::on_path(host, &shown, project);
     for path in grants.read.iter().chain(&toolchains).chain(&job.read) {
         wishes.add(path, Kind::Read);
@@ -124,9 +148,11 @@ pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Place>> {
 /// Drops what the place above already settles.
 fn nest(wishes: Wishes, project: &Path) -> Vec<Place> {
     let mut places: Vec<Place> = Vec::new();
-    for (path, (kind, folder)) in wishes.0 {
-        let above = places.iter().rev().find(|place| path.starts_with(&place.path));
-        let within = above.map_or(Kind::Private, |place| place.kind.clone());
+    // The places that hold the current path, outermost first.
+    let mut around: Vec<usize> = Vec::new();
+    for (path, (kind, folder)) in wishes.paths {
+        while around.pop_if(|last| !path.starts_with(&places[*last].path)).is_some() {}
+        let within = around.last().map_or(Kind::Private, |&last| places[last].kind.clone());
         let needed = match (&kind, &within) {
             (Kind::Project, _) => true,
             (_, Kind::Link(_)) => false,
@@ -138,6 +164,7 @@ fn nest(wishes: Wishes, project: &Path) -> Vec<Place> {
             _ => true,
         };
         if needed {
+            around.push(places.len());
             places.push(Place { path, kind, folder, within });
         }
     }

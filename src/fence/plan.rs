@@ -1,7 +1,7 @@
 //! Turns a job into the helper's spec: a flat list of mount operations, Landlock rules and the environment.
 //! It makes the work folders that the spec names, inside the view's folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs;
 use std::io;
@@ -19,10 +19,17 @@ use crate::units::Size;
 
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
+/// The fence's own folder in the new root.
+const OWN: &str = ".sandbox";
+/// What hidden files and folders are covered with.
+const COVERS: [&str; 2] = [".sandbox/hidden-file", ".sandbox/hidden-folder"];
+
 struct Planner<'a> {
     fence: &'a Fence<'a>,
     view: &'a View,
     ops: Vec<Op>,
+    /// The folders that `ops` make.
+    made: BTreeSet<OsString>,
     rules: Vec<(OsString, Access)>,
     env: BTreeMap<OsString, OsString>,
 }
@@ -34,7 +41,7 @@ pub(super) fn set(size: Option<Size>) -> Option<u64> {
 pub(super) fn plan(fence: &Fence<'_>, view: &View, job: &Job, allowed: &AllowList) -> Result<Spec> {
     let Fence { host, grants, tier, .. } = fence;
     let env = if fence.via.is_some() { host.vars.clone() } else { BTreeMap::new() };
-    let mut planner = Planner { fence, view, ops: Vec::new(), rules: Vec::new(), env };
+    let mut planner = Planner { fence, view, ops: Vec::new(), made: BTreeSet::new(), rules: Vec::new(), env };
     planner.env.extend(grants.env.clone());
     match tier {
         Tier::Namespaces => planner.mounts(&layout::places(fence, job)?),
@@ -123,6 +130,16 @@ impl Planner<'_> {
         self.ops.push(Op { at: at.as_ref().into(), action });
     }
 
+    /// Makes a folder and those above it.
+    fn folder(&mut self, path: &Path) {
+        if let Some(parent) = path.parent()
+            && self.made.insert(path.into())
+        {
+            self.folder(parent);
+            self.op(path, Action::Folder(0o777));
+        }
+    }
+
     fn rule(&mut self, path: impl AsRef<Path>, access: Access) {
         self.rules.push((path.as_ref().into(), access));
     }
@@ -132,7 +149,7 @@ impl Planner<'_> {
         for Place { path, kind, folder, within } in places {
             if !within.shows_host() {
                 let is_folder = *folder && !matches!(kind, Kind::Link(_));
-                self.op(if is_folder { path } else { path.parent().unwrap_or(path) }, Action::Folder);
+                self.folder(if is_folder { path } else { path.parent().unwrap_or(path) });
                 if !is_folder && !matches!(kind, Kind::Link(_)) {
                     self.op(path, Action::File);
                 }
@@ -151,7 +168,7 @@ impl Planner<'_> {
                 {
                     Some(Action::Tmpfs)
                 }
-                Kind::Hide => Some(Action::Hide { folder: *folder }),
+                Kind::Hide => Some(Action::Hide(COVERS[usize::from(*folder)].into())),
                 Kind::Project if self.view.backend == Backend::Overlay => {
                     Some(Action::Overlay(self.layers(path, View::FILES)?))
                 }
@@ -168,9 +185,11 @@ impl Planner<'_> {
     }
 
     fn kernel_folders(&mut self) {
-        for folder in ["/proc", "/dev/pts", "/run"] {
-            self.op(folder, Action::Folder);
+        for folder in ["/proc", "/dev/pts", "/run", OWN] {
+            self.folder(Path::new(folder));
         }
+        self.op(COVERS[0], Action::File);
+        self.op(COVERS[1], Action::Folder(0));
         self.op("/proc", Action::Proc);
         if rustix::process::geteuid().is_root() {
             // The kernel lets uid 0 write these without any capability.
@@ -206,11 +225,10 @@ impl Planner<'_> {
         let name = format!("{}{}", View::CACHE, Digest::of(path.as_os_str().as_encoded_bytes()).short());
         // Memory is much quicker to set up than a disk, and from Linux 6.6 on it holds an overlay's attributes.
         if !self.view.keep_caches && crate::host::kernel_is(6, 6) {
-            let [upper, work] = ["upper", "work"].map(|part| format!("/run/.{name}-{part}"));
-            self.op(&upper, Action::Folder);
-            self.op(&work, Action::Folder);
-            let staged = |path: String| self.fence.state.join("mnt").join(&path[1..]).into();
-            return Ok(Layers { lower: vec![path.into()], upper: staged(upper), work: staged(work) });
+            let [upper, work] = ["upper", "work"].map(|part| OsString::from(format!("{OWN}/{name}-{part}")));
+            self.op(&upper, Action::Folder(0o777));
+            self.op(&work, Action::Folder(0o777));
+            return Ok(Layers { lower: vec![path.into()], upper, work });
         }
         let mode = path.metadata()?.permissions().mode() | 0o700;
         fs::DirBuilder::new().recursive(true).mode(mode).create(self.view.folder.join(&name))?;

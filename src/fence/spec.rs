@@ -12,7 +12,8 @@ pub(super) const PRIVATE_NETWORK: &str = "private";
 pub(super) const HOST_NETWORK: &str = "host";
 pub(super) const NO_NAMESPACES: &str = "plain";
 
-/// One step in building the command's file system. `at` is a path as the command will see it.
+/// One step in building the command's file system. `at` is a path as the command will see it. Any other path is
+/// the host's, or if it is relative, one in the new root.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Op {
     pub at: OsString,
@@ -21,9 +22,9 @@ pub(super) struct Op {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Action {
-    /// Makes a folder and its parents. Only ever planned on one of our own tmpfs mounts.
-    Folder,
-    /// Makes an empty file, to mount on.
+    /// Makes a folder with this mode, unless there is one. Only ever planned on one of our own tmpfs mounts.
+    Folder(u32),
+    /// Makes an empty file that nobody can open.
     File,
     Symlink(OsString),
     Tmpfs,
@@ -39,10 +40,8 @@ pub(super) enum Action {
     Overlay(Layers),
     /// Falls back to a read-only bind.
     Cache(Layers),
-    /// Covers a file or folder with one that cannot be opened.
-    Hide {
-        folder: bool,
-    },
+    /// Covers a file or folder with this one, which cannot be opened.
+    Hide(OsString),
     /// Makes what is mounted there read-only.
     Freeze,
 }

@@ -1,5 +1,7 @@
 //! Finds what the programs on PATH need in order to run. Reads the host.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use crate::host::Host;
@@ -9,7 +11,7 @@ const MARKERS: [&str; 7] =
     ["pyvenv.cfg", "conda-meta", "pkg/tool", "lib/jvm.cfg", "lib/node_modules", "lib/rustlib", "bin/m2.conf"];
 
 /// The folders on PATH that are not below one of `shown`, with their homes.
-pub(super) fn on_path(host: &Host, shown: &[&Path], project: &Path) -> Vec<PathBuf> {
+pub(super) fn on_path(host: &Host, shown: &BTreeSet<&OsStr>, project: &Path) -> Vec<PathBuf> {
     // Showing one of these would show far more than a toolchain.
     let too_wide = |folder: &Path| {
         let mut private = ["/tmp", "/run", "/home", "/var/tmp"].map(Path::new).into_iter().chain(host.home());
@@ -17,7 +19,9 @@ pub(super) fn on_path(host: &Host, shown: &[&Path], project: &Path) -> Vec<PathB
     };
     let mut paths = Vec::new();
     for folder in host.search_path() {
-        if shown.iter().any(|shown| folder.starts_with(shown)) || too_wide(&folder) || paths.contains(&folder)
+        if folder.ancestors().any(|above| shown.contains(above.as_os_str()))
+            || too_wide(&folder)
+            || paths.contains(&folder)
         {
             continue;
         }

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use super::copy::Copy;
 use super::{Base, Pinned, Written, overlay};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::fence::{Backend, View};
+use crate::parallel;
 use crate::store::{Store, Workroom};
-use crate::tree::{Change, ChangeBuilder, Delta, Entry, Globs, Manifest, RelPath, Root, Stamp};
+use crate::tree::{Change, ChangeBuilder, Delta, Globs, Manifest, Mode, RelPath, Root, Stamp};
 
 #[derive(Clone)]
 pub(crate) struct LayerSpec<'a> {
@@ -74,13 +75,13 @@ impl<'a> Layer<'a> {
                 Backend::Overlay => overlay::build(&files, &spec, &absent).map(|()| None)?,
                 Backend::Copy => Some(Copy::build(&files, &spec, &absent)?),
             };
-            let mut built = BTreeMap::new();
             let now = crate::units::now();
-            for path in change.paths() {
+            let stamps = parallel::map(&Vec::from_iter(change.paths()), |&path| {
                 let stamp =
                     files.stat(path)?.map(|stat| Stamp::of(&stat)).filter(|stamp| !stamp.is_recent(now));
-                built.extend(stamp.map(|stamp| (path.clone(), stamp)));
-            }
+                Ok::<_, io::Error>(stamp.map(|stamp| (path.clone(), stamp)))
+            })?;
+            let built = stamps.into_iter().flatten().collect();
             Ok((files, copy, built))
         };
         let (files, copy, built) = fill().context("build the scratch")?;
@@ -125,24 +126,31 @@ impl<'a> Layer<'a> {
         Ok(written)
     }
 
-    /// Reads one of the layer's own files, even if a command took away its owner's right to.
-    fn read_own<T>(
+    /// Reads the layer's own files, even those whose owner a command took the right from. `read` is given the mode
+    /// that the command left.
+    fn read_own<'p, T: Send>(
         &self,
-        path: &RelPath,
-        mut read: impl FnMut() -> io::Result<T>,
-    ) -> io::Result<(T, Option<crate::tree::Mode>)> {
-        let mode = self.files.mode(path)?;
-        match (read(), mode) {
-            (Err(error), Some(crate::tree::Mode::File(bits)))
-                if error.kind() == io::ErrorKind::PermissionDenied =>
-            {
-                self.files.chmod(path, bits | 0o400)?;
-                let value = read();
-                self.files.chmod(path, bits)?;
-                Ok((value?, mode))
-            }
-            (result, _) => Ok((result?, mode)),
-        }
+        paths: impl Iterator<Item = &'p RelPath>,
+        read: impl Fn(&RelPath, Mode) -> io::Result<T> + Sync,
+    ) -> Result<BTreeMap<&'p RelPath, T>> {
+        let tries = parallel::map(&Vec::from_iter(paths), |&path| {
+            let mode = self.files.mode(path).context(format_args!("read {path} in the scratch"))?;
+            Ok::<_, Error>(mode.map(|mode| (path, mode, read(path, mode))))
+        })?;
+        // The names of one file share its mode, so the right is lent only after every mode has been read.
+        let finish = |(path, mode, first): (&'p RelPath, Mode, io::Result<T>)| {
+            let again = || match (first, mode) {
+                (Err(error), Mode::File(bits)) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    self.files.chmod(path, bits | 0o400)?;
+                    let value = read(path, mode);
+                    self.files.chmod(path, bits)?;
+                    value
+                }
+                (first, _) => first,
+            };
+            again().map(|value| (path, value)).context(format_args!("read {path} in the scratch"))
+        };
+        tries.into_iter().flatten().map(finish).collect()
     }
 
     /// Reduces the layer to a change by content. With `only`, just the writes that it names are taken.
@@ -152,19 +160,14 @@ impl<'a> Layer<'a> {
             self.written(only.unwrap_or(&Globs::default())).context("read the scratch")?;
         let taken = |path: &RelPath| only.is_none_or(|globs| globs.matches(path));
         let mut builder = ChangeBuilder::new(&self.packs);
-        for (path, &present) in touched.iter().filter(|(path, _)| taken(path)) {
-            let mut add = || -> io::Result<()> {
-                let old = builder.original(earlier, base.root(), path)?;
-                let (mut new, mode) = if present {
-                    self.read_own(path, || builder.path(&self.files, path))?
-                } else {
-                    (None, None)
-                };
-                new.iter_mut().zip(mode).for_each(|(blob, mode)| blob.mode = mode);
-                builder.set(path.clone(), Delta { old, new });
-                Ok(())
-            };
-            add().context(format_args!("seal {path}"))?;
+        let paths = Vec::from_iter(touched.keys().filter(|path| taken(path)));
+        let present = paths.iter().copied().filter(|path| touched[*path]);
+        let new = self.read_own(present, |path, mode| builder.path_with_mode(&self.files, path, mode))?;
+        let old = parallel::map(&paths, |path| {
+            builder.original(earlier, base.root(), path).context(format_args!("read {path}"))
+        })?;
+        for (path, old) in paths.into_iter().zip(old) {
+            builder.set(path.clone(), Delta { old, new: new.get(path).copied() });
         }
         // The old sides were read just now, and the user may have edited one since the command saw it.
         let mut disown = |manifest: &Manifest| -> io::Result<()> {
@@ -193,27 +196,29 @@ impl<'a> Layer<'a> {
         let Written { touched, ignored, excluded } =
             self.written(&Globs::default()).context("read the scratch")?;
         let mut found = Tampering { other: [ignored, excluded].concat(), ..Tampering::default() };
-        for (path, present) in touched {
-            let compare = || -> io::Result<Option<bool>> {
-                let stamp = if present { self.files.stat(&path)?.map(|stat| Stamp::of(&stat)) } else { None };
-                if stamp.is_some() && stamp.as_ref() == self.built.get(&path) {
+        // Each path that is not plainly as it was built, with what it should hold.
+        let suspects = parallel::map(&Vec::from_iter(&touched), |&(path, &present)| {
+            let look = || -> io::Result<_> {
+                if let Some(built) = self.built.get(path).filter(|_| present)
+                    && self.files.stat(path)?.is_some_and(|stat| Stamp::of(&stat) == *built)
+                {
                     return Ok(None);
                 }
-                let expected = change
-                    .files()
-                    .get(&path)
-                    .map_or_else(|| base.root().entry(&path), |delta| Ok(delta.after()))?;
-                if expected.is_none() {
-                    return Ok(present.then(|| change.has(&path)));
-                }
-                let (entry, mode) =
-                    if present { self.read_own(&path, || self.files.entry(&path))? } else { (None, None) };
-                Ok((entry.zip(mode).map(|(entry, mode)| Entry { mode, ..entry }) != expected).then_some(true))
+                let sealed = change.files().get(path).map(Delta::after);
+                Ok(Some((path, present, sealed.map_or_else(|| base.root().entry(path), Ok)?)))
             };
-            match compare().context(format_args!("read {path} in the scratch"))? {
-                Some(true) => found.rewritten.push(path),
-                Some(false) => found.created.push(path),
-                None => {}
+            look().context(format_args!("read {path} in the scratch"))
+        })?;
+        let suspects = || suspects.iter().flatten().copied();
+        let to_hash = suspects().filter(|(_, present, expected)| *present && expected.is_some());
+        let entries = self
+            .read_own(to_hash.map(|(path, ..)| path), |path, mode| self.files.entry_with_mode(path, mode))?;
+        for (path, present, expected) in suspects() {
+            match expected {
+                Some(expected) if entries.get(path) != Some(&expected) => found.rewritten.push(path.clone()),
+                None if present && change.has(path) => found.rewritten.push(path.clone()),
+                None if present => found.created.push(path.clone()),
+                _ => {}
             }
         }
         Ok(found)

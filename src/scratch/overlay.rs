@@ -105,10 +105,13 @@ pub(super) fn written(upper: &Root, base: &Base, pinned: &Pinned<'_>) -> io::Res
         if opaque && !covered {
             reader.cover_below(&path, place.clone())?;
         }
+        let merges = base.root().has_folder(&path)?;
         for (name, holds_more) in names {
             let child = path.join(&name);
             let stat = fs::statat(&folder, &name[..], AtFlags::SYMLINK_NOFOLLOW)?;
-            reader.cover(&child, &place, holds_more)?;
+            if merges {
+                reader.cover(&child, &place, holds_more)?;
+            }
             match rules.classify(&place, &child, holds_more)? {
                 Class::Excluded => reader.written.excluded.push(child),
                 _ if is_whiteout(&stat) => {}

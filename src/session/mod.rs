@@ -6,7 +6,7 @@ mod stage;
 mod way;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub(crate) use options::{BackendChoice, Options};
 pub(crate) use project::Project;
@@ -18,6 +18,7 @@ use crate::config::{self, Config};
 use crate::error::Result;
 use crate::fence::AllowList;
 use crate::oracle::Masker;
+use crate::parallel::locked;
 use crate::profile::{Grants, Profile};
 use crate::scratch::Base;
 use crate::tree::{Ignores, RelPath};
@@ -144,14 +145,14 @@ impl Session {
     }
 
     pub fn warn(&self, warning: String) {
-        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut warnings = locked(&self.warnings);
         if !warnings.contains(&warning) && warnings.len() < 100 {
             warnings.push(warning);
         }
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        let warnings = locked(&self.warnings);
         warnings.iter().map(|warning| self.masker.text(warning)).collect()
     }
 

@@ -1,7 +1,6 @@
 //! A layer together with the fence around it: the place where a session's commands run.
 
 use std::path::PathBuf;
-use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use super::way::Way;
@@ -9,6 +8,7 @@ use super::{BackendChoice, Session};
 use crate::error::{Context, Error, Result};
 use crate::fence::{self, End, Fence, Isolation, Job, Outcome, Program, Sink, Tier, View};
 use crate::oracle::{self, Bench, LogWriter, Ran};
+use crate::parallel::locked;
 use crate::scratch::{Base, Layer, LayerSpec};
 use crate::text;
 use crate::tree::{Change, RelPath};
@@ -47,7 +47,7 @@ impl Session {
         spec: &LayerSpec<'_>,
         mut work: impl FnMut(&Stage<'_>) -> Result<T>,
     ) -> Result<T> {
-        let current = || self.way.lock().unwrap_or_else(PoisonError::into_inner);
+        let current = || locked(&self.way);
         loop {
             self.cancel.check()?;
             let way = current().for_base(spec.base, &self.options);

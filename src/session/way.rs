@@ -55,7 +55,7 @@ impl Way {
     /// An overlay in a user namespace cannot write a file whose owner or group is not the caller's. Without a
     /// manifest, the root folder stands for the project.
     pub fn for_base(&self, base: &Base, options: &Options) -> Self {
-        let ours = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        let ours = crate::host::owner();
         let top = || {
             base.root()
                 .stat(&RelPath::ROOT)

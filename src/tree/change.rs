@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use rustix::fs::{self, Timespec, Timestamps};
 use serde::{Deserialize, Serialize};
 
 use super::pack::Pack;
-use super::{Blob, Content, Entry, Mode, RelPath, Root, beneath, list};
+use super::{Absent, Blob, Content, Entry, Mode, RelPath, Root, beneath, list};
 use crate::digest::{Digest, Hasher};
 use crate::error::{Context, Result};
 
@@ -35,8 +35,8 @@ impl Delta {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Change {
-    files: Arc<BTreeMap<RelPath, Delta>>,
-    pack: Option<Arc<Pack>>,
+    pub(super) files: Arc<BTreeMap<RelPath, Delta>>,
+    pub(super) pack: Option<Arc<Pack>>,
 }
 
 /// A change as it is stored, beside its pack.
@@ -80,7 +80,7 @@ impl Change {
         hasher.finish()
     }
 
-    fn pack(&self) -> io::Result<&Pack> {
+    pub(super) fn pack(&self) -> io::Result<&Pack> {
         self.pack
             .as_deref()
             .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "the sealed bytes are missing"))
@@ -148,7 +148,7 @@ impl Change {
     /// The folders of `base` that go with the change: those that its deletions leave empty, as with git, and
     /// empty ones where it puts a file.
     pub fn emptied(&self, base: &Root) -> io::Result<BTreeSet<RelPath>> {
-        let mut candidates = BTreeSet::new();
+        let (mut candidates, mut absent) = (BTreeSet::new(), Absent::default());
         for (path, delta) in self.files.iter() {
             if delta.new.is_none() {
                 for folder in path.folders().rev() {
@@ -156,7 +156,9 @@ impl Change {
                         break;
                     }
                 }
-            } else if delta.old.is_none() && base.has_folder(path)? {
+            } else if delta.old.is_none()
+                && absent.stat(base, path)?.is_some_and(|stat| super::is_folder(&stat))
+            {
                 candidates.insert(path.clone());
                 super::walk(base, path, |inner, stat| {
                     candidates.extend(super::is_folder(stat).then(|| inner.clone()));
@@ -232,74 +234,5 @@ impl StoredChange {
             Pack::open(&folder.join(&name)).context(format_args!("open {name} in {}", folder.display()))
         };
         Ok(Change { files: Arc::new(self.files), pack: self.pack.map(open).transpose()?.map(Arc::new) })
-    }
-}
-
-/// Gathers bytes and seals them.
-pub(crate) struct ChangeBuilder {
-    folder: PathBuf,
-    files: BTreeMap<RelPath, Delta>,
-    pack: Option<Pack>,
-}
-
-impl ChangeBuilder {
-    /// The pack is made in `folder`, once there is something to put in it.
-    pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), files: BTreeMap::new(), pack: None }
-    }
-
-    fn pack(&mut self) -> io::Result<&mut Pack> {
-        let pack = self.pack.take().map_or_else(|| Pack::new(&self.folder), Ok)?;
-        Ok(self.pack.insert(pack))
-    }
-
-    pub fn content(&mut self, content: Option<&Content>) -> io::Result<Option<Blob>> {
-        content.map(|content| self.pack()?.add(content)).transpose()
-    }
-
-    pub fn path(&mut self, root: &Root, path: &RelPath) -> io::Result<Option<Blob>> {
-        self.pack()?.add_path(root, path)
-    }
-
-    pub fn blob(&mut self, from: &Change, blob: Option<Blob>) -> io::Result<Option<Blob>> {
-        blob.map(|blob| self.pack()?.add_blob(from.pack()?, &blob)).transpose()
-    }
-
-    /// The old side of a path for a change that builds on `earlier`.
-    pub fn original(&mut self, earlier: &Change, base: &Root, path: &RelPath) -> io::Result<Option<Blob>> {
-        match earlier.files.get(path) {
-            Some(delta) => self.blob(earlier, delta.old),
-            None => self.path(base, path),
-        }
-    }
-
-    /// Records a path, unless its two sides are the same.
-    pub fn set(&mut self, path: RelPath, delta: Delta) {
-        if delta.before() != delta.after() {
-            self.files.insert(path, delta);
-        }
-    }
-
-    /// Says that a path held something else than was read for its old side: nothing, or bytes that are now gone.
-    /// An empty file that nobody can read stands for those, so the change conflicts with whatever is there.
-    pub fn disown_old(&mut self, path: &RelPath, existed: bool) -> io::Result<()> {
-        if let Some(delta) = self.files.remove(path) {
-            let old = self.content(existed.then_some(&Content { mode: Mode::File(0), bytes: Vec::new() }))?;
-            self.set(path.clone(), Delta { old, ..delta });
-        }
-        Ok(())
-    }
-
-    /// Takes over the paths of `earlier` that `wanted` picks.
-    pub fn carry(&mut self, earlier: &Change, wanted: impl Fn(&RelPath) -> bool) -> io::Result<()> {
-        for (path, delta) in earlier.files.iter().filter(|(path, _)| wanted(path)) {
-            let delta = Delta { old: self.blob(earlier, delta.old)?, new: self.blob(earlier, delta.new)? };
-            self.set(path.clone(), delta);
-        }
-        Ok(())
-    }
-
-    pub fn seal(self) -> Change {
-        Change { files: Arc::new(self.files), pack: self.pack.map(Arc::new) }
     }
 }

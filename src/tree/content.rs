@@ -68,7 +68,7 @@ pub(super) fn stream(
     Ok(hasher.finish())
 }
 
-/// Copies a range to the end of `to`, leaving holes for runs of zeros, and gives the hash of what it copied.
+/// Copies a range to a part of `to` that was never written, leaving holes for runs of zeros, and gives the hash of what it copied.
 pub(crate) fn copy_sparse(from: &File, at: u64, size: u64, to: &File, to_at: u64) -> io::Result<Digest> {
     static ZEROS: [u8; CHUNK as usize] = [0; CHUNK as usize];
     stream(from, at, size, |chunk, done| {

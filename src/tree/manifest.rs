@@ -9,8 +9,9 @@ use rustix::fs::{self, AtFlags, Stat};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::{Class, Entry, Mode, Place, RelPath, Root, Rules, is_folder, list};
+use super::{Absent, Class, Entry, Mode, Place, RelPath, Root, Rules, is_folder, list};
 use crate::digest::{Digest, Hasher};
+use crate::parallel::{self, locked};
 
 /// What `stat` says of a file. Any write changes the ctime, which no unprivileged call can set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,13 +120,13 @@ impl Manifest {
         paths: impl Iterator<Item = &'p RelPath>,
     ) -> io::Result<BTreeMap<&'p RelPath, bool>> {
         let rewritten: BTreeSet<_> = self.recent().changed(root).cloned().collect();
-        let (mut listings, mut changed) = (BTreeMap::new(), BTreeMap::new());
+        let (mut listings, mut changed, mut absent) = (BTreeMap::new(), BTreeMap::new(), Absent::default());
         for path in paths {
             let listing = |folder: &RelPath| {
                 self.folders.get(folder).into_iter().flat_map(Folder::files).collect::<BTreeMap<_, _>>()
             };
             let before = listings.entry(path.parent()).or_insert_with_key(listing).get(path.name()).copied();
-            let now = root.stat(path)?.filter(|stat| Mode::from_stat(stat.st_mode).is_some());
+            let now = absent.stat(root, path)?.filter(|stat| Mode::from_stat(stat.st_mode).is_some());
             if before != now.as_ref().map(Stamp::of).as_ref() || rewritten.contains(path) {
                 changed.insert(path, before.is_some());
             }
@@ -194,7 +195,7 @@ impl<'a> Walk<'a> {
         // The walk passes over folders that cannot be read, but without the root there is nothing to judge.
         root.folder(&RelPath::ROOT)?;
         let pending = vec![(RelPath::ROOT, rules.outside().clone(), Class::Source)];
-        let owner = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        let owner = crate::host::owner();
         let queue = Mutex::new(Queue { pending, ..Queue::default() });
         Ok(Self { root, rules, earlier, start: crate::units::now(), owner, queue, wake: Condvar::new() })
     }
@@ -202,7 +203,7 @@ impl<'a> Walk<'a> {
     fn run(self) -> io::Result<Manifest> {
         // A small project is done before a thread would have started.
         if !self.work(4) {
-            let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(16));
+            let threads = parallel::cores().min(16);
             std::thread::scope(|scope| {
                 for _ in 1..threads {
                     let _ = std::thread::Builder::new().spawn_scoped(scope, || self.work(usize::MAX));
@@ -216,7 +217,7 @@ impl<'a> Walk<'a> {
 
     /// Scans at most `most` folders, and says whether the walk is over.
     fn work(&self, mut most: usize) -> bool {
-        let lock = || self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || locked(&self.queue);
         let mut queue = lock();
         while most > 0 {
             let Some((path, place, class)) = queue.pending.pop() else {

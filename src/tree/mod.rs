@@ -1,6 +1,7 @@
 //! Files of a project: their paths, a handle that cannot leave the root, what counts as source, and the
 //! sealed `Change`. Nothing here decides to write a project.
 
+mod builder;
 mod change;
 mod content;
 mod globs;
@@ -15,7 +16,8 @@ mod root;
 mod rules;
 mod walk;
 
-pub(crate) use change::{Change, ChangeBuilder, Delta, StoredChange};
+pub(crate) use builder::ChangeBuilder;
+pub(crate) use change::{Change, Delta, StoredChange};
 pub(crate) use content::{Content, Entry, Mode, copy_sparse};
 pub(crate) use globs::Globs;
 pub(crate) use index::Repository;
@@ -25,6 +27,6 @@ pub(crate) use merge::rebase;
 pub(crate) use pack::Blob;
 pub(crate) use patch::{BASE85, git_blob_id, write_patch};
 pub(crate) use path::{RelPath, beneath, unquote};
-pub(crate) use root::{Root, is_folder, kind, list};
+pub(crate) use root::{Absent, Root, is_folder, kind, list};
 pub(crate) use rules::{Class, Ignores, Place, Rules, STAGING_PREFIX};
 pub(crate) use walk::{remove_all, walk};

@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::{AtFlags, CWD};
 use serde::{Deserialize, Serialize};
@@ -39,48 +40,45 @@ impl Blob {
 #[derive(Debug)]
 pub(super) struct Pack {
     file: File,
-    end: u64,
+    /// Each blob takes its room first, so that threads can add side by side.
+    end: AtomicU64,
 }
 
 impl Pack {
     /// An empty pack without a name, which vanishes with the process unless it is saved.
     pub fn new(folder: &Path) -> io::Result<Self> {
-        Ok(Self { file: tempfile::tempfile_in(folder)?, end: 0 })
+        Ok(Self { file: tempfile::tempfile_in(folder)?, end: 0.into() })
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
-        Ok(Self { end: file.metadata()?.len(), file })
+        Ok(Self { end: file.metadata()?.len().into(), file })
     }
 
-    fn added(&mut self, mode: Mode, sha256: Digest, size: u64) -> Blob {
-        self.end += size;
-        Blob { mode, sha256, size, at: self.end - size }
+    fn take_room(&self, size: u64) -> u64 {
+        self.end.fetch_add(size, Ordering::Relaxed)
     }
 
-    pub fn add(&mut self, content: &Content) -> io::Result<Blob> {
-        self.file.write_all_at(&content.bytes, self.end)?;
-        Ok(self.added(content.mode, Digest::of(&content.bytes), content.bytes.len() as u64))
+    pub fn add(&self, Content { mode, bytes }: &Content) -> io::Result<Blob> {
+        let size = bytes.len() as u64;
+        let at = self.take_room(size);
+        self.file.write_all_at(bytes, at).map(|()| Blob { mode: *mode, sha256: Digest::of(bytes), size, at })
     }
 
-    /// Adds what `path` holds, if that is a file or a symlink.
-    pub fn add_path(&mut self, root: &Root, path: &RelPath) -> io::Result<Option<Blob>> {
-        match root.mode(path)? {
-            None => Ok(None),
-            Some(Mode::Link) => {
-                self.add(&Content { mode: Mode::Link, bytes: root.link_target(path)? }).map(Some)
-            }
-            Some(mode) => {
-                let (file, size) = root.file(path)?;
-                let sha256 = copy_sparse(&file, 0, size, &self.file, self.end)?;
-                Ok(Some(self.added(mode, sha256, size)))
-            }
+    /// Adds what `path` holds, which the caller has seen to have this mode.
+    pub fn add_path(&self, root: &Root, path: &RelPath, mode: Mode) -> io::Result<Blob> {
+        if mode == Mode::Link {
+            return self.add(&Content { mode, bytes: root.link_target(path)? });
         }
+        let (file, size) = root.file(path)?;
+        let at = self.take_room(size);
+        copy_sparse(&file, 0, size, &self.file, at).map(|sha256| Blob { mode, sha256, size, at })
     }
 
-    pub fn add_blob(&mut self, from: &Self, blob: &Blob) -> io::Result<Blob> {
-        blob.confirm(copy_sparse(&from.file, blob.at, blob.size, &self.file, self.end)?)?;
-        Ok(self.added(blob.mode, blob.sha256, blob.size))
+    pub fn add_blob(&self, from: &Self, blob: &Blob) -> io::Result<Blob> {
+        let at = self.take_room(blob.size);
+        blob.confirm(copy_sparse(&from.file, blob.at, blob.size, &self.file, at)?)
+            .map(|()| Blob { at, ..*blob })
     }
 
     pub fn stream(&self, blob: &Blob, mut each: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
@@ -106,7 +104,7 @@ impl Pack {
             return self.file.sync_all();
         }
         let copy = File::create_new(path)?;
-        copy_sparse(&self.file, 0, self.end, &copy, 0)?;
+        copy_sparse(&self.file, 0, self.file.metadata()?.len(), &copy, 0)?;
         copy.sync_all()
     }
 }

@@ -112,14 +112,18 @@ impl Root {
 
     /// Hashes what the path holds.
     pub fn entry(&self, path: &RelPath) -> io::Result<Option<Entry>> {
-        let Some(mode) = self.mode(path)? else { return Ok(None) };
+        self.mode(path)?.map(|mode| self.entry_with_mode(path, mode)).transpose()
+    }
+
+    /// Hashes a path that the caller has seen to have this mode.
+    pub fn entry_with_mode(&self, path: &RelPath, mode: Mode) -> io::Result<Entry> {
         let sha256 = match mode {
             Mode::Link => Digest::of(&self.link_target(path)?),
             Mode::File(_) => {
                 self.file(path).and_then(|(file, size)| stream(&file, 0, size, |_, _| Ok(())))?
             }
         };
-        Ok(Some(Entry { mode, sha256 }))
+        Ok(Entry { mode, sha256 })
     }
 
     pub fn make_folder(&self, path: &RelPath, mode: u32) -> rustix::io::Result<()> {
@@ -150,6 +154,23 @@ impl Root {
         } else {
             fs::renameat_with(&source, from.name(), target, to.name(), flags)
         }
+    }
+}
+
+/// Looks paths up in sorted order, without asking the kernel about those in a folder that was just found missing.
+#[derive(Default)]
+pub(crate) struct Absent(Option<RelPath>);
+
+impl Absent {
+    pub fn stat(&mut self, root: &Root, path: &RelPath) -> io::Result<Option<Stat>> {
+        if self.0.as_ref().is_some_and(|folder| path.starts_with(folder)) {
+            return Ok(None);
+        }
+        let stat = root.stat(path)?;
+        if stat.is_none() && root.stat(&path.parent())?.is_none() {
+            self.0 = Some(path.parent());
+        }
+        Ok(stat)
     }
 }
 

@@ -8,6 +8,7 @@ use rustix::fs::{self, AtFlags, Stat};
 use rustix::io::Errno;
 
 use super::{RelPath, Root, is_folder, list};
+use crate::parallel;
 
 /// Visits all that lies below `top`, each folder before what it holds. `visit` says whether to enter a folder.
 /// What vanishes meanwhile, or cannot be listed, is passed over.
@@ -52,23 +53,25 @@ impl Root {
             Ok(()) | Err(Errno::NOENT | Errno::NOTDIR) => return Ok(()),
             Err(_) => {}
         }
-        let mut pending = vec![(top.clone(), false)];
-        while let Some((path, emptied)) = pending.pop() {
-            match self.unlink(&path, AtFlags::REMOVEDIR) {
-                Ok(()) | Err(Errno::NOENT) => continue,
-                Err(error) if emptied => return Err(error.into()),
-                Err(_) => pending.push((path.clone(), true)),
-            }
+        // The files are listed first and removed together, so that the cores can share many.
+        let (mut pending, mut folders) = (vec![top.clone()], Vec::new());
+        while let Some(path) = pending.pop() {
             let folder = self.force_folder(&path)?;
-            for (name, holds_more) in list(&folder)? {
-                if holds_more {
-                    pending.push((path.join(name), false));
-                } else {
-                    fs::unlinkat(&folder, &name[..], AtFlags::empty())?;
-                }
-            }
+            let (inner, files): (Vec<_>, Vec<_>) =
+                list(&folder)?.into_iter().partition(|(_, holds_more)| *holds_more);
+            let full = inner
+                .iter()
+                .filter(|(name, _)| fs::unlinkat(&folder, &name[..], AtFlags::REMOVEDIR).is_err());
+            pending.extend(full.map(|(name, _)| path.join(name)));
+            folders.push((path, files));
         }
-        Ok(())
+        let with_files: Vec<_> = folders.iter().filter(|(_, files)| !files.is_empty()).collect();
+        let count = with_files.iter().map(|(_, files)| files.len()).sum();
+        parallel::map_weighing(count, &with_files, |(path, files)| {
+            let folder = self.at(path)?;
+            files.iter().try_for_each(|(name, _)| fs::unlinkat(&folder, &name[..], AtFlags::empty()))
+        })?;
+        Ok(folders.iter().rev().try_for_each(|(path, _)| self.unlink(path, AtFlags::REMOVEDIR))?)
     }
 }
 

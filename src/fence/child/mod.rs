@@ -12,7 +12,7 @@ mod watchdog;
 use std::fmt::Display;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -26,6 +26,7 @@ pub(crate) use sys::landlock_abi;
 
 use super::spec::{self, Door, Event, Fault, Spec, Stage, Terminal};
 use super::wire;
+use crate::host;
 
 /// Names the step that failed.
 trait Step<T> {
@@ -36,6 +37,14 @@ impl<T, E: Display> Step<T> for Result<T, E> {
     fn step(self, stage: Stage, action: impl Display) -> Result<T, Fault> {
         self.map_err(|error| Fault { stage, message: format!("cannot {action}: {error}") })
     }
+}
+
+/// The namespaces that a helper is to enter.
+#[derive(Clone, Copy)]
+struct Namespaces {
+    private_network: bool,
+    /// The caller's user and group, which a new user namespace hides until they are mapped.
+    owner: (u32, u32),
 }
 
 static CAN_BE_HELPER: AtomicBool = AtomicBool::new(false);
@@ -52,13 +61,15 @@ pub(crate) fn helper_main() {
         return CAN_BE_HELPER.store(true, Ordering::Relaxed);
     }
     let mode = args.next().unwrap_or_default();
-    be_helper((mode != spec::NO_NAMESPACES).then_some(mode == spec::PRIVATE_NETWORK))
+    let namespaces = Namespaces { private_network: mode == spec::PRIVATE_NETWORK, owner: host::owner() };
+    be_helper((mode != spec::NO_NAMESPACES).then_some(namespaces))
 }
 
 /// Makes a helper for a private network without loading the program again. The caller has one thread, and has not
 /// yet read its environment, so wiping that from the child leaves it nothing that a fresh process would lack.
 pub(super) fn fork_helper([socket, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
-    if let Some(helper) = sys::fork()? {
+    let namespaces = Namespaces { private_network: true, owner: host::owner() };
+    if let Some(helper) = sys::fork_into_namespaces()? {
         return Ok(helper);
     }
     sys::wipe_arguments_and_environment();
@@ -66,31 +77,32 @@ pub(super) fn fork_helper([socket, stdout, stderr]: [OwnedFd; 3]) -> io::Result<
     if attach().and(process::setpgid(None, None)).is_err() {
         sys::exit(125);
     }
-    be_helper(Some(true))
+    be_helper(Some(namespaces))
 }
 
-fn be_helper(namespaces: Option<bool>) -> ! {
+fn be_helper(namespaces: Option<Namespaces>) -> ! {
     sys::close_inherited();
     let Ok(parent) = rustix::io::fcntl_dupfd_cloexec(stdio::stdin(), 3).map(UnixStream::from) else {
         sys::exit(125)
     };
-    // The command's process gets here too, if a step before its `exec` fails.
-    if let Err(fault) = serve(&parent, namespaces) {
-        let _ = wire::send(&parent, &Event::Fault(fault), None);
-    }
+    report(&parent, serve(&parent, namespaces));
     sys::exit(0)
 }
 
-/// `namespaces` says whether the network is to be private too.
-fn serve(parent: &UnixStream, namespaces: Option<bool>) -> Result<(), Fault> {
-    if let Some(private_network) = namespaces {
-        enter_namespaces(private_network)?;
+fn report(parent: &UnixStream, result: Result<(), Fault>) {
+    if let Err(fault) = result {
+        let _ = wire::send(parent, &Event::Fault(fault), None);
     }
+}
+
+fn serve(parent: &UnixStream, namespaces: Option<Namespaces>) -> Result<(), Fault> {
+    let is_init = process::getpid().is_init();
+    namespaces.map_or(Ok(()), |namespaces| enter_namespaces(namespaces, is_init))?;
     let Ok(Some((mut spec, input))) = wire::receive::<Spec>(parent) else { return Ok(()) };
     let mut pinned = Vec::new();
     if namespaces.is_some() {
         // Only a child is in the new pid namespace.
-        if let Some(first) = sys::fork().step(Stage::Namespaces, "start pid 1")? {
+        if !is_init && let Some(first) = sys::fork().step(Stage::Namespaces, "start pid 1")? {
             let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(first), WaitOptions::empty()));
             return Ok(());
         }
@@ -110,10 +122,13 @@ fn serve(parent: &UnixStream, namespaces: Option<bool>) -> Result<(), Fault> {
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step(Stage::Other, "protect pid 1")?;
     }
     let children = sys::watch_children().step(Stage::Other, "watch for exits")?;
-    let Some(command) = sys::fork().step(Stage::Other, "start the command")? else {
-        drop(pinned);
-        return become_command(&spec, namespaces.is_some(), input, terminal, parent);
+    let mut start = || {
+        let streams = [&input, &terminal].map(|fd| fd.as_ref().map(AsFd::as_fd));
+        report(parent, become_command(&spec, namespaces.is_some(), streams, parent));
     };
+    // The C library copies the list of arguments onto the stack to run a script that has no `#!`.
+    let stack_size = (512 << 10) + spec.argv.len() * size_of::<usize>();
+    let command = sys::vfork(stack_size, &mut start).step(Stage::Other, "start the command")?;
     drop((input, terminal));
     let end = init::supervise(parent, &children, command, spec.bounds, namespaces.is_some());
     wire::send(parent, &Event::Ended(end), None).step(Stage::Other, "report")?;
@@ -123,9 +138,9 @@ fn serve(parent: &UnixStream, namespaces: Option<bool>) -> Result<(), Fault> {
     Ok(())
 }
 
-fn enter_namespaces(private_network: bool) -> Result<(), Fault> {
-    let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
-    sys::unshare(private_network).step(Stage::Namespaces, "create namespaces")?;
+fn enter_namespaces(namespaces: Namespaces, is_init: bool) -> Result<(), Fault> {
+    let Namespaces { private_network, owner: (user, group) } = namespaces;
+    sys::unshare(!is_init, private_network).step(Stage::Namespaces, "create namespaces")?;
     let maps = [
         ("setgroups", "deny".into()),
         ("uid_map", format!("{user} {user} 1")),
@@ -174,8 +189,7 @@ fn open_terminal(wanted: Terminal, parent: &UnixStream) -> io::Result<OwnedFd> {
 fn become_command(
     spec: &Spec,
     namespaces: bool,
-    input: Option<OwnedFd>,
-    terminal: Option<OwnedFd>,
+    [input, terminal]: [Option<BorrowedFd<'_>>; 2],
     parent: &UnixStream,
 ) -> Result<(), Fault> {
     attach_streams(spec, input, terminal).step(Stage::Other, "set up the standard streams")?;
@@ -193,11 +207,15 @@ fn become_command(
 }
 
 /// In a session of its own, the command has no way to the caller's terminal.
-fn attach_streams(spec: &Spec, input: Option<OwnedFd>, terminal: Option<OwnedFd>) -> rustix::io::Result<()> {
+fn attach_streams(
+    spec: &Spec,
+    input: Option<BorrowedFd<'_>>,
+    terminal: Option<BorrowedFd<'_>>,
+) -> rustix::io::Result<()> {
     process::setsid()?;
     let null = || rustix::fs::open("/dev/null", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
-    stdio::dup2_stdin(input.map_or_else(null, Ok)?)?;
-    if let (Some(terminal), Some(Terminal { streams, .. })) = (&terminal, spec.terminal) {
+    input.map_or_else(|| stdio::dup2_stdin(null()?), stdio::dup2_stdin)?;
+    if let (Some(terminal), Some(Terminal { streams, .. })) = (terminal, spec.terminal) {
         process::ioctl_tiocsctty(terminal)?;
         let attach = [stdio::dup2_stdin, stdio::dup2_stdout, stdio::dup2_stderr];
         attach

@@ -1,12 +1,11 @@
 //! Performs the parent's list of mount operations on a new root, and moves into it.
 
 use std::ffi::{CString, OsStr};
-use std::fs;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
@@ -18,36 +17,32 @@ use crate::fence::wire;
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID;
 const SAFE: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
-/// A file and a folder that nobody can open, to cover hidden paths with.
-const COVERS: [&str; 2] = [".hidden-file", ".hidden-folder"];
-
 /// Gives handles on the overlays' own innermost folders. A folder that is removed while one is open is freed later.
 pub(super) fn build(spec: &Spec, parent: &UnixStream) -> Result<Vec<OwnedFd>, Fault> {
-    let root = Path::new(&spec.staging);
+    // The new root is the working folder throughout, which keeps every look-up short.
     let start = || -> io::Result<()> {
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-        tmpfs(root, spec)?;
-        rustix::fs::mknodat(CWD, root.join(COVERS[0]), FileType::RegularFile, Mode::empty(), 0)?;
-        Ok(rustix::fs::mkdir(root.join(COVERS[1]), Mode::empty())?)
+        tmpfs(Path::new(&spec.staging), spec)?;
+        Ok(rustix::process::chdir(&spec.staging)?)
     };
     start().step(Stage::Namespaces, "mount a new root")?;
     for Op { at, action } in &spec.ops {
-        let target = root.join(Path::new(at).strip_prefix("/").unwrap_or(Path::new(at)));
+        let target = Path::new(OsStr::from_bytes(at.as_bytes().strip_prefix(b"/").unwrap_or(at.as_bytes())));
         let (stage, verb) = match action {
             Action::Overlay(_) => (Stage::Overlay, "mount an overlay on"),
             Action::Proc | Action::Devpts | Action::Device => (Stage::Namespaces, "mount"),
             _ => (Stage::Other, "set up"),
         };
-        let mut result = perform(action, Path::new(at), &target, spec);
+        let mut result = perform(action, Path::new(at), target, spec);
         if let (Err(error), Action::Cache(_)) = (&result, action) {
             let note = format!("the cache {} is read-only, since an overlay failed: {error}", at.display());
             let _ = wire::send(parent, &Event::Note(note), None);
-            result = perform(&Action::Bind { from: at.clone(), write: false }, Path::new(at), &target, spec);
+            result = perform(&Action::Bind { from: at.clone(), write: false }, Path::new(at), target, spec);
         }
         // A path that this process cannot reach is out of the command's reach too: nothing to show or to hide.
         let optional = matches!(
             action,
-            Action::Hide { .. } | Action::Freeze | Action::Cache(_) | Action::Bind { write: false, .. }
+            Action::Hide(_) | Action::Freeze | Action::Cache(_) | Action::Bind { write: false, .. }
         );
         match result {
             Err(error)
@@ -67,7 +62,6 @@ pub(super) fn build(spec: &Spec, parent: &UnixStream) -> Result<Vec<OwnedFd>, Fa
     };
     let pinned = spec.ops.iter().filter_map(pin).collect();
     let enter = || -> rustix::io::Result<()> {
-        rustix::process::chdir(root)?;
         rustix::process::pivot_root(".", ".")?;
         mount::unmount(".", UnmountFlags::DETACH)
     };
@@ -76,8 +70,11 @@ pub(super) fn build(spec: &Spec, parent: &UnixStream) -> Result<Vec<OwnedFd>, Fa
 
 fn perform(action: &Action, at: &Path, target: &Path, spec: &Spec) -> io::Result<()> {
     match action {
-        Action::Folder => fs::create_dir_all(target),
-        Action::File => Ok(rustix::fs::mknodat(CWD, target, FileType::RegularFile, Mode::RUSR, 0)?),
+        Action::Folder(mode) => match rustix::fs::mkdir(target, Mode::from_raw_mode(*mode)) {
+            Err(rustix::io::Errno::EXIST) => Ok(()),
+            other => Ok(other?),
+        },
+        Action::File => Ok(rustix::fs::mknodat(CWD, target, FileType::RegularFile, Mode::empty(), 0)?),
         Action::Symlink(to) => std::os::unix::fs::symlink(to, target),
         Action::Tmpfs => tmpfs(target, spec),
         Action::Proc => Ok(mount::mount("proc", target, "proc", SAFE | MountFlags::NOEXEC, None)?),
@@ -89,9 +86,7 @@ fn perform(action: &Action, at: &Path, target: &Path, spec: &Spec) -> io::Result
         Action::Bind { from, write: true } => bind(Path::new(from), target, libc::MOUNT_ATTR_NOSUID),
         Action::Bind { from, write: false } => bind(Path::new(from), target, READ_ONLY),
         Action::Overlay(layers) | Action::Cache(layers) => overlay(layers, target),
-        Action::Hide { folder } => {
-            bind(&PathBuf::from(&spec.staging).join(COVERS[usize::from(*folder)]), target, READ_ONLY)
-        }
+        Action::Hide(cover) => bind(Path::new(cover), target, READ_ONLY),
         Action::Freeze => bind(target, target, READ_ONLY),
     }
 }

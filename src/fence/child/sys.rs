@@ -1,5 +1,5 @@
 //! The system calls that have no safe wrapper. All of the crate's `unsafe` is here. Apart from `landlock_abi`,
-//! these are for the single-threaded helper alone.
+//! these are for a process with one thread: the helper, or `run` as it starts.
 
 use std::ffi::CString;
 use std::io;
@@ -51,6 +51,32 @@ pub(super) fn fork() -> io::Result<Option<Pid>> {
     check(unsafe { libc::fork() }).map(|pid| Pid::from_raw(pid as i32))
 }
 
+/// Like `fork`, but the child is pid 1 of new user and pid namespaces.
+pub(super) fn fork_into_namespaces() -> io::Result<Option<Pid>> {
+    let flags = (libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::SIGCHLD) as libc::c_ulong;
+    // SAFETY: as for `fork`. The C library keeps the parent's thread id, which only its own locks between
+    // threads would read, and the child never starts one.
+    let pid = unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) };
+    check(pid).map(|pid| Pid::from_raw(pid as i32))
+}
+
+/// Runs `work` in a child that borrows our memory until it calls `exec` or returns, which spares copying the
+/// page tables. The child has descriptors of its own, so `work` may not drop one of ours.
+pub(super) fn vfork(stack_size: usize, mut work: &mut dyn FnMut()) -> io::Result<Pid> {
+    extern "C" fn enter(work: *mut libc::c_void) -> libc::c_int {
+        // SAFETY: this is the pointer that is passed below, and its owner sleeps until we are done with it.
+        unsafe { (*work.cast::<&mut dyn FnMut()>())() };
+        exit(0)
+    }
+    let mut stack = Vec::<u128>::with_capacity(stack_size / size_of::<u128>());
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: the stack is aligned and outlives the call. Our one thread is suspended for as long as the child
+    // uses our memory, so the two never run at once.
+    let pid = check(unsafe { libc::clone(enter, top.cast(), flags, (&raw mut work).cast()) })?;
+    Pid::from_raw(pid as i32).ok_or_else(io::Error::last_os_error)
+}
+
 /// Overwrites what `/proc` would show of this process, but for the program's name.
 pub(super) fn wipe_arguments_and_environment() {
     unsafe extern "C" {
@@ -72,14 +98,15 @@ pub(super) fn wipe_arguments_and_environment() {
     }
 }
 
-pub(super) fn unshare(network: bool) -> io::Result<()> {
-    let always = libc::CLONE_NEWUSER
-        | libc::CLONE_NEWNS
-        | libc::CLONE_NEWPID
+/// Enters all but the namespaces that `fork_into_namespaces` gives, and with `user_and_pid` those too.
+pub(super) fn unshare(user_and_pid: bool, network: bool) -> io::Result<()> {
+    let flags = libc::CLONE_NEWNS
         | libc::CLONE_NEWIPC
-        | libc::CLONE_NEWUTS;
+        | libc::CLONE_NEWUTS
+        | if user_and_pid { libc::CLONE_NEWUSER | libc::CLONE_NEWPID } else { 0 }
+        | if network { libc::CLONE_NEWNET } else { 0 };
     // SAFETY: none of these flags affects memory or the descriptor table.
-    check(unsafe { libc::unshare(if network { always | libc::CLONE_NEWNET } else { always }) }).map(drop)
+    check(unsafe { libc::unshare(flags) }).map(drop)
 }
 
 pub(super) fn raise_loopback() -> io::Result<()> {
