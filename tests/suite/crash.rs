@@ -1,114 +1,208 @@
 //! Commits and undos that are killed, or meet an error, at a chosen system call. `strace` injects the fault.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::support::*;
 
-const STEPS: [&str; 10] = [
-    "mkdirat",
-    "fchmod",
-    "symlinkat",
-    "renameat2",
-    "rename",
-    "unlinkat",
-    "fsync",
-    "fdatasync",
-    "syncfs",
-    "pwrite64",
-];
-const WRITES: [&str; 8] =
-    ["pwrite64", "write", "mkdirat", "renameat2", "rename", "fsync", "fdatasync", "syncfs"];
+const APPLY: &str = "sandbox apply --commit --check true --proposal $W/change.diff";
+const UNDO: &str = "sandbox undo";
 
-fn injecting(call: &str, fault: &str, nth: usize, also: &str) -> String {
-    format!("strace -o $W/trace -e trace={call},renameat2 -e inject={call}:{fault}:when={nth} {also}")
+/// The calls that can find the disk full or broken.
+const WRITES: &str =
+    "openat2,pwrite64,write,mkdir,mkdirat,symlinkat,linkat,rename,renameat2,fsync,fdatasync,syncfs";
+/// With `WRITES`, every call by which a commit changes anything.
+const OTHER_STEPS: &str = "fchmod,utimensat,unlink,unlinkat";
+/// The fence's helper makes none of these, so `strace` may follow it, which lets the kernel filter the calls.
+const OURS_ALONE: [&str; 6] = ["openat2", "pwrite64", "fchmod", "utimensat", "renameat2", "unlinkat"];
+const KILL: &str = "signal=KILL";
+
+/// Runs `line`, with a fault as it enters the `nth` such call of a thread.
+fn with_fault(world: &World, line: &str, (call, nth): (&str, usize), fault: &str) -> Ran {
+    let strace = |flags, fault| {
+        format!("exec strace {flags} -o $W/trace -e trace={call} -e inject={call}:{fault}:when={nth} {line}")
+    };
+    let _ = std::fs::remove_file(world.path("trace"));
+    let trace = || std::fs::read_to_string(world.path("trace")).unwrap_or_default();
+    let ran = if !OURS_ALONE.contains(&call) {
+        world.sh(&strace("", fault))
+    } else if fault != KILL {
+        world.sh(&strace("-f --seccomp-bpf", fault))
+    } else {
+        // With the kernel's filter `strace` cannot send a signal, so it holds the call up and we send it.
+        let child = world.spawn(&strace("-f --seccomp-bpf", "delay_enter=100s"));
+        until(&format!("{call} {nth}"), || {
+            let (trace, mut counts) = (trace(), BTreeMap::new());
+            let mut callers = trace.lines().filter_map(|line| line.split_once(&format!(" {call}(")));
+            let held = callers
+                .find(|(id, _)| *counts.entry(*id).and_modify(|count| *count += 1).or_insert(1) == nth);
+            let held = held.and_then(|(id, _)| Pid::from_raw(id.trim().parse().unwrap()));
+            held.map(|id| kill_process(id, Signal::KILL).unwrap()).is_some()
+        });
+        // It would sit the delay out.
+        signal(&child, Signal::KILL);
+        return Ran::of(child, line);
+    };
+    let sign = if fault == KILL { "killed by SIGKILL" } else { "(INJECTED)" };
+    assert!(trace().contains(sign), "the fault never came: {}", strace("", fault));
+    ran
 }
 
-/// A project with so many plain files, and a proposal that does one of everything to it.
-fn project(files: usize) -> World {
-    let world =
-        World::new(&[("gone/deep/a", "1"), ("becomes-folder", "2"), ("becomes-file/b", "3"), ("tool", "4")]);
-    (0..files).for_each(|n| world.write(&format!("many/{n}"), "old\n"));
-    let change = "rm -r gone becomes-*; mkdir -p becomes-folder new/deep; echo 5 | tee becomes-file becomes-folder/c new/deep/d; chmod +x tool; ln -s tool link; sed -i s/old/new/ many/*";
-    world.ok(&format!("sandbox apply --scratch s -- sh -c '{change}' && sandbox diff s >$W/change.diff"));
-    world
+/// A project with so many plain files, and a change that does one of everything to it.
+struct Subject {
+    world: World,
+    /// The tree before and after the change.
+    sides: [BTreeMap<PathBuf, (u32, Vec<u8>)>; 2],
+    is_new: bool,
 }
 
-/// Injects a fault at every `stride`th call of each kind, in a commit and in its undo.
-fn sweep(files: usize, calls: &[&str], fault: &str, stride: usize, also: &str) {
-    let world = project(files);
-    let apply = "sandbox apply --commit --check true --proposal $W/change.diff";
-    let old = content(world.tree());
-    world.ok(apply);
-    let new = content(world.tree());
-    let mut faults = 0;
-    for (verb, from) in [("sandbox undo", &new), (apply, &old)] {
-        for call in calls {
-            for nth in (1..).step_by(stride) {
-                if content(world.tree()) != *from {
-                    world.ok(if from == &old { "sandbox undo" } else { apply });
-                }
-                let ran = world.sh(&format!("{} {verb}", injecting(call, fault, nth, also)));
-                world.ok("sandbox list && rm -rf $W/state/projects/*/scratches");
-                let now = content(world.tree());
-                assert!(
-                    now == old || now == new,
-                    "{verb}, {call} {nth}: the tree is neither old nor new\n{}",
-                    ran.err
-                );
-                assert!(ran.code != 0 || now != *from, "{verb}, {call} {nth}: it claimed success");
-                assert_ne!(ran.code, 101, "{}", ran.err);
-                let trace = world.read("../trace");
-                if !trace.lines().any(|line| {
-                    line.starts_with(call) && line.contains("INJECTED") && !line.contains("EINVAL")
-                }) && !trace.contains("SIGKILL")
-                {
-                    break;
-                }
-                faults += 1;
-            }
-        }
+impl Subject {
+    fn new(files: usize) -> Self {
+        let world = World::new(&[
+            ("gone/deep/a", "1"),
+            ("becomes-folder", "2"),
+            ("becomes-file/b", "3"),
+            ("tool", "4"),
+        ]);
+        (0..files).for_each(|n| world.write(&format!("many/{n}"), "old\n"));
+        let change = "rm -r gone becomes-*; mkdir -p becomes-folder new/deep; echo 5 | tee becomes-file becomes-folder/c new/deep/d many/e; chmod +x tool; ln -s tool link; sed -i s/old/new/ many/*";
+        world.ok(&format!("sandbox apply --scratch s -- sh -c '{change}' && sandbox diff s >$W/change.diff"));
+        let old = content(world.tree());
+        // The first commit also sets the state folder up, so it makes more calls than those that follow.
+        world.ok(&format!("{APPLY} && {UNDO} && {APPLY}"));
+        Self { sides: [old, content(world.tree())], world, is_new: true }
     }
-    println!("{faults} faults of kind {fault} with {files} files");
-    assert!(faults >= calls.len());
+
+    /// Runs `verb` by `how`, from the tree that it starts from, and sees that the next command leaves the tree wholly
+    /// old or wholly new.
+    fn run(&mut self, verb: &str, how: impl FnOnce(&World) -> Ran) {
+        let (world, from_new) = (&self.world, verb == UNDO);
+        if self.is_new != from_new {
+            world.ok(if from_new { APPLY } else { UNDO });
+        }
+        let ran = how(world).never_says("panicked");
+        world.ok(
+            "sandbox list && cd $W/state/projects/* && rm -rf scratches/* logs/* && test -z $(ls commit)",
+        );
+        let now = content(world.tree());
+        let claim =
+            format!("{verb}, after {:?}", world.read("../trace").lines().rev().take(3).collect::<Vec<_>>());
+        assert!(self.sides.contains(&now), "the tree is neither old nor new: {claim}");
+        self.is_new = now == self.sides[1];
+        assert!(ran.code != 0 || self.is_new != from_new, "it claimed success: {claim}");
+    }
+
+    fn trace(&mut self, verb: &str, flags: &str) -> String {
+        self.run(verb, |world| world.sh(&format!("strace -o $W/trace {flags} {verb}")));
+        self.world.read("../trace")
+    }
+
+    fn inject(&mut self, verb: &str, step: (&str, usize), fault: &str) {
+        self.run(verb, |world| with_fault(world, verb, step, fault));
+    }
+
+    /// Each of these calls that `verb` makes, with its number among those of its name. Unless `whole`, they start
+    /// with the intent record.
+    fn steps(&mut self, verb: &str, calls: &str, whole: bool) -> Vec<(String, usize)> {
+        let trace = self.trace(verb, &format!("-s 4096 -e trace={calls}"));
+        let (mut counts, mut started, mut steps) = (BTreeMap::new(), whole, Vec::new());
+        for (call, arguments) in trace.lines().filter_map(|line| line.split_once('(')) {
+            let nth = *counts.entry(call).and_modify(|count| *count += 1).or_insert(1);
+            started |= arguments.contains("/commit/staging");
+            // How many files `apply` opens before it commits depends on the clock. An undo makes files the same way.
+            let counts = call != "openat2" || verb == UNDO && arguments.contains("O_CREAT");
+            steps.extend((started && counts && !call.starts_with('-')).then(|| (call.to_owned(), nth)));
+        }
+        steps
+    }
+}
+
+/// Injects a fault at every `stride`th step of a commit and of its undo.
+fn sweep(files: usize, fault: &str, stride: usize) {
+    let mut subject = Subject::new(files);
+    let calls = if fault == KILL { format!("{WRITES},{OTHER_STEPS}") } else { WRITES.into() };
+    for verb in [APPLY, UNDO] {
+        let steps = subject.steps(verb, &calls, files < 1000);
+        assert!(steps.len() > 2 * files + 20, "only {} steps were found", steps.len());
+        for (call, nth) in steps.iter().step_by(stride) {
+            subject.inject(verb, (call, *nth), fault);
+        }
+        println!(
+            "{fault}, {files} files: {} of {} steps of `{verb}`",
+            steps.len().div_ceil(stride),
+            steps.len()
+        );
+    }
+}
+
+/// `scripts/sweep` tries every step with a thousand files too.
+fn sweep_small_and_large(fault: &str) {
+    sweep(2, fault, 1);
+    sweep(1000, fault, std::env::var("CRASH_STRIDE").map_or(701, |stride| stride.parse().unwrap()));
 }
 
 #[test]
 fn a_commit_or_undo_killed_at_any_step_leaves_the_tree_old_or_new() {
-    sweep(2, &STEPS, "signal=KILL", 1, "");
+    sweep_small_and_large(KILL);
 }
 
 #[test]
-fn a_commit_or_undo_that_meets_a_full_disk_leaves_the_tree_old_or_new() {
-    sweep(2, &WRITES, "error=ENOSPC", 1, "");
+fn a_commit_or_undo_that_meets_a_full_disk_at_any_step_leaves_the_tree_old_or_new() {
+    sweep_small_and_large("error=ENOSPC");
 }
 
 #[test]
-fn a_commit_or_undo_that_meets_an_io_error_leaves_the_tree_old_or_new() {
-    sweep(2, &WRITES, "error=EIO", 1, "");
+fn a_commit_or_undo_that_meets_an_io_error_at_any_step_leaves_the_tree_old_or_new() {
+    sweep_small_and_large("error=EIO");
 }
 
 #[test]
 fn a_file_system_without_exchange_is_as_safe() {
-    sweep(2, &["renameat"], "signal=KILL", 1, "-e trace=renameat,renameat2 -e inject=renameat2:error=EINVAL");
+    let mut subject = Subject::new(2);
+    let plain = "-e trace=renameat,renameat2 -e inject=renameat2:error=EINVAL";
+    for verb in [APPLY, UNDO] {
+        let renames = subject.trace(verb, plain).matches("renameat(").count();
+        assert!(renames > 10);
+        for nth in 1..=renames {
+            let trace = subject.trace(verb, &format!("{plain} -e inject=renameat:{KILL}:when={nth}"));
+            assert!(trace.contains("killed by SIGKILL"));
+        }
+    }
 }
 
-/// `CRASH_STRIDE=1` tries every step, which takes hours.
+/// From 1,024 files on, and `strace` counts for each thread.
 #[test]
-fn a_commit_of_a_thousand_files_is_as_safe() {
-    let stride = std::env::var("CRASH_STRIDE").map_or(701, |stride| stride.parse().unwrap());
-    sweep(1000, &["renameat2", "unlinkat"], "signal=KILL", stride, "");
-    sweep(1000, &["pwrite64"], "error=ENOSPC", stride, "");
-    sweep(1000, &["renameat2"], "error=EIO", stride, "");
+fn a_commit_on_several_threads_is_as_safe() {
+    let mut subject = Subject::new(1100);
+    for (verb, fault) in [(APPLY, KILL), (APPLY, "error=EIO"), (UNDO, KILL)] {
+        subject.inject(verb, ("renameat2", 100), fault);
+    }
+    subject.inject(UNDO, ("pwrite64", 100), "error=ENOSPC");
+}
+
+fn kill_at_swap(world: &World, proposal: &str, nth: usize) {
+    with_fault(world, &format!("sandbox apply --commit --check true {proposal}"), ("renameat2", nth), KILL)
+        .exits(137);
+}
+
+#[test]
+fn what_the_user_puts_in_a_new_folder_after_a_crash_stays() {
+    let proposal = writes(&[("a/new", "1"), ("b/new", "2")]);
+    let world = World::new(&[]);
+    kill_at_swap(&world, &proposal, 2);
+    assert_eq!(world.ok("ls"), "a\n");
+    world.write("a/mine", "3");
+    world.write("b/new", "2");
+    assert_eq!(world.ok("sandbox list; find . -type f | sort"), "./a/mine\n./b/new\n");
 }
 
 #[test]
 fn an_edit_made_after_a_crash_is_kept_beside_the_old_version() {
     let world = World::new(&[("a", "old"), ("b", "old"), ("c", "old")]);
     let proposal = writes(&[("a", "new"), ("b", "new"), ("c", "new")]);
-    world
-        .sh(&format!(
-            "{} sandbox apply --commit --check true {proposal}",
-            injecting("renameat2", "signal=KILL", 3, "")
-        ))
-        .exits(137);
+    kill_at_swap(&world, &proposal, 3);
     assert_eq!(world.ok("cat a b c"), "newnewold");
     world.write("a", "user");
     world.sh("sandbox list").exits(7).says("a has your edit, and a.sandbox-old-");
@@ -119,11 +213,6 @@ fn an_edit_made_after_a_crash_is_kept_beside_the_old_version() {
 fn recovery_does_without_staged_files_that_were_cleaned_away() {
     let world = World::new(&[("a", "old"), ("b", "old")]).git();
     let proposal = writes(&[("a", "new"), ("b", "new")]);
-    world
-        .sh(&format!(
-            "{} sandbox apply --commit --check true {proposal}",
-            injecting("renameat2", "signal=KILL", 2, "")
-        ))
-        .exits(137);
+    kill_at_swap(&world, &proposal, 2);
     world.sh("git clean -fq; sandbox run -- cat a b").exits(0).says("oldold").says("rolled back");
 }
