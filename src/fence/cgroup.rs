@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::spec::Bounds;
 use crate::host::Host;
@@ -44,6 +45,8 @@ impl Cgroup {
         let cgroup = Self(path);
         let set = |file: &str, value: u64| fs::write(cgroup.0.join(file), value.to_string()).ok();
         set("memory.max", memory)?;
+        // The kernel may pick the helper, and then nobody else would end the rest.
+        set("memory.oom.group", 1)?;
         // Swap and the pids controller may be off.
         set("memory.swap.max", 0);
         bounds.tasks().and_then(|tasks| set("pids.max", tasks));
@@ -58,7 +61,15 @@ impl Cgroup {
 }
 
 impl Drop for Cgroup {
+    /// Processes that the kernel has killed take a moment to leave.
     fn drop(&mut self) {
-        let _ = fs::remove_dir(&self.0);
+        for _ in 0..5000 {
+            match fs::remove_dir(&self.0) {
+                Err(error) if error.kind() == std::io::ErrorKind::ResourceBusy => {
+                    std::thread::sleep(Duration::from_millis(1))
+                }
+                _ => return,
+            }
+        }
     }
 }

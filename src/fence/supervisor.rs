@@ -51,6 +51,7 @@ impl Fence<'_> {
             proxy: Proxy::new(allowed),
             isolation: self.isolation(view, cgroup.is_some()),
             not_started: None,
+            cgroup,
             ordered: None,
             deadline: job.time.map(|time| start + time + GRACE),
             output_left: plan::set(self.grants.limits.output).unwrap_or(u64::MAX),
@@ -59,7 +60,7 @@ impl Fence<'_> {
         // A helper that is gone already has left a fault to read.
         let _ = wire::send(&watch.helper.socket, &spec, feed.fd.take().as_ref().map(AsFd::as_fd));
         let mut end = watch.until_end(sink)?;
-        if cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory) {
+        if watch.ran_out_of_memory() {
             end = End::Limit(Limit::Memory);
         }
         let xfsz = matches!(end, End::Signaled(libc::SIGXFSZ)) || end == End::Exited(128 + libc::SIGXFSZ);
@@ -69,7 +70,7 @@ impl Fence<'_> {
         let mut isolation = Isolation { refused_hosts: watch.proxy.refused(), ..watch.isolation.clone() };
         isolation.note_gaps();
         // A cgroup can be removed only once the helper has left it.
-        if cgroup.is_none() {
+        if watch.cgroup.is_none() {
             view.idle.hold(watch.helper);
         }
         Ok(Outcome { end, duration: start.elapsed(), isolation, used_input: feed.used() })
@@ -99,6 +100,8 @@ impl Fence<'_> {
 struct Watch<'a> {
     fence: &'a Fence<'a>,
     helper: Helper,
+    /// Dropped after the helper, which is in it.
+    cgroup: Option<Cgroup>,
     /// Standard output, standard error and the terminal, until each is closed.
     outputs: [Option<File>; 3],
     attached: bool,
@@ -165,6 +168,10 @@ impl Watch<'_> {
         Ok(self.ordered.or(self.not_started).unwrap_or(end))
     }
 
+    fn ran_out_of_memory(&self) -> bool {
+        self.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory)
+    }
+
     fn order(&mut self, end: End) {
         if self.ordered.is_none() {
             self.ordered = Some(end);
@@ -209,7 +216,7 @@ impl Watch<'_> {
 
     fn next_event(&mut self) -> Result<Option<End>> {
         let Some(event) = wire::receive(&self.helper.socket).context("hear from the fence")? else {
-            return Err(lost());
+            return if self.ran_out_of_memory() { Ok(Some(End::Limit(Limit::Memory))) } else { Err(lost()) };
         };
         match event {
             (Event::Ended(end), _) => return Ok(Some(end)),

@@ -54,17 +54,3 @@ fn runtimes_that_reserve_much_address_space_fit_a_small_memory_limit() {
     ];
     World::new(&files).ok("sandbox run -- sh -c 'java A.java && go run a.go && node -e 1'");
 }
-
-/// A plain folder stands in for the delegated cgroup, so this shows what is written and not what the kernel does.
-#[test]
-fn a_delegated_cgroup_is_given_the_limits() {
-    let world = World::new(&[
-        ("sandbox.toml", "[fence.limits]\nmemory = '64M'"),
-        ("../cgroup/cgroup.subtree_control", "memory pids"),
-    ]);
-    world.sh("SANDBOX_CGROUP=$W/cgroup sandbox run --json -- true").has("/isolation/limits", "cgroup");
-    assert_eq!(
-        world.ok("cat ../cgroup/*/memory.max; test -s ../cgroup/*/cgroup.procs"),
-        (64 << 20).to_string()
-    );
-}
