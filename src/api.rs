@@ -8,6 +8,7 @@ use crate::attempt::{self, Keep, Recipe, Report, Request, Source};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::fence::{Input, Program};
+use crate::host::Host;
 use crate::session::{Options, Project, Session};
 use crate::units::Span;
 
@@ -87,7 +88,7 @@ impl Sandbox {
     }
 
     fn attempt(&self, proposal: &Proposal, commit: bool) -> Result<Report> {
-        let mut host = crate::cli::this_host()?;
+        let mut host = Host::of_this_process()?;
         host.helper = match &self.helper {
             Some(helper) => helper.clone(),
             None if crate::fence::can_be_helper() => host.helper,

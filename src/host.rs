@@ -5,6 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use crate::error::{Context, Result};
+
 #[derive(Clone, Debug)]
 pub(crate) struct Host {
     pub vars: BTreeMap<OsString, OsString>,
@@ -14,6 +16,12 @@ pub(crate) struct Host {
 }
 
 impl Host {
+    /// Only the two ways in call this: the command line and the library's face.
+    pub fn of_this_process() -> Result<Self> {
+        let cwd = std::env::current_dir().context("find the current folder")?;
+        Ok(Self { vars: std::env::vars_os().collect(), cwd, helper: "/proc/self/exe".into() })
+    }
+
     /// An empty variable counts as unset.
     pub fn var(&self, name: &str) -> Option<&OsStr> {
         self.vars.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())

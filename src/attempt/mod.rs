@@ -9,17 +9,20 @@ mod propose;
 mod report;
 mod revision;
 mod run;
+mod setup;
+mod take_up;
 mod verify;
 
 pub(crate) use in_place::edit_in_place;
 pub(crate) use judge::{judge, judge_with, screen};
-pub(crate) use keep::{Note, Slot, commit_kept, land_if_green_holds, rebase_kept};
+pub(crate) use keep::{Note, Slot};
 pub(crate) use plan::{Plan, Recipe};
 pub(crate) use propose::{Proposed, Source, edits, prepare, seal};
 pub(crate) use report::{ChangeReport, FileKind, SCHEMA};
 pub use report::{Outcome, Report};
 pub(crate) use revision::{content_digest, since_revision, verify_revision};
 pub(crate) use run::{RunReport, run};
+pub(crate) use take_up::{commit_kept, land_if_green_holds, rebase_kept};
 pub(crate) use verify::verify;
 
 use crate::error::{Error, Result};

@@ -111,7 +111,7 @@ pub(super) fn failed_step(
     let offline = fetches
         && ran.outcome.end.code() != 0
         && oracle::suggests_network_failure(
-            &ran.log.sample().context("read the log")?,
+            ran.log.sample().context("read the log")?,
             &ran.outcome.isolation,
         );
     let mut run = CheckRun::read(&Check::new(name, "", cwd), stage, ran, None)?;

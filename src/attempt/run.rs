@@ -105,7 +105,7 @@ fn execute(
             report.output_tail = ran.log.tail(4000).context("read the log")?;
             report.full_log = Some(ran.log.path().to_string_lossy().into_owned());
             if ran.outcome.end != End::Exited(0) {
-                report.evidence = Evidence::from_output(&ran.log.sample().context("read the log")?, &ran.top);
+                report.evidence = Evidence::from_output(ran.log.sample().context("read the log")?, &ran.top);
             }
             ran.outcome
         }

@@ -7,7 +7,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 
 use super::args::Cli;
-use super::{Context, Exit, batch, check, init, journal, scratches, trust};
+use super::{Context, Exit, batch, check, init, journal, scratches, trust, undo};
 use crate::attempt::{Report, RunReport};
 use crate::engine;
 use crate::error::{Context as _, Error, Result};
@@ -55,7 +55,7 @@ const SCHEMAS: [Named; 23] = [
     ("list", output::<scratches::Listing>),
     ("diff", output::<scratches::Diff>),
     ("discard", output::<scratches::Discarded>),
-    ("undo", output::<scratches::Undone>),
+    ("undo", output::<undo::Undone>),
     ("batch", output::<batch::Answer>),
     ("batch-base", output::<batch::BaseDigest>),
     ("loop", output::<engine::Ledger>),

@@ -18,6 +18,7 @@ mod render;
 mod run;
 mod scratches;
 mod trust;
+mod undo;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,7 +29,7 @@ use console::Console;
 pub(crate) use exit::Exit;
 
 use crate::cancel::Cancel;
-use crate::error::{Context as _, Error, Result};
+use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::session::{Options, Project, Session};
 
@@ -64,12 +65,6 @@ impl Context {
     }
 }
 
-/// The surroundings of this process.
-pub(crate) fn this_host() -> Result<Host> {
-    let cwd = std::env::current_dir().context("find the current folder")?;
-    Ok(Host { vars: std::env::vars_os().collect(), cwd, helper: "/proc/self/exe".into() })
-}
-
 /// Runs the command line, and gives its exit code.
 pub(crate) fn main() -> u8 {
     if std::env::args_os().nth(1).is_some_and(|verb| verb == "run") {
@@ -89,7 +84,8 @@ pub(crate) fn main() -> u8 {
 }
 
 fn dispatch(cli: Cli, console: Console) -> Result<u8> {
-    let context = &Context { host: this_host()?, folder: cli.folder, console, cancel: Cancel::new()? };
+    let context =
+        &Context { host: Host::of_this_process()?, folder: cli.folder, console, cancel: Cancel::new()? };
     let exit = match cli.verb {
         Verb::Run(args) => return run::run(context, args),
         Verb::Init => init::run(context),
@@ -101,7 +97,7 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
         Verb::Commit(args) => scratches::commit(context, args),
         Verb::Rebase(args) => scratches::rebase(context, args),
         Verb::Discard(args) => scratches::discard(context, &args),
-        Verb::Undo => scratches::undo(context),
+        Verb::Undo => undo::run(context),
         Verb::Loop(args) => loops::run(context, *args),
         Verb::Replay(args) => loops::replay(context, args),
         Verb::Journal(args) => journal::run(context, args),

@@ -1,4 +1,4 @@
-//! The verbs on kept scratches and landed commits: `list`, `diff`, `commit`, `rebase`, `discard` and `undo`.
+//! The verbs on kept scratches: `list`, `diff`, `commit`, `rebase` and `discard`.
 
 use std::io::{self, Write};
 
@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use super::{Context, Exit, render, stop_on_signals};
 use crate::attempt::{self, ChangeReport, Note, Outcome, Recipe, SCHEMA};
-use crate::commit::Lock;
 use crate::error::{Context as _, Result};
 use crate::scratch::{Kept, Scratches};
 use crate::session::{Options, Project, Session};
@@ -86,14 +85,6 @@ pub(super) struct Diff {
 pub(super) struct Discarded {
     schema: u32,
     discarded: String,
-}
-
-/// What `sandbox undo --json` prints.
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Undone {
-    schema: u32,
-    /// What the undo did to the project.
-    change: ChangeReport,
 }
 
 impl Name {
@@ -224,14 +215,5 @@ pub(super) fn rebase(context: &Context, args: RebaseArgs) -> Result<Exit> {
 pub(super) fn discard(context: &Context, name: &Name) -> Result<Exit> {
     let done = Discarded::of(&context.project_and_news()?, name.given(), &context.cancel)?;
     context.console.show(&done, || format!("discarded {}\n", done.discarded));
-    Ok(Exit::Green)
-}
-
-pub(super) fn undo(context: &Context) -> Result<Exit> {
-    stop_on_signals(context)?;
-    let project = context.project_and_news()?;
-    let change = Lock::take(&project.root, &project.store, &context.cancel)?.undo()?;
-    let done = Undone { schema: SCHEMA, change: ChangeReport::of(&change) };
-    context.console.show(&done, || format!("{}the last commit is undone\n", render::files(&done.change)));
     Ok(Exit::Green)
 }

@@ -5,13 +5,15 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::fixer::Made;
 use super::judge::{Judge, Trial};
 use super::policy::{Facts, Limits};
-use super::round::Referee;
+use super::referee::Referee;
 use super::state::Round;
+use super::verdicts::Verdicts;
 use super::work::Work;
 use super::{Journal, Settings, State};
-use crate::attempt::{self, Outcome, Plan, Recipe};
+use crate::attempt::{self, Outcome, Plan, Proposed, Recipe};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fence::Isolation;
 use crate::scratch::Base;
@@ -192,8 +194,43 @@ impl<'a> Driver<'a> {
         self.record(json!({"kind": "sealed", "digest": change.digest()}))
     }
 
+    /// Runs the `[[prepare]]` steps and the checks on a candidate that the referee has let through.
+    pub fn try_out(
+        &self,
+        session: &Session,
+        judge: &Judge<'_>,
+        base: Base,
+        change: Change,
+        mut verdicts: Verdicts,
+    ) -> Result<Verdicts> {
+        let start = Instant::now();
+        let trial =
+            attempt::prepare(session, &base, change.clone()).and_then(|Proposed { change, failure }| {
+                match failure {
+                    Some(verdict) => Ok(Trial {
+                        change,
+                        verdict,
+                        green: None,
+                        runs: Vec::new(),
+                        counts: Default::default(),
+                    }),
+                    None => judge.trial(session, base, change),
+                }
+            });
+        let trial = trial.map_err(|error| self.set_aside(&change, error))?;
+        verdicts.change = Some(trial.change.clone()).filter(|_| trial.verdict.objection.is_none());
+        verdicts = verdicts.with(trial, start);
+        verdicts.round.tree = Some(self.landed_tree ^ change.fingerprint());
+        Ok(verdicts)
+    }
+
+    /// Whether a token budget is set, and the fixer did not say what it used.
+    pub fn is_unmetered(&self, made: &Made) -> bool {
+        made.tokens.is_none() && made.failure.is_none() && self.state.limits.tokens.is_some()
+    }
+
     /// A candidate that cannot be merged becomes a scratch of its own, so that a resume does not meet it again.
-    pub fn set_aside(&self, candidate: &Change, error: Error) -> Error {
+    fn set_aside(&self, candidate: &Change, error: Error) -> Error {
         if error.kind != ErrorKind::Conflict {
             return error;
         }

@@ -69,16 +69,18 @@ impl Journal {
         &self.path
     }
 
-    /// Becomes the journal's one driver. The kernel ends that with the process, so no pid has to be trusted.
-    pub(super) fn drive(&self) -> Result<()> {
+    /// Becomes the journal's one driver, and reads it. The kernel ends that with the process, so no pid has to be
+    /// trusted.
+    pub(super) fn drive(path: &Path) -> Result<(Self, State)> {
+        let (journal, mut state) = (Self::open(path)?, State::detailed());
         // `is_driven` holds the lock for an instant.
         for _ in 0..20 {
-            if self.file.try_lock().is_ok() {
-                return Ok(());
+            if journal.file.try_lock().is_ok() {
+                return journal.catch_up(&mut state).map(|()| (journal, state));
             }
             std::thread::sleep(Duration::from_millis(10));
         }
-        let message = format!("another driver is running on {}", self.path.display());
+        let message = format!("another driver is running on {}", path.display());
         Err(Error::refused("journal_busy", message, "wait for it, or end it with `sandbox journal stop`"))
     }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use super::Settings;
 use super::fixer::Desk;
-use super::holdout::{Concealed, scripts_named};
+use super::holdout::Concealed;
+use super::named::scripts_named;
 use crate::attempt::{self, Plan};
 use crate::config::Check;
 use crate::error::{Context, ErrorKind, Result};
@@ -19,6 +20,11 @@ pub(super) const LINT: &str = "lint";
 pub(super) const HOLDOUT: &str = "holdout";
 pub(super) const VETO: &str = "judge";
 const MOST_REBASES: usize = 3;
+
+/// Whether this check runs only after a green, to turn it down.
+pub(super) fn can_overrule(name: &str) -> bool {
+    matches!(name, HOLDOUT | VETO)
+}
 
 pub(super) struct Judge<'a> {
     pub settings: &'a Settings,
@@ -145,8 +151,9 @@ impl Judge<'_> {
         if self.settings.allow_test_edits || !self.settings.allow_edit.is_empty() {
             return Ok(run);
         }
-        let count =
-            oracle::tests_counted(&Log::open(&run.log).and_then(|log| log.sample()).context("read the log")?);
+        let count = Log::open(&run.log)
+            .and_then(|log| log.sample().map(oracle::tests_counted))
+            .context("read the log")?;
         counts.extend(count.map(|count| (run.name.clone(), count)));
         if let Some(least) =
             self.counts.get(&run.name).filter(|&&least| run.is_green() && count.unwrap_or(0) < least)

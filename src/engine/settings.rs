@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::attempt::Recipe;
 use crate::config::runs_nothing;
 use crate::error::{Error, Result};
+use crate::tree::RelPath;
 use crate::units::Span;
 
 const TIERS: [&str; 3] = ["light", "standard", "deep"];
@@ -171,6 +173,12 @@ impl Settings {
 
     pub fn pause(&self) -> std::time::Duration {
         self.sleep.map_or(std::time::Duration::from_secs(60), |span| span.0)
+    }
+
+    /// These commands as the checks, with the exits and the protection that the flags name.
+    pub(super) fn recipe(&self, checks: &[String], cwd: &RelPath) -> Recipe {
+        let (exits, protect) = (self.exits.clone(), self.protect.clone());
+        Recipe { checks: checks.to_vec(), exits, protect, cwd: cwd.clone(), ..Recipe::default() }
     }
 
     /// The commands that the fixer may know of.

@@ -13,6 +13,8 @@ use crate::config::Check;
 use crate::oracle::{CheckResult, CheckRun};
 use crate::{text, units};
 
+pub(super) const TASK_STATE: &str = "taskstate.json";
+
 /// `taskstate.json`.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct TaskState {

@@ -133,8 +133,8 @@ impl CheckRun {
         if !run.is_green() {
             let output = log.sample().context("read the log")?;
             run.gap = log.gap(check.keep.as_ref().map(|keep| &keep.0)).context("read the log")?;
-            run.evidence = Evidence::from_output(&output, &top);
-            run.hints = bench.hints(&output, &outcome, &check.cwd);
+            run.evidence = Evidence::from_output(output, &top);
+            run.hints = bench.hints(output, &outcome, &check.cwd);
             if let Some((_, why)) = objection.filter(|(_, why)| Some(why) == run.cause.as_ref()) {
                 run.gap = format!("{why}\n{}", run.gap);
             }

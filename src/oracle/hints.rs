@@ -1,10 +1,11 @@
 //! Names the flag to try when a failure looks like the fence's doing. Reads the host only to see what exists.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::fence::{Backend, End, Isolation, Outcome, Tier};
 use crate::profile::{Grants, Network};
-use crate::text;
+use crate::{host, text};
 
 fn mentions(output: &str, phrases: &[&str]) -> bool {
     let output = output.to_lowercase();
@@ -64,7 +65,15 @@ pub(crate) fn hints(
     if suggests_folder_rename(output, isolation) {
         hints.push("an overlay cannot rename a folder that exists in the project; use --backend copy".into());
     }
-    let denied = ["permission denied", "eacces", "operation not permitted", "read-only file system", "erofs"];
+    let denied = [
+        "permission denied",
+        "eacces",
+        "operation not permitted",
+        "read-only file system",
+        "erofs",
+        "value too large",
+        "eoverflow",
+    ];
     let missing = [
         "no such file",
         "enoent",
@@ -81,6 +90,12 @@ pub(crate) fn hints(
         .collect();
     let words =
         lines.iter().flat_map(|line| line.split(|c: char| c.is_whitespace() || "'\"`‘’():,".contains(c)));
+    // A file that is to be made shows its folder's owner.
+    let foreign =
+        words.clone().filter(|word| !word.is_empty()).take(1000).map(|word| cwd.join(word)).find(|path| {
+            let meta = path.symlink_metadata().ok().or_else(|| path.parent()?.symlink_metadata().ok());
+            path.starts_with(project) && meta.is_some_and(|meta| (meta.uid(), meta.gid()) != host::owner())
+        });
     let named = words
         .filter(|word| word.starts_with('/') || word.starts_with("../"))
         .filter_map(|word| cwd.join(word).canonicalize().ok());
@@ -99,6 +114,11 @@ pub(crate) fn hints(
         hints.push(format!(
             "the fence hides {0}; show it with --read {0}",
             text::visible(&path.to_string_lossy())
+        ));
+    } else if let Some(path) = foreign.filter(|_| isolation.backend == Backend::Overlay) {
+        let path = text::visible(&path.to_string_lossy());
+        hints.push(format!(
+            "an overlay cannot write {path}, which has another owner or group; use --backend copy"
         ));
     } else if lines.iter().any(|line| mentions(line, &denied)) {
         hints.push("the fence may have denied this; grant a path with --read PATH or --write PATH".into());

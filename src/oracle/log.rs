@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::ops::{ControlFlow, Range};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use regex::bytes::Regex;
 
@@ -36,7 +37,12 @@ impl<'a> LogWriter<'a> {
     pub fn create(path: PathBuf, masker: &'a Masker) -> Result<Self> {
         let file = File::options().read(true).write(true).create(true).truncate(true).open(&path);
         let file = file.context(format_args!("write {}", path.display()))?;
-        Ok(Self { log: Log { path, file, size: 0 }, masker, pending: Vec::new(), context: 0 })
+        Ok(Self {
+            log: Log { path, file, size: 0, sample: OnceLock::new() },
+            masker,
+            pending: Vec::new(),
+            context: 0,
+        })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -67,12 +73,13 @@ pub(crate) struct Log {
     path: PathBuf,
     file: File,
     size: u64,
+    sample: OnceLock<String>,
 }
 
 impl Log {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
-        Ok(Self { path: path.to_owned(), size: file.metadata()?.len(), file })
+        Ok(Self { path: path.to_owned(), size: file.metadata()?.len(), file, sample: OnceLock::new() })
     }
 
     pub fn path(&self) -> &Path {
@@ -169,14 +176,19 @@ impl Log {
     }
 
     /// What to search for evidence: all of a log, or both ends and the failure lines between.
-    pub fn sample(&self) -> io::Result<String> {
+    pub fn sample(&self) -> io::Result<&str> {
+        if let Some(sample) = self.sample.get() {
+            return Ok(sample);
+        }
         let text = if self.size <= 2 * SAMPLE {
             self.text(0..self.size)?
         } else {
             let middle = failure_lines().map_or(Ok(Vec::new()), |lines| self.matching(lines, |_| true))?;
             [self.text(0..SAMPLE)?, middle.join("\n"), self.text(self.size - SAMPLE..self.size)?].join("\n")
         };
-        Ok(String::from_utf8_lossy(&without_colour(text.as_bytes())).replace("\r\n", "\n"))
+        Ok(self
+            .sample
+            .get_or_init(|| String::from_utf8_lossy(&without_colour(text.as_bytes())).replace("\r\n", "\n")))
     }
 }
 

@@ -2,6 +2,7 @@
 //! It writes nothing but logs.
 
 mod check;
+mod count;
 mod evidence;
 mod exits;
 mod guard;
@@ -11,7 +12,8 @@ mod mask;
 mod verdict;
 
 pub(crate) use check::{Bench, CheckResult, CheckRun, Ran, run_check};
-pub(crate) use evidence::{Evidence, tests_counted};
+pub(crate) use count::tests_counted;
+pub(crate) use evidence::Evidence;
 pub(crate) use exits::{ExitRun, Subject, evaluate};
 pub(crate) use guard::Guard;
 pub(crate) use hints::{hints, suggests_folder_rename, suggests_network_failure};

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::edit::{Edit, Failure, GitMode, Op, Patch, PatchKind, Tag};
+use super::elision::{elision, is_elision};
 use super::encoding::{BOM, through_text};
 use super::files::{Data, File, Files};
 use super::replace::Placed;
@@ -246,19 +247,14 @@ impl Draft<'_> {
         self.put(path, File { mode, data }, placed)
     }
 
-    /// Warns where code goes and a comment such as "rest unchanged" comes.
     fn watch_for_elision<'l>(
         &mut self,
         path: &RelPath,
         old: impl Iterator<Item = &'l [u8]>,
-        mut new: impl Iterator<Item = &'l [u8]>,
+        new: impl Iterator<Item = &'l [u8]>,
     ) {
-        let Some(comment) = new.find(|line| is_elision(line)).map(<[u8]>::trim_ascii) else { return };
-        let old: Vec<_> = old.map(<[u8]>::trim_ascii).collect();
-        if !old.is_empty() && !old.contains(&comment) {
-            let comment = text::visible(text::head(&String::from_utf8_lossy(comment), 80));
-            self.warnings.push(format!("{path}: code may have been dropped for the comment `{comment}`"));
-        }
+        let warning = |comment| format!("{path}: code may have been dropped for the comment `{comment}`");
+        self.warnings.extend(elision(old, new).map(warning));
     }
 }
 
@@ -286,27 +282,4 @@ fn patched(old: Option<&[u8]>, patch: &Patch<'_>) -> Result<(Vec<u8>, Option<Pla
     let (new, placed) =
         if verbatim || shows_mark { apply(bytes) } else { through_text(bytes, added, apply) }?;
     Ok((new, Some(placed)))
-}
-
-fn is_elision(line: &[u8]) -> bool {
-    const PHRASES: [&str; 9] = [
-        "unchanged",
-        "rest of",
-        "existing code",
-        "remains the same",
-        "stays the same",
-        "same as before",
-        "omitted",
-        "previous code",
-        "as before",
-    ];
-    let line = line.trim_ascii();
-    let comment = [&b"#"[..], b"//", b"/*", b"{/*", b"<!--", b"--", b"...", b";"]
-        .iter()
-        .any(|start| line.starts_with(start));
-    comment && line.len() < 100 && {
-        let text = String::from_utf8_lossy(line).to_lowercase();
-        let terse = text.contains("...") || text.contains('…') || text.split_whitespace().count() <= 8;
-        terse && PHRASES.iter().any(|phrase| text.contains(phrase))
-    }
 }

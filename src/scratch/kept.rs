@@ -82,7 +82,10 @@ impl Scratches<'_> {
         Self::check_name(name)?;
         loop {
             let folder = self.folder(name)?;
-            let Ok(file) = File::open(&folder) else { continue };
+            let file = match File::open(&folder) {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
+                other => other.context(format_args!("open {}", folder.display()))?,
+            };
             wait_for_lock(&file, cancel)?;
             // The holder before us may have removed it.
             if rustix::fs::fstat(&file).is_ok_and(|stat| stat.st_nlink > 0) {

@@ -8,7 +8,7 @@ mod way;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-pub(crate) use options::{BackendChoice, Options};
+pub(crate) use options::Options;
 pub(crate) use project::Project;
 pub(crate) use stage::Stage;
 use way::Way;

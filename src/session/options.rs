@@ -111,6 +111,11 @@ impl Options {
         Ok(self)
     }
 
+    /// Whether the choice of back end is left to us.
+    pub(super) fn picks_backend(&self) -> bool {
+        matches!(self.backend, None | Some(BackendChoice::Auto))
+    }
+
     /// Grants given as flags need no trust.
     pub fn grants(&self) -> Profile {
         Profile {

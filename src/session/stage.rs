@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use super::Session;
 use super::way::Way;
-use super::{BackendChoice, Session};
 use crate::error::{Context, Error, Result};
 use crate::fence::{self, End, Fence, Isolation, Job, Outcome, Program, Sink, Tier, View};
 use crate::oracle::{self, Bench, LogWriter, Ran};
@@ -127,23 +127,38 @@ impl Stage<'_> {
 
     /// Like `logged`, with progress. A failure that the overlay caused sends the work to a copy.
     pub fn watched(&self, name: &str, job: &Job, also: &mut Sink<'_>) -> Result<Ran> {
-        let Session { observer, project, options, .. } = self.session;
-        observer.started(name);
-        let ran = self.logged(project.store.log(name)?, job, also);
-        observer.finished(name);
-        let ran = ran?;
-        let may_copy = matches!(options.backend, None | Some(BackendChoice::Auto)) && !ran.outcome.used_input;
-        if may_copy && ran.outcome.end != End::Exited(0) {
-            let output = ran.log.sample().context("read the log")?;
-            if oracle::suggests_folder_rename(&output, &ran.outcome.isolation) {
-                return Err(Error::fault(
-                    fence::NO_OVERLAY,
-                    "a command renamed a folder, which an overlay cannot do",
-                    "use --backend copy",
-                ));
-            }
+        let ran = self.shown(name, name, job, also)?;
+        self.overlay_failure(&ran)?.filter(|_| !ran.outcome.used_input).map_or(Ok(ran), Err)
+    }
+
+    /// Like `watched`, for a command that costs too much to run twice: only the next layer is a copy.
+    pub fn watched_once(&self, what: &str, log: &str, job: &Job) -> Result<Ran> {
+        let ran = self.shown(what, log, job, &mut |_, _| Ok(()))?;
+        if let Some(failure) = self.overlay_failure(&ran)? {
+            *locked(&self.session.way) = self.way.after(failure, &self.session.options)?;
         }
         Ok(ran)
+    }
+
+    fn shown(&self, what: &str, log: &str, job: &Job, also: &mut Sink<'_>) -> Result<Ran> {
+        let Session { observer, project, .. } = self.session;
+        let log = project.store.log(log)?;
+        observer.started(what);
+        let ran = self.logged(log, job, also);
+        observer.finished(what);
+        ran
+    }
+
+    /// Why the command needs a copy, if it does and may have one.
+    fn overlay_failure(&self, ran: &Ran) -> Result<Option<Error>> {
+        let renamed = self.session.options.picks_backend()
+            && ran.outcome.end != End::Exited(0)
+            && oracle::suggests_folder_rename(
+                ran.log.sample().context("read the log")?,
+                &ran.outcome.isolation,
+            );
+        let why = "a command renamed a folder, which an overlay cannot do";
+        Ok(renamed.then(|| Error::fault(fence::NO_OVERLAY, why, "use --backend copy")))
     }
 }
 

@@ -15,10 +15,6 @@ pub(super) struct Way {
     pub reason: Option<String>,
 }
 
-fn is_auto(options: &Options) -> bool {
-    matches!(options.backend, None | Some(BackendChoice::Auto))
-}
-
 impl Way {
     pub fn first(options: &Options, project: &Project) -> Result<Self> {
         let tier = options.via.as_deref().map_or(Tier::Namespaces, Tier::of_wrapper);
@@ -40,7 +36,7 @@ impl Way {
             rustix::fs::statfs(project.store.top())
                 .is_ok_and(|fs| fs.f_type == libc::TMPFS_MAGIC as rustix::fs::FsWord)
         };
-        if !copy && is_auto(options) && !crate::host::kernel_is(6, 6) && old_tmpfs() {
+        if !copy && options.picks_backend() && !crate::host::kernel_is(6, 6) && old_tmpfs() {
             return Ok(way.in_a_copy(
                 "the state folder is on a tmpfs, which holds no overlay attributes before Linux 6.6",
             ));
@@ -65,7 +61,7 @@ impl Way {
                 .map(|_| RelPath::ROOT)
         };
         match base.manifest().map_or_else(top, |manifest| Manifest::foreign(manifest).cloned()) {
-            Some(path) if self.backend == Backend::Overlay && is_auto(options) => self.in_a_copy(
+            Some(path) if self.backend == Backend::Overlay && options.picks_backend() => self.in_a_copy(
                 format_args!("`{path}` has another owner or group, which an overlay cannot write"),
             ),
             _ => self.clone(),
@@ -82,7 +78,7 @@ impl Way {
             .collect::<String>()
             + &error.message;
         let (tier, allowed) = match (error.code, self.tier) {
-            (fence::NO_OVERLAY, _) if self.backend == Backend::Overlay && is_auto(options) => {
+            (fence::NO_OVERLAY, _) if self.backend == Backend::Overlay && options.picks_backend() => {
                 return Ok(self.in_a_copy(reason));
             }
             (fence::NO_NAMESPACES, Tier::Namespaces) => {

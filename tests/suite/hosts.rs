@@ -125,6 +125,29 @@ fn as_root_a_users_checkout_works_and_stays_that_users() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn as_root_run_names_the_fix_for_a_file_of_another_owner() {
+    let world = World::new(&[("d/a", "1")]);
+    world.ok("chown -R 4242:4242 d");
+    for write in ["touch d/a", "mkdir d/b"] {
+        world
+            .sh(&format!("sandbox run -- {write}"))
+            .fails()
+            .says("another owner or group; use --backend copy");
+        world.ok(&format!("sandbox run --backend copy -- {write}"));
+    }
+}
+
+#[test]
+fn a_fixer_that_renames_a_folder_gets_a_copy_for_its_next_round() {
+    let world = World::new(&[("d/a", "1")]);
+    let rename = quote("python3 -c 'import os; os.rename(\"d\", \"e\")'");
+    let repair = format!("sandbox loop --json --tests 'test -e e/a' --fix-hook {rename}");
+    world.sh(&format!("{repair} --backend overlay")).exits(3);
+    world.sh(&repair).exits(0).has("/attempts/1/rejected", "fixer-failed").has("/isolation/backend", "copy");
+}
+
+#[test]
 fn projects_at_odd_paths_work() {
     for (name, backend) in ["a b", "a,b:c\\d", "é\"'", "home/in home"]
         .iter()

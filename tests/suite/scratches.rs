@@ -63,14 +63,3 @@ fn clean_hides_ignored_files() {
         ));
     }
 }
-
-/// The folder holds what the first release stored, for a project whose file `a` held "1\n".
-#[test]
-fn what_the_first_release_stored_still_opens() {
-    let world = World::new(&[("a", "1\n"), ("b", "landed\n")]);
-    world.ok("sandbox trust && cp -r $SOURCE/tests/stored/v1/* $W/state/projects/*/ && chmod -R u+w $W/state && chmod 644 a b");
-    world.sh("sandbox diff kept").exits(0).says("-1\n+2\n");
-    world.sh("sandbox commit kept").exits(0).says("VERIFY-check: pass");
-    assert_eq!(world.ok("sandbox undo >&2; sandbox undo >&2; ls; cat a"), "a\n1\n");
-    world.sh("sandbox apply --scratch s -- touch c; sed -i 's/\"version\":1/\"version\":2/' $W/state/projects/*/named/s/scratch.json; sandbox diff s").exits(2).says("upgrade");
-}

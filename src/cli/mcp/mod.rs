@@ -47,7 +47,6 @@ impl Observer for Activity {
 pub(super) fn run(context: &Context, Args { allow_commit, mut recipe, options }: Args) -> Result<Exit> {
     let mut project = context.project()?;
     project.cwd = Default::default();
-    project.store.prune();
     let session = Session::open(project, options, context.cancel.clone())?;
     // The config is read once, and an agent may not rewrite it for the server's next start either.
     recipe.protect.push(crate::config::FILE.into());

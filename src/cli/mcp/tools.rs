@@ -150,6 +150,7 @@ impl Tools {
     /// `None` if there is no such tool.
     pub fn call(&self, name: &str, arguments: JsonObject) -> Option<Answer> {
         let Session { project, cancel, .. } = &self.session;
+        project.store.prune();
         let answer = || {
             commit::recover(&project.root, &project.store, cancel)?
                 .into_iter()

@@ -1,0 +1,258 @@
+//! `batch`: jobs as JSON lines in, verdicts as JSON lines out, a few at a time and in bounded memory.
+
+mod jobs;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::apply::read_proposal;
+use super::{Context, Exit, ci, stop_on_signals};
+use crate::attempt::{self, Keep, Outcome, Plan, Recipe, Report, Request, SCHEMA, Source};
+use crate::digest::Digest;
+use crate::error::{Context as _, Error, ErrorKind, Result};
+use crate::fence::{Input, Program};
+use crate::parallel::locked;
+use crate::scratch::Scratches;
+use crate::session::{Options, Session};
+use crate::tree::Manifest;
+pub(super) use jobs::Job;
+use jobs::{CommandLine, Line, lines};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The jobs [default: standard input]
+    #[arg(value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Jobs at a time [default: the number of cores]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
+    jobs: Option<u32>,
+    /// Cancel the rest once one job is green
+    #[arg(long)]
+    first_green: bool,
+    /// Land the green that comes first in the input
+    #[arg(long)]
+    commit: bool,
+    /// Write a JUnit report, with a suite for each job
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Print the digest that a job's `base` must equal here, and run nothing
+    #[arg(long, conflicts_with_all = ["file", "commit"])]
+    print_base: bool,
+    #[command(flatten)]
+    recipe: Recipe,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// One line of `sandbox batch`'s output.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Answer {
+    id: Value,
+    #[serde(flatten)]
+    report: Report,
+}
+
+/// What `sandbox batch --print-base --json` prints.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct BaseDigest {
+    schema: u32,
+    base: String,
+}
+
+struct Batch<'a> {
+    context: &'a Context,
+    args: &'a Args,
+    /// Its stop request is for the jobs alone.
+    session: Session,
+    /// The content digest, for as long as the stat digest stays the same.
+    base: Mutex<Option<(Option<Digest>, Digest)>>,
+    /// The green to land, held back until no earlier one can come.
+    winner: Mutex<Option<(u64, Answer)>>,
+    suites: Mutex<Vec<quick_junit::TestSuite>>,
+}
+
+/// Any verdict gives exit code 0, or a scheduler's retry could turn a flaky red into a green.
+pub(super) fn run(context: &Context, args: &Args) -> Result<Exit> {
+    let mut session = context.session(context.project()?, args.options.clone())?;
+    let file = args.file.as_ref().filter(|file| *file != "-");
+    args.junit.iter().try_for_each(|path| session.name_output(path).map(drop))?;
+    if args.print_base {
+        let base =
+            BaseDigest { schema: SCHEMA, base: attempt::content_digest(&session.base()?)?.to_string() };
+        context.console.show(&base, || format!("{}\n", base.base));
+        return Ok(Exit::Green);
+    }
+    if Plan::new(&session, &args.recipe)?.checks.is_empty() {
+        return Err(Error::refused(
+            "no_check",
+            "there is no check to run: give --check CMD",
+            "or configure one with `sandbox init`",
+        ));
+    }
+    let unreadable = |error| {
+        Error::refused(
+            "jobs_not_found",
+            format_args!("cannot read the jobs: {error}"),
+            "name a file of JSON lines",
+        )
+    };
+    let input: Box<dyn Read + Send> = match file {
+        Some(file) => Box::new(File::open(file).map_err(unreadable)?),
+        None => Box::new(io::stdin()),
+    };
+    stop_on_signals(context)?;
+    let lines = Mutex::new(lines(input).context("start a thread")?);
+    let batch = Batch {
+        context,
+        args,
+        session: session.branch()?,
+        base: Mutex::default(),
+        winner: Mutex::default(),
+        suites: Mutex::default(),
+    };
+    let jobs = args.jobs.map_or_else(crate::parallel::cores, |jobs| jobs as usize);
+    std::thread::scope(|scope| {
+        (0..jobs).try_for_each(|_| {
+            std::thread::Builder::new().spawn_scoped(scope, || batch.work(&lines)).map(drop)
+        })
+    })
+    .context("start a thread")?;
+    context.cancel.check()?;
+
+    if let Some((_, Answer { id, report })) = locked(&batch.winner).take() {
+        let digest = report.change.as_ref().map(|change| change.digest.as_str());
+        let landed =
+            attempt::commit_kept(&session, report.scratch().unwrap_or_default(), args.recipe.clone(), digest);
+        let report = if landed.committed && landed.checks.is_empty() { report.landed() } else { landed };
+        batch.emit(&Answer { id, report });
+    }
+    args.junit
+        .iter()
+        .try_for_each(|path| ci::write_junit(path, std::mem::take(&mut locked(&batch.suites))))?;
+    Ok(Exit::Green)
+}
+
+impl Batch<'_> {
+    fn work(&self, lines: &Mutex<Receiver<Line>>) {
+        while !self.context.cancel.raised() {
+            let next = locked(lines).recv_timeout(Duration::from_millis(100));
+            match next {
+                Ok((number, line)) => self.answer(number, line),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+
+    fn answer(&self, number: u64, line: Result<Vec<u8>>) {
+        let bad = |problem: &dyn std::fmt::Display| {
+            Error::refused(
+                "bad_job",
+                format_args!("line {number}: {problem}"),
+                "send one JSON object for each line",
+            )
+        };
+        let value = line.and_then(|line| {
+            serde_json::from_slice::<Value>(&crate::text::decode_input(&line)).map_err(|error| bad(&error))
+        });
+        let id = value.as_ref().ok().and_then(|value| value.get("id")).cloned().unwrap_or(number.into());
+        let job =
+            value.and_then(|value| serde_path_to_error::deserialize(value).map_err(|error| bad(&error)));
+        let mut report = job.and_then(|job| self.attempt(job, &bad)).unwrap_or_else(Report::from);
+        if report.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Stopped) {
+            // A job that a signal cut short has no verdict, so that another worker can give it one.
+            if self.context.cancel.raised() {
+                return;
+            }
+            report = Error::fault(
+                "cancelled",
+                "another job was green first",
+                "drop --first-green to judge them all",
+            )
+            .into();
+        }
+        let mut answer = Answer { id, report };
+        if answer.report.verdict == Outcome::Green && self.args.first_green {
+            self.session.cancel.raise();
+        }
+        if answer.report.verdict == Outcome::Green && self.args.commit {
+            let mut winner = locked(&self.winner);
+            match winner.as_mut() {
+                None => return *winner = Some((number, answer)),
+                Some(best) if number < best.0 => answer = std::mem::replace(best, (number, answer)).1,
+                Some(_) => {}
+            }
+            answer
+                .report
+                .scratch
+                .take()
+                .into_iter()
+                .for_each(|name| Scratches(&self.session.project.store).remove(&name));
+        }
+        self.emit(&answer);
+    }
+
+    fn attempt(&self, job: Job, bad: &dyn Fn(&dyn std::fmt::Display) -> Error) -> Result<Report> {
+        self.session.cancel.check()?;
+        let Job { proposal, proposal_file, command, base, .. } = job;
+        if [proposal.is_some(), proposal_file.is_some(), command.is_some()]
+            .iter()
+            .filter(|given| **given)
+            .count()
+            != 1
+        {
+            return Err(bad(&"give exactly one of `proposal`, `proposal_file` and `command`"));
+        }
+        base.iter().try_for_each(|base| self.check_base(base))?;
+        // As a path, `-` cannot take our own input.
+        let read = proposal_file.map(|file| read_proposal(&self.context.host.cwd.join(file))).transpose()?;
+        let bytes = read.or(proposal.map(String::into_bytes)).unwrap_or_default();
+        let source = match command {
+            None => Source::Edits(&bytes, None),
+            Some(CommandLine::Shell(line)) => Source::Command(Program::Shell(line), Input::Null),
+            Some(CommandLine::Argv(argv)) if argv.is_empty() => return Err(bad(&"`command` is empty")),
+            Some(CommandLine::Argv(argv)) => {
+                Source::Command(Program::Argv(argv.into_iter().map(Into::into).collect()), Input::Null)
+            }
+        };
+        let keep = if self.args.commit { Keep::Green } else { Keep::Nothing };
+        Ok(attempt::apply(
+            &self.session.branch()?,
+            &Request { source, recipe: self.args.recipe.clone(), keep, commit: false },
+        ))
+    }
+
+    fn check_base(&self, wanted: &str) -> Result<()> {
+        let base = self.session.base()?;
+        let (stat, mut known) = (base.manifest().map(Manifest::digest), locked(&self.base));
+        let content = known
+            .filter(|(earlier, _)| *earlier == stat)
+            .map_or_else(|| attempt::content_digest(&base), |(_, content)| Ok(content))?;
+        *known = Some((stat, content));
+        if content.to_string() == wanted {
+            return Ok(());
+        }
+        let message = format!("the job is for another base than this tree's, {content}");
+        Err(Error::refused(
+            "wrong_base",
+            message,
+            "bring this checkout to the same files as the one that made the job",
+        ))
+    }
+
+    fn emit(&self, answer: &Answer) {
+        self.context.console.print_json(answer);
+        if self.args.junit.is_some() {
+            let name = answer.id.as_str().map_or_else(|| answer.id.to_string(), String::from);
+            locked(&self.suites).push(ci::suite(&name, &answer.report));
+        }
+    }
+}

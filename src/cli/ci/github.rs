@@ -1,0 +1,40 @@
+//! A report as GitHub's annotations and step summary.
+
+use super::{Case, cases};
+use crate::attempt::Report;
+use crate::cli::console::Brush;
+use crate::cli::render;
+use crate::text::{self, word};
+
+pub(super) fn annotations(report: &Report) -> String {
+    let data = |text: &str| text::visible(text).replace('%', "%25").replace('\n', "%0A");
+    let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
+    let mut out: String = report
+        .warnings
+        .iter()
+        .map(|warning| format!("::warning title=sandbox::{}\n", data(warning)))
+        .collect();
+    for Case { name, problem, loci, .. } in cases(report) {
+        let Some((_, cause, detail)) = problem else { continue };
+        let place =
+            loci.iter().filter(|locus| !locus.starts_with('/')).find_map(|locus| locus.rsplit_once(':'));
+        let place =
+            place.map(|(file, line)| format!("file={},line={line},", property(file))).unwrap_or_default();
+        out += &format!(
+            "::error {place}title={}::{}\n",
+            property(&name),
+            data(&format!("{cause}\n{}", text::tail(&detail, 3000)))
+        );
+    }
+    out
+}
+
+/// All that a user wrote stands in one code block, whose fence is longer than any run of backticks in it.
+pub(super) fn summary(report: &Report) -> String {
+    let notes = report.warnings.iter().chain(report.error.iter().map(|error| &error.message));
+    let body = render::findings(Brush::default(), report)
+        + &notes.map(|note| text::visible(note) + "\n").collect::<String>();
+    let body = text::head(&body, 200_000);
+    let fence = "`".repeat(body.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!("### sandbox: {}\n\n{fence}text\n{}\n{fence}\n", word(&report.verdict), body.trim_end())
+}

@@ -1,0 +1,108 @@
+//! Reports for CI systems: their flags, and the list of cases that each format renders. Users' text stays text in each.
+
+mod github;
+mod junit;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use quick_junit::NonSuccessKind;
+
+use super::render;
+use super::{Context, Exit};
+use crate::attempt::{Outcome, Report};
+use crate::error::{Context as _, Result};
+use crate::proposal::Status;
+use crate::session::Session;
+use crate::text::word;
+use github::{annotations, summary};
+pub(super) use junit::{suite, write_junit};
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Reports")]
+pub(super) struct Reports {
+    /// Write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Print GitHub annotations and add to the step summary [default: on in GitHub Actions]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    github: Option<bool>,
+}
+
+/// One thing that was judged.
+struct Case {
+    name: String,
+    seconds: f64,
+    /// A fault or a failure, with its cause and its detail.
+    problem: Option<(NonSuccessKind, String, String)>,
+    loci: Vec<String>,
+}
+
+fn cases(report: &Report) -> Vec<Case> {
+    let kind = |fault| if fault { NonSuccessKind::Error } else { NonSuccessKind::Failure };
+    let case = |name: String, problem| Case { name, seconds: 0.0, problem, loci: Vec::new() };
+    let edits =
+        report.edits.iter().flat_map(|edits| &edits.results).filter(|edit| edit.status != Status::Applied);
+    let mut cases: Vec<_> = edits
+        .map(|edit| {
+            case(format!("edit {}", edit.path), Some((kind(false), word(&edit.status), edit.detail.clone())))
+        })
+        .collect();
+    cases.extend(report.steps.iter().chain(&report.checks).map(|run| Case {
+        name: run.name.clone(),
+        seconds: run.duration_s,
+        problem: run.cause.clone().map(|cause| (kind(run.result.is_fault()), cause, run.gap.clone())),
+        loci: run.evidence.loci.clone(),
+    }));
+    cases.extend(report.exits.iter().map(|exit| {
+        case(
+            format!("exit {}", word(&exit.kind)),
+            (!exit.pass).then(|| (kind(exit.fault), "it does not hold".into(), exit.detail.clone())),
+        )
+    }));
+    if let Some(error) = report.error.as_ref().filter(|_| cases.iter().all(|case| case.problem.is_none())) {
+        cases.push(case(
+            error.code.into(),
+            Some((kind(report.verdict != Outcome::Red), error.message.clone(), error.hint.clone())),
+        ));
+    }
+    cases
+}
+
+impl Reports {
+    pub fn name_outputs(&self, session: &mut Session) -> Result<()> {
+        self.junit.iter().try_for_each(|path| session.name_output(path).map(drop))
+    }
+
+    /// Shows the report, writes the files that were asked for, and gives the exit code.
+    pub fn publish(&self, context: &Context, mut report: Report) -> Result<Exit> {
+        let (host, console) = (&context.host, context.console);
+        let github = self.github.unwrap_or(host.var("GITHUB_ACTIONS").is_some_and(|value| value == "true"));
+        let junit = self
+            .junit
+            .as_ref()
+            .map(|path| write_junit(&host.cwd.join(path), vec![suite("sandbox", &report)]));
+        let step_summary = host.var("GITHUB_STEP_SUMMARY").filter(|_| github).map(|path| {
+            let file = std::fs::File::options().append(true).create(true).open(path);
+            file.and_then(|mut file| file.write_all(summary(&report).as_bytes()))
+                .context("write the step summary")
+        });
+        // The verdict stands, and may have landed, whether or not these could be written.
+        report
+            .warnings
+            .extend(junit.into_iter().chain(step_summary).filter_map(|written| Some(written.err()?.message)));
+        // GitHub obeys any line that starts with `::`, and a gap may hold one.
+        let token = github.then(|| crate::digest::Digest::of(crate::units::unique_name().as_bytes()));
+        let command = |line: String| {
+            if console.json {
+                drop(std::io::stderr().write_all(line.as_bytes()))
+            } else {
+                console.print(&line)
+            }
+        };
+        token.iter().for_each(|token| command(format!("::stop-commands::{token}\n")));
+        render::show(console, &report);
+        token.iter().for_each(|token| command(format!("::{token}::\n{}", annotations(&report))));
+        Ok(Exit::of_report(&report))
+    }
+}

@@ -1,0 +1,124 @@
+//! The plan for the `namespaces` tier: a new root, made by a flat list of mount operations.
+
+use super::{DEVICES, Planner};
+use crate::digest::Digest;
+use crate::fence::layout::{Kind, Place};
+use crate::fence::spec::{Access, Action, Layers, Op};
+use crate::fence::{Backend, View};
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::Path;
+
+/// The fence's own folder in the new root.
+const OWN: &str = ".sandbox";
+/// What hidden files and folders are covered with.
+const COVERS: [&str; 2] = [".sandbox/hidden-file", ".sandbox/hidden-folder"];
+
+impl Planner<'_> {
+    fn op(&mut self, at: impl AsRef<Path>, action: Action) {
+        self.ops.push(Op { at: at.as_ref().into(), action });
+    }
+
+    /// Makes a folder and those above it.
+    fn folder(&mut self, path: &Path) {
+        if let Some(parent) = path.parent()
+            && self.made.insert(path.into())
+        {
+            self.folder(parent);
+            self.op(path, Action::Folder(0o777));
+        }
+    }
+
+    pub(super) fn mounts(&mut self, places: &[Place]) -> io::Result<()> {
+        self.kernel_folders();
+        for Place { path, kind, folder, within } in places {
+            if !within.shows_host() {
+                let is_folder = *folder && !matches!(kind, Kind::Link(_));
+                self.folder(if is_folder { path } else { path.parent().unwrap_or(path) });
+                if !is_folder && !matches!(kind, Kind::Link(_)) {
+                    self.op(path, Action::File);
+                }
+            }
+            let action = match kind {
+                Kind::Private if !within.shows_host() => None,
+                Kind::Private => Some(Action::Tmpfs),
+                Kind::Link(target) => Some(Action::Symlink(target.into())),
+                Kind::Read => Some(Action::Bind { from: path.into(), write: false }),
+                Kind::Write => Some(Action::Bind { from: path.into(), write: true }),
+                Kind::Cache => Some(Action::Cache(self.cache_layers(path)?)),
+                Kind::Hide
+                    if places
+                        .iter()
+                        .any(|inner| inner.within == Kind::Hide && inner.path.starts_with(path)) =>
+                {
+                    Some(Action::Tmpfs)
+                }
+                Kind::Hide => Some(Action::Hide(COVERS[usize::from(*folder)].into())),
+                Kind::Project if self.view.backend == Backend::Overlay => {
+                    Some(Action::Overlay(self.layers(path, View::FILES)?))
+                }
+                Kind::Project => {
+                    Some(Action::Bind { from: self.view.folder.join(View::FILES).into(), write: true })
+                }
+            };
+            self.ops.extend(action.map(|action| Op { at: path.into(), action }));
+            if matches!(kind, Kind::Private | Kind::Write | Kind::Cache | Kind::Project) {
+                self.rule(path, Access::Write);
+            }
+        }
+        Ok(())
+    }
+
+    fn kernel_folders(&mut self) {
+        for folder in ["/proc", "/dev/pts", "/run", OWN] {
+            self.folder(Path::new(folder));
+        }
+        self.op(COVERS[0], Action::File);
+        self.op(COVERS[1], Action::Folder(0));
+        self.op("/proc", Action::Proc);
+        if rustix::process::geteuid().is_root() {
+            // The kernel lets uid 0 write these without any capability.
+            for path in ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"] {
+                self.op(path, Action::Freeze);
+            }
+        }
+        for device in DEVICES {
+            self.op(device, Action::File);
+            self.op(device, Action::Device);
+        }
+        self.op("/dev/pts", Action::Devpts);
+        let links = [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")];
+        for (name, number) in links {
+            self.op(format!("/dev/{name}"), Action::Symlink(format!("/proc/self/fd{number}").into()));
+        }
+        self.op("/dev/ptmx", Action::Symlink("pts/ptmx".into()));
+        self.rule("/", Access::Read);
+        self.rule("/dev", Access::Write);
+        self.rule("/proc", Access::Write);
+    }
+
+    fn layers(&self, lower: &Path, name: &str) -> io::Result<Layers> {
+        // A volatile overlay marks its work folder as used, so each mount gets a new one.
+        let work = self.view.folder.join(format!("work-{}", crate::units::unique_name()));
+        fs::create_dir(&work)?;
+        let setup = self.view.setup.as_ref().map(|setup| setup.join(name)).filter(|setup| setup.is_dir());
+        let lower = setup.into_iter().chain([lower.to_owned()]).map(OsString::from).collect();
+        Ok(Layers { lower, upper: self.view.folder.join(name).into(), work: work.into() })
+    }
+
+    fn cache_layers(&mut self, path: &Path) -> io::Result<Layers> {
+        let name = format!("{}{}", View::CACHE, Digest::of(path.as_os_str().as_encoded_bytes()).short());
+        // Memory is much quicker to set up than a disk, and from Linux 6.6 on it holds an overlay's attributes.
+        if !self.view.keep_caches && crate::host::kernel_is(6, 6) {
+            let [upper, work] = ["upper", "work"].map(|part| OsString::from(format!("{OWN}/{name}-{part}")));
+            self.op(&upper, Action::Folder(0o777));
+            self.op(&work, Action::Folder(0o777));
+            return Ok(Layers { lower: vec![path.into()], upper, work });
+        }
+        let mode = path.metadata()?.permissions().mode() | 0o700;
+        fs::DirBuilder::new().recursive(true).mode(mode).create(self.view.folder.join(&name))?;
+        self.layers(path, &name)
+    }
+}

@@ -1,0 +1,85 @@
+//! The plan for the `landlock` tier: no mounts, so rules on the host's own paths.
+
+use super::{DEVICES, Planner};
+use crate::fence::View;
+use crate::fence::layout::{Kind, Place};
+use crate::fence::spec::Access;
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+impl Planner<'_> {
+    /// Without mounts, the command gets a home and a temporary folder of its own, and rules for the rest.
+    pub(super) fn landlock_only(&mut self, places: &[Place]) -> io::Result<()> {
+        let [home, temp, files] = ["home", "tmp", View::FILES].map(|name| self.view.folder.join(name));
+        for folder in [&home, &temp, &files] {
+            fs::create_dir_all(folder)?;
+            self.rule(folder, Access::Write);
+        }
+        self.rule("/proc", Access::Read);
+        for device in DEVICES {
+            self.rule(device, Access::Write);
+        }
+        let holes: Vec<_> =
+            places.iter().filter(|place| !place.kind.shows_host() || place.kind == Kind::Project).collect();
+        let real_home = self.fence.host.home().and_then(|home| home.canonicalize().ok());
+        for Place { path, kind, .. } in places {
+            match kind {
+                Kind::Read | Kind::Cache => self.rule_around(path, Access::Read, &holes),
+                Kind::Write => self.rule_around(path, Access::Write, &holes),
+                Kind::Link(_) => {}
+                _ => continue,
+            }
+            // Programs that find these two read-only fail, so they start empty.
+            let inner = real_home.as_ref().and_then(|home| path.strip_prefix(home).ok());
+            if let Some(inner) =
+                inner.filter(|inner| !inner.starts_with(".cache") && !inner.starts_with(".npm"))
+            {
+                link_below(&home, inner, path);
+            }
+        }
+        self.env.remove(&OsString::from("XDG_CACHE_HOME"));
+        self.env.remove(&OsString::from("CARGO_TARGET_DIR"));
+        self.env.extend([("HOME".into(), home.into()), ("TMPDIR".into(), temp.into())]);
+        if let Some(path) = self.env.get_mut(&OsString::from("PATH")) {
+            let moved = |folder: PathBuf| {
+                folder.strip_prefix(self.fence.project).map_or(folder.clone(), |rest| files.join(rest))
+            };
+            *path = std::env::join_paths(std::env::split_paths(path).map(moved)).unwrap_or(path.clone());
+        }
+        Ok(())
+    }
+
+    /// A Landlock rule covers all below it, so a folder with a hole is granted entry by entry.
+    fn rule_around(&mut self, path: &Path, access: Access, holes: &[&Place]) {
+        let below: Vec<_> = holes.iter().copied().filter(|hole| hole.path.starts_with(path)).collect();
+        if below.is_empty() {
+            return self.rule(path, access);
+        }
+        if below.iter().any(|hole| hole.path == path) {
+            return;
+        }
+        if below.iter().all(|hole| hole.kind == Kind::Hide && hole.path != self.fence.state) {
+            self.rule(path, Access::List);
+        }
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
+                self.rule_around(&entry.path(), access, &below);
+            }
+        }
+    }
+}
+
+/// Makes `home/inner` a link to `target`. An earlier command could write `home`, so no link is followed.
+fn link_below(home: &Path, inner: &Path, target: &Path) {
+    let (Ok(root), Some(inner)) =
+        (crate::tree::Root::open(home), crate::tree::RelPath::within(Path::new(""), inner))
+    else {
+        return;
+    };
+    for folder in inner.folders() {
+        let _ = root.make_folder(&folder, 0o700);
+    }
+    let _ = root.at(&inner.parent()).and_then(|folder| rustix::fs::symlinkat(target, folder, inner.name()));
+}
