@@ -39,6 +39,10 @@ impl Intent<'_> {
         for nest in self.nests.values().filter(|nest| self.root.has_folder(nest).unwrap_or(true)) {
             self.root.remove_all(nest).context("remove the staged files")?;
         }
+        if !staged.is_empty() {
+            // Without the record, staged files that a power cut brought back would stay for good.
+            self.sync().context("sync the project")?;
+        }
         self.close()?;
         if !both.is_empty() {
             let message = format!(
