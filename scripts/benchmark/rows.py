@@ -3,8 +3,11 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
+import time
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from measure import Row, name, peak_megabytes, project, ratio, sh, times
@@ -30,12 +33,12 @@ def fresh(top: Path, label: str, files: dict[str, str]) -> Path:
 def start(top: Path) -> Iterator[Row]:
     small = project(top, 100)
     for files in (1_000, 10_000, 100_000):
-        ours, theirs, least = times(project(top, files), [RUN, BWRAP, f"sandbox -C {small} run -- true"], 60)
+        ours, theirs, least = times(project(top, files), [RUN, BWRAP, f"sandbox -C {small} run -- true"], 25, rounds=12)
         yield ratio(f"`run -- true`, {files:,} files", "bubblewrap", ours, theirs, 1.0)
     yield ratio("`run -- true`, 100,000 files", "the same in 100 files", ours, least, 1.2)
-    writing = "for i in $(seq 300); do dd if=/dev/zero of=busy bs=1M count=32 conv=notrunc status=none; sleep 0.02; done"
+    writing = "for i in $(seq 1000); do dd if=/dev/zero of=busy bs=1M count=32 conv=notrunc status=none; sleep 0.02; done"
     with subprocess.Popen(["bash", "-c", writing], cwd=top) as writer:
-        ours, theirs = times(small, [RUN, BWRAP], 60)
+        ours, theirs = times(small, [RUN, BWRAP], 25, rounds=12)
         writer.terminate()
     yield ratio("`run -- true` beside a writer", "bubblewrap", ours, theirs, 1.0)
     yield Row("peak memory of `run`", "", peak_megabytes(small, RUN), 20, "", unit=" MB")
@@ -72,9 +75,9 @@ def apply(top: Path) -> Iterator[Row]:
 
 
 def million(top: Path) -> Iterator[Row]:
-    ours, theirs = times(project(top, 1_000_000, 64), [RUN, BWRAP], 60)
+    ours, theirs = times(project(top, 1_000_000, 64), [RUN, BWRAP], 25, rounds=12)
     yield ratio("`run -- true`, 1,000,000 files", "bubblewrap", ours, theirs, 1.0)
-    yield from against_status(top, 1_000_000, 64, 1)
+    yield from against_status(top, 1_000_000, 64, 2)
 
 
 def c_project(top: Path, label: str, units: int) -> Path:
@@ -98,7 +101,7 @@ def builds(top: Path) -> Iterator[Row]:
         sh(folder, f"{line} >/dev/null")
         mount = f"mount -t overlay none -o lowerdir=.,upperdir=$0/u,workdir=$0/w,userxattr,volatile $PWD; cd $PWD; {line}"
         bare = shell(f"d=$(mktemp -dp {top}); mkdir $d/u $d/w; unshare -Urm bash -ec {shlex.quote(mount)} $d")
-        ours, overlay, host = times(folder, [f"sandbox run -- {shell(line)}", bare, shell(line)], 1, rounds=5)
+        ours, overlay, host = times(folder, [f"sandbox run -- {shell(line)}", bare, shell(line)], 1, rounds=7)
         yield ratio(f"warm `{tool}` in the fence", "a bare overlay", ours, overlay, 1.05)
         yield ratio(f"warm `{tool}` in the fence", "the host", ours, host, None)
 
@@ -123,19 +126,38 @@ def loops(top: Path) -> Iterator[Row]:
     yield ratio("an attempt in a loop of 200", "one in a loop of 20", [t / 401 for t in many], [t / 41 for t in few], 1.2)
 
 
+def campaign(folder: Path, iterations: int, flags: list[str]) -> subprocess.Popen[bytes]:
+    fixer = ["--runner", "echo $GRIND_ITERATION | tee a b c #", "--prompt-file", "prompt"]
+    rules = ["--keep", "true", "--check", "false", "--max-iters", str(iterations), "--stall-after", "0"]
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(["sandbox", "loop", "--journal", "j", *fixer, *rules, *flags], cwd=folder, stdout=quiet, stderr=quiet)
+
+
+def iteration_times(folder: Path, driver: subprocess.Popen[bytes]) -> list[float]:
+    if driver.wait() != 4:
+        raise subprocess.SubprocessError(f"the campaign in {folder} exited with {driver.returncode}")
+    records = [json.loads(line) for line in (folder / "j").read_text().splitlines()]
+    return [after - before for before, after in pairwise(record["spent_ms"] / 1e3 for record in records if record["kind"] == "iter")]
+
+
 def campaigns(top: Path) -> Iterator[Row]:
-    for label, flag in (("scratch", ""), ("landing", " --commit")):
-        folder = fresh(top, label, {"prompt": "work"})
-        runner = "'echo $GRIND_ITERATION | tee a b c #'"
-        limits = "--max-iters 1020 --stall-after 0"
-        sh(
-            folder,
-            f"sandbox loop --journal j --prompt-file prompt --runner {runner} --keep true --check false {limits}{flag} 2>&1 || test $? = 4",
-        )
-        records = [json.loads(line) for line in (folder / "j").read_text().splitlines()]
-        starts = [record["spent_ms"] / 1e3 for record in records if record["kind"] == "iter"]
-        early, late = ([(starts[i + 5] - starts[i]) / 5 for i in range(at - 8, at + 14)] for at in (10, 1000))
-        yield ratio(f"iteration 1,000 of a campaign{flag and ' with `--commit`'}", "iteration 10", late, early, 1.2)
+    for label, flags in (("scratch", []), ("landing", ["--commit"])):
+        folder = fresh(top, label, {"prompt": "work", "j": ""})
+        driver, seen, early = campaign(folder, 1030, flags), 0, []
+        with (folder / "j").open() as journal:
+            # The long campaign is paused now and then while a new one runs, so that the two sides take turns.
+            for turn in range(970, 1030, 10):
+                while seen < turn and driver.poll() is None:
+                    time.sleep(0.1)
+                    seen += journal.read().count('"kind":"iter"')
+                driver.send_signal(signal.SIGSTOP)
+                try:
+                    new = fresh(top, f"{label}-{turn}", {"prompt": "work"})
+                    early += iteration_times(new, campaign(new, 16, flags))[4:]
+                finally:
+                    driver.send_signal(signal.SIGCONT)
+        late = iteration_times(folder, driver)[970:]
+        yield ratio(f"iteration 1,000 of a campaign{' with `--commit`' if flags else ''}", "iteration 10", late, early, 1.2)
     lines = (folder / "j").read_text().splitlines(keepends=True)
     (top / "long.jsonl").write_text("".join(lines[i % len(lines)] for i in range(100_000)))
     ours, theirs = times(folder, ["sandbox journal status --journal ../long.jsonl", "jq empty ../long.jsonl"], 5)
@@ -153,7 +175,7 @@ def large(top: Path) -> Iterator[Row]:
     script = "import os\nfor n in range(10000):\n    os.makedirs(f'new/{n // 100}', exist_ok=True)\n    open(f'new/{n // 100}/{n}', 'w').write(f'{n:4096}')\n"
     folder, write = fresh(top, "writes", {"w.py": script}), "/usr/bin/python3 w.py"
     commands = [f"sandbox apply --commit --check true -- {write}", shell(f"{write}; sync -f .")]
-    ours, theirs = times(folder, commands, 1, shell("if [ -e new ]; then mv new $(mktemp -dp ..); fi; sync"))
+    ours, theirs = times(folder, commands, 1, shell("if [ -e new ]; then mv new $(mktemp -dp ..); fi; sync"), rounds=7)
     yield ratio("a command that writes 10,000 files, committed", "the host, `sync -f`", ours, theirs, 3.0)
     peak = peak_megabytes(folder, "sandbox apply --check 'head -c 1G <(yes a line of output)' -- true")
     yield Row("peak memory while a check prints 1 GB", "", peak, 50, "", unit=" MB")
@@ -173,7 +195,7 @@ def scaling(top: Path) -> Iterator[Row]:
         yield ratio(f"ten times the file, {label}", "20 edits in 10,000 lines", size, base, 12)
     (top / "jobs").write_text('{"command": "echo >x"}\n' * 16)
     batch = "sandbox batch ../jobs --check 'for ((i = 0; i < 100000; i++)); do :; done' -j"
-    two, one = times(folder, [f"{batch} 2", f"{batch} 1"], 1)
+    two, one = times(folder, [f"{batch} 2", f"{batch} 1"], 1, rounds=5)
     yield ratio("`batch -j 2`, checks that use the CPU", "`-j 1`", two, one, 1 / 1.7)
 
 
