@@ -1,5 +1,8 @@
 //! Runs the `[[setup]]` steps, once for each base and set of inputs.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::path::PathBuf;
+
 use super::propose::failed_step;
 use crate::digest::Hasher;
 use crate::error::{Error, Result};
@@ -10,8 +13,6 @@ use crate::session::Session;
 use crate::store::Shelf;
 use crate::text;
 use crate::tree::{Change, Globs, Manifest, RelPath};
-use std::ops::ControlFlow::{self, Break, Continue};
-use std::path::PathBuf;
 
 /// Gives the kept result of the `[[setup]]` steps, making it first if need be, or the verdict on one that failed.
 pub(super) fn set_up(

@@ -1,11 +1,12 @@
 //! `undo`.
 
+use schemars::JsonSchema;
+use serde::Serialize;
+
 use super::{Context, Exit, render, stop_on_signals};
 use crate::attempt::{ChangeReport, SCHEMA};
 use crate::commit::Lock;
 use crate::error::Result;
-use schemars::JsonSchema;
-use serde::Serialize;
 
 /// What `sandbox undo --json` prints.
 #[derive(Serialize, JsonSchema)]

@@ -1,11 +1,13 @@
 //! An exit as a config, a task or a flag writes it. Pure.
 
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::Pattern;
 use crate::error::Result;
 use crate::tree::{Globs, RelPath};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use std::str::FromStr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

@@ -5,6 +5,7 @@ mod exit;
 use std::collections::BTreeSet;
 use std::fmt;
 
+pub(crate) use exit::{Exit, ExitType};
 use regex::bytes::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,6 @@ use crate::fence::AllowList;
 use crate::profile::Profile;
 use crate::tree::{Globs, RelPath};
 use crate::units::Span;
-pub(crate) use exit::{Exit, ExitType};
 
 pub(crate) const FILE: &str = "sandbox.toml";
 

@@ -1,8 +1,9 @@
 //! Finds the files that a shell line names.
 
-use crate::host::Host;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+
+use crate::host::Host;
 
 /// The paths that exist and that stand as words in a shell line.
 pub(super) fn files_named<'a>(line: &str, host: &'a Host) -> impl Iterator<Item = PathBuf> + use<'a> {

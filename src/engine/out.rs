@@ -1,12 +1,14 @@
 //! The folder in which a loop leaves its results.
 
+use std::fs;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
 use super::{Settings, driver};
 use crate::error::{Context, Result};
 use crate::session::Session;
 use crate::stored;
-use serde::Serialize;
-use std::fs;
-use std::path::PathBuf;
 
 pub(super) struct Out(pub PathBuf);
 

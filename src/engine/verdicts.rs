@@ -1,12 +1,13 @@
 //! What a round found, as the journal's record of it and as words for the fixer.
 
+use std::collections::BTreeSet;
+use std::time::Instant;
+
 use super::judge::{HOLDOUT, LINT, Trial, can_overrule};
 use super::state::Round;
 use crate::oracle::{CheckResult, CheckRun, Colour, Verdict};
 use crate::tree::{Change, RelPath};
 use crate::{text, units};
-use std::collections::BTreeSet;
-use std::time::Instant;
 
 /// What a round found.
 #[derive(Default)]

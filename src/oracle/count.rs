@@ -1,8 +1,10 @@
 //! Reads from a runner's summary how many tests it judged. Pure.
 
-use super::evidence::compile;
-use regex::Regex;
 use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::evidence::compile;
 
 /// How many tests passed or failed, where a runner's summary says. Skipped ones do not count.
 pub(crate) fn tests_counted(output: &str) -> Option<u64> {

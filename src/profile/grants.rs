@@ -1,12 +1,13 @@
 //! A profile made concrete for one host and project, and the secrets among what it passes.
 
-use super::{BUILT_IN, Limits, Network, Profile};
-use crate::error::{Error, Result};
-use crate::host::Host;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+use super::{BUILT_IN, Limits, Network, Profile};
+use crate::error::{Error, Result};
+use crate::host::Host;
 
 /// `None` where the path starts with a variable that is not set.
 fn expand(path: &str, host: &Host, project: &Path) -> Option<PathBuf> {

@@ -4,13 +4,13 @@ mod grants;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use grants::Grants;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::units::{Size, Span};
 use crate::{document, text};
-pub(crate) use grants::Grants;
 
 const BUILT_IN: [(&str, &str); 8] = [
     ("default", include_str!("../../sandbox-profiles/default.toml")),

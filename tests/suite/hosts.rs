@@ -173,6 +173,28 @@ fn read_only_files_and_closed_folders_are_sealed_and_cleaned_up() {
     }
 }
 
+/// So many that several threads seal them.
+#[test]
+fn many_closed_files_with_hard_links_keep_their_bytes_and_modes() {
+    let make = "import os\nfor n in range(600):\n    open(f'a{n}', 'w').write(str(n)); os.link(f'a{n}', f'b{n}'); os.chmod(f'a{n}', 0o200)";
+    for backend in BACKENDS {
+        let world = World::new(&[("make.py", make)]);
+        world.ok(&format!("sandbox apply --backend {backend} --commit --check true -- python3 make.py"));
+        assert_eq!(world.ok("stat -c %a a* b* | uniq -c | xargs"), "1200 200\n");
+        world.ok("chmod 600 a* b*");
+        assert!(
+            (0..600)
+                .all(|n| ["a", "b"].iter().all(|name| world.read(&format!("{name}{n}")) == n.to_string()))
+        );
+    }
+}
+
+#[test]
+fn a_script_without_an_interpreter_line_gets_a_very_long_list_of_arguments() {
+    let world = World::new(&[("count", "echo $#")]);
+    assert_eq!(world.ok("chmod +x count; sandbox run -- ./count $(printf 'x %.0s' {1..150000})"), "150000\n");
+}
+
 #[test]
 fn folders_a_thousand_deep_work() {
     let descend =

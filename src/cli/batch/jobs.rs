@@ -1,12 +1,14 @@
 //! A batch's input: the shape of a job, and the reading of its lines.
 
-use crate::error::{Context as _, Result};
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::Value;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, sync_channel};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::error::{Context as _, Result};
 
 /// Room for the largest proposal with its escapes.
 const LINE_LIMIT: u64 = 128 << 20;

@@ -9,6 +9,8 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
+pub(super) use jobs::Job;
+use jobs::{CommandLine, Line, lines};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -23,8 +25,6 @@ use crate::parallel::locked;
 use crate::scratch::Scratches;
 use crate::session::{Options, Session};
 use crate::tree::Manifest;
-pub(super) use jobs::Job;
-use jobs::{CommandLine, Line, lines};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -1,12 +1,14 @@
 //! A report as JUnit XML.
 
+use std::path::Path;
+use std::time::Duration;
+
+use quick_junit::{TestCase, TestCaseStatus, TestSuite};
+
 use super::{Case, cases};
 use crate::attempt::Report;
 use crate::error::{Context as _, Result};
 use crate::text::{self};
-use quick_junit::{TestCase, TestCaseStatus, TestSuite};
-use std::path::Path;
-use std::time::Duration;
 
 pub(in crate::cli) fn suite(name: &str, report: &Report) -> TestSuite {
     // XML has no way to write these two.

@@ -6,6 +6,8 @@ mod junit;
 use std::io::Write;
 use std::path::PathBuf;
 
+use github::{annotations, summary};
+pub(super) use junit::{suite, write_junit};
 use quick_junit::NonSuccessKind;
 
 use super::render;
@@ -15,8 +17,6 @@ use crate::error::{Context as _, Result};
 use crate::proposal::Status;
 use crate::session::Session;
 use crate::text::word;
-use github::{annotations, summary};
-pub(super) use junit::{suite, write_junit};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Reports")]

@@ -1,5 +1,9 @@
 //! The end of a campaign: its last record, and its report.
 
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+
 use super::{Campaign, read_prompt};
 use crate::attempt::SCHEMA;
 use crate::engine::out::Out;
@@ -9,9 +13,6 @@ use crate::engine::{Ending, TaskState};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fence::Isolation;
 use crate::text;
-use schemars::JsonSchema;
-use serde::Serialize;
-use serde_json::json;
 
 /// What `sandbox loop --journal … --json` prints.
 #[derive(Serialize, JsonSchema)]

@@ -9,7 +9,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub(crate) use close::CampaignReport;
 use serde_json::json;
+pub(crate) use start::campaign;
 
 use self::prompt::Blocks;
 use super::Ending;
@@ -26,8 +28,6 @@ use crate::error::{Context, Error, Result};
 use crate::oracle::CheckRun;
 use crate::scratch::Base;
 use crate::session::Session;
-pub(crate) use close::CampaignReport;
-pub(crate) use start::campaign;
 
 /// A campaign runs for days, so it prunes its old logs and undo records as it goes.
 const PRUNE_EVERY: u64 = 100;

@@ -1,5 +1,11 @@
 //! Starts or resumes a campaign. All that can be refused is refused here, before the first iteration.
 
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::json;
+
 use super::{Campaign, read_prompt};
 use crate::attempt::{Plan, Recipe};
 use crate::config::Check;
@@ -15,10 +21,6 @@ use crate::error::Result;
 use crate::oracle::Guard;
 use crate::session::Session;
 use crate::tree::{Globs, RelPath};
-use serde_json::json;
-use std::collections::HashSet;
-use std::path::Path;
-use std::time::Duration;
 
 fn limits(settings: &Settings) -> Limits {
     let on = |given: Option<u64>, default| given.or(default).filter(|&limit| limit > 0);

@@ -1,5 +1,11 @@
 //! What a fixer is handed and hands back, apart from its view: files and variables.
 
+use std::ffi::OsString;
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
 use super::channel::CHANNEL_VARIABLE;
 use crate::error::{Context, Result};
 use crate::fence::Job;
@@ -7,11 +13,6 @@ use crate::session::Session;
 use crate::store::Workroom;
 use crate::text;
 use crate::tree::{RelPath, Root};
-use std::ffi::OsString;
-use std::fs;
-use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 
 /// A folder that the fixer reads and one that it writes, both outside its view.
 pub(in crate::engine) struct Desk {

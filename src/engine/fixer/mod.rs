@@ -4,6 +4,10 @@ mod channel;
 mod desk;
 mod preset;
 
+pub(super) use channel::Channel;
+pub(crate) use channel::{CHANNEL_VARIABLE, ask};
+pub(super) use desk::Desk;
+
 use self::preset::Preset;
 use super::Settings;
 use super::named::scripts_named;
@@ -17,9 +21,6 @@ use crate::scratch::Base;
 use crate::session::Session;
 use crate::text;
 use crate::tree::Change;
-pub(super) use channel::Channel;
-pub(crate) use channel::{CHANNEL_VARIABLE, ask};
-pub(super) use desk::Desk;
 
 /// The most that one argument of a command holds.
 const ARGUMENT_LIMIT: usize = (128 << 10) - 1;

@@ -1,12 +1,13 @@
 //! What the fixer of a repair or a plan is told.
 
+use std::fs;
+
 use super::Repair;
 use super::ledger::{DIFF, FEEDBACK, FULL_LOG, LAST_OUTPUT};
 use crate::engine::driver::Driver;
 use crate::engine::fixer::Desk;
 use crate::engine::judge::patch;
 use crate::error::{Context, Result};
-use std::fs;
 
 impl Repair<'_> {
     /// The fixer's files and variables, and its prompt.

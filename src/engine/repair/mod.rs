@@ -12,7 +12,12 @@ mod steps;
 
 use std::time::Instant;
 
+pub(crate) use feedback::Feedback;
+pub(crate) use ledger::Ledger;
+pub(crate) use replay::Replay;
+pub(crate) use resume::recall;
 use serde_json::json;
+pub(crate) use start::repair;
 
 use self::feedback::Ratchet;
 use self::ledger::LEDGER;
@@ -31,11 +36,6 @@ use crate::scratch::Base;
 use crate::session::Session;
 use crate::text;
 use crate::tree::{Change, Globs};
-pub(crate) use feedback::Feedback;
-pub(crate) use ledger::Ledger;
-pub(crate) use replay::Replay;
-pub(crate) use resume::recall;
-pub(crate) use start::repair;
 
 const VACUOUS: &str = "vacuous";
 

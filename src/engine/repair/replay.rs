@@ -1,14 +1,16 @@
 //! `replay`: reads a ledger back and checks it against its envelope. It runs nothing.
 
-use super::ledger::{ENVELOPE, LEDGER};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use schemars::JsonSchema;
-use serde::Serialize;
-use serde_json::Value;
 use std::fs;
 use std::io;
 use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::ledger::{ENVELOPE, LEDGER};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
 
 /// What `sandbox replay --json` prints.
 #[derive(Serialize, JsonSchema)]

@@ -1,15 +1,16 @@
 //! The plan for the `namespaces` tier: a new root, made by a flat list of mount operations.
 
-use super::{DEVICES, Planner};
-use crate::digest::Digest;
-use crate::fence::layout::{Kind, Place};
-use crate::fence::spec::{Access, Action, Layers, Op};
-use crate::fence::{Backend, View};
 use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
+
+use super::{DEVICES, Planner};
+use crate::digest::Digest;
+use crate::fence::layout::{Kind, Place};
+use crate::fence::spec::{Access, Action, Layers, Op};
+use crate::fence::{Backend, View};
 
 /// The fence's own folder in the new root.
 const OWN: &str = ".sandbox";

@@ -1,13 +1,14 @@
 //! The plan for the `landlock` tier: no mounts, so rules on the host's own paths.
 
-use super::{DEVICES, Planner};
-use crate::fence::View;
-use crate::fence::layout::{Kind, Place};
-use crate::fence::spec::Access;
 use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+
+use super::{DEVICES, Planner};
+use crate::fence::View;
+use crate::fence::layout::{Kind, Place};
+use crate::fence::spec::Access;
 
 impl Planner<'_> {
     /// Without mounts, the command gets a home and a temporary folder of its own, and rules for the rest.

@@ -5,12 +5,12 @@ mod scan;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
+use scan::Walk;
 use serde::{Deserialize, Serialize};
 
 use super::Stamp;
 use super::{Absent, Class, Entry, Mode, Place, RelPath, Root, Rules};
 use crate::digest::{Digest, Hasher};
-use scan::Walk;
 
 /// The source files of one folder, sorted by name.
 #[derive(Default)]

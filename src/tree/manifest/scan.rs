@@ -1,14 +1,16 @@
 //! The walk that takes a manifest: a queue of folders, which all cores work off.
 
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::{Condvar, Mutex, PoisonError};
+
+use rustix::fs::{self, AtFlags};
+use rustix::io::Errno;
+
 use super::{Folder, Manifest};
 use crate::parallel::{self, locked};
 use crate::tree::Stamp;
 use crate::tree::{Class, Mode, Place, RelPath, Root, Rules, is_folder, list};
-use rustix::fs::{self, AtFlags};
-use rustix::io::Errno;
-use std::io;
-use std::os::fd::OwnedFd;
-use std::sync::{Condvar, Mutex, PoisonError};
 
 #[derive(Default)]
 struct Queue {
