@@ -1,4 +1,4 @@
-"""Runs the benchmark: main.py BINARY [--write] [GROUP...]. With --write, it rewrites the table and chart in docs/."""
+"""Runs the benchmark: main.py BINARY [--write] [GROUP...]. With --write, it puts their rows in docs/."""
 
 import html
 import math
@@ -23,23 +23,30 @@ def line(row: Row) -> str:
     return f"| {row.work} | {row.against} | {row.value:.3g}{row.unit} | {spread} | {row.detail} | {target} |"
 
 
-def chart(rows: list[Row]) -> str:
+def merged(table: str, rows: list[Row]) -> list[str]:
+    """The table's lines, with these rows in place of their earlier results."""
+    lines = [text for text in table.splitlines() if text.startswith("|")][2:] + [line(row) for row in rows]
+    return list({tuple(text.split(" | ")[:2]): text for text in lines}.values())
+
+
+def chart(lines: list[str]) -> str:
     """Each ratio that has a target, as a dot on a logarithmic scale, with the target as a tick."""
 
     def x(value: float) -> float:
         return round(560 + 90 * (math.log10(value) + 2.5), 1)
 
-    rows = [row for row in rows if row.target and row.spread]
+    pattern = r"\| (.*) \| (.*) \| ([\d.]+)× \|.*≤ ([\d.]+)(.*)\|"
+    rows = [found.groups() for text in lines if (found := re.fullmatch(pattern, text))]
     height = 20 * len(rows) + 50
     parts = [f'<rect width="930" height="{height}" fill="white"/>']
     for mark in (0.01, 0.1, 1, 10):
         parts.append(f'<path d="M{x(mark)} 10V{height - 25}" stroke="#ccc"/>')
         parts.append(f'<text x="{x(mark)}" y="{height - 10}" text-anchor="middle">{mark}×</text>')
-    for y, row in zip(range(25, height, 20), rows, strict=False):
-        label = html.escape(f"{row.work} / {row.against}".replace("`", ""))
+    for y, (work, against, value, target, missed) in zip(range(25, height, 20), rows, strict=False):
+        label = html.escape(f"{work} / {against}".replace("`", ""))
         parts.append(f'<text x="550" y="{y + 4}" text-anchor="end">{label}</text>')
-        parts.append(f'<path d="M{x(row.target or 1)} {y - 7}v14" stroke="black" stroke-width="2"/>')
-        parts.append(f'<circle cx="{x(row.value)}" cy="{y}" r="4" fill="{"#0072b2" if row.met else "#d55e00"}"/>')
+        parts.append(f'<path d="M{x(float(target))} {y - 7}v14" stroke="black" stroke-width="2"/>')
+        parts.append(f'<circle cx="{x(float(value))}" cy="{y}" r="4" fill="{"#d55e00" if missed.strip() else "#0072b2"}"/>')
     body = "\n".join(parts)
     return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 930 {height}" font-family="sans-serif" font-size="12">\n{body}\n</svg>\n'
 
@@ -75,10 +82,11 @@ def main() -> None:
                 failed.append(f"{group}: {error}")
         if "--write" in words:
             page = DOCS / "benchmarks.md"
-            before, _, after = page.read_text().split("<!-- table -->")
-            table = "\n".join([HEADER, *map(line, rows)])
+            before, earlier, after = page.read_text().split("<!-- table -->")
+            lines = merged("" if groups == list(GROUPS) else earlier, rows)
+            table = "\n".join([HEADER, *lines])
             page.write_text(f"{before}<!-- table -->\n{about}\n\n{table}\n<!-- table -->{after}")
-            (DOCS / "benchmarks.svg").write_text(chart(rows))
+            (DOCS / "benchmarks.svg").write_text(chart(lines))
         if failed:
             raise SystemExit("\n".join(failed))
     finally:

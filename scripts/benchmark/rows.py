@@ -41,6 +41,11 @@ def start(top: Path) -> Iterator[Row]:
         ours, theirs = times(small, [RUN, BWRAP], 25, rounds=12)
         writer.terminate()
     yield ratio("`run -- true` beside a writer", "bubblewrap", ours, theirs, 1.0)
+    # What the kernel asks for the scratch alone: the same overlays, and no hidden paths, Landlock or seccomp.
+    caches = "".join(f" --overlay-src {top}/home/{cache} --tmp-overlay {top}/home/{cache}" for cache in (".cargo", ".npm", ".cache"))
+    overlays = BWRAP.replace(" true", f"{caches} --overlay-src {small} --tmp-overlay {small} true")
+    ours, theirs = times(small, [RUN, overlays], 25, rounds=12)
+    yield ratio("`run -- true`", "bubblewrap with the same overlays", ours, theirs, None)
     yield Row("peak memory of `run`", "", peak_megabytes(small, RUN), 20, "", unit=" MB")
 
 
@@ -87,7 +92,7 @@ def c_project(top: Path, label: str, units: int) -> Path:
 
 
 def builds(top: Path) -> Iterator[Row]:
-    spin = "(0..700_000u64).fold(0u64, |a, b| std::hint::black_box(a ^ b));"
+    spin = "(0..330_000u64).fold(0u64, |a, b| std::hint::black_box(a ^ b));"
     crate = {
         "Cargo.toml": "[package]\nname = 'app'\nedition = '2021'",
         "src/lib.rs": "".join(f"#[test] fn t{n}() {{ {spin} }}\n" for n in range(1200)),
@@ -95,13 +100,13 @@ def builds(top: Path) -> Iterator[Row]:
     cases = "import pytest\n@pytest.mark.parametrize('n', range(150))\ndef test(n, tmp_path):\n    (tmp_path / 'f').write_text(str(sum(range(90_000))))\n"
     for tool, folder, line in [
         ("cargo test", fresh(top, "rust", crate), "touch src/lib.rs; cargo test -q --lib"),
-        ("pytest", fresh(top, "python", {f"test_{n}.py": cases for n in range(10)}), "/usr/bin/python3 -m pytest -q"),
-        ("make", c_project(top, "c", 24), "touch u1*.c u2*.c; make -s"),
+        ("pytest", fresh(top, "python", {f"test_{n}.py": cases for n in range(6)}), "/usr/bin/python3 -m pytest -q"),
+        ("make", c_project(top, "c", 24), "touch u2*.c u3.c u4.c; make -s"),
     ]:
         sh(folder, f"{line} >/dev/null")
         mount = f"mount -t overlay none -o lowerdir=.,upperdir=$0/u,workdir=$0/w,userxattr,volatile $PWD; cd $PWD; {line}"
         bare = shell(f"d=$(mktemp -dp {top}); mkdir $d/u $d/w; unshare -Urm bash -ec {shlex.quote(mount)} $d")
-        ours, overlay, host = times(folder, [f"sandbox run -- {shell(line)}", bare, shell(line)], 1, rounds=7)
+        ours, overlay, host = times(folder, [f"sandbox run -- {shell(line)}", bare, shell(line)], 1, rounds=15)
         yield ratio(f"warm `{tool}` in the fence", "a bare overlay", ours, overlay, 1.05)
         yield ratio(f"warm `{tool}` in the fence", "the host", ours, host, None)
 

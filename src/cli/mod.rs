@@ -67,7 +67,7 @@ impl Context {
 
 /// Runs the command line, and gives its exit code.
 pub(crate) fn main() -> u8 {
-    if std::env::args_os().nth(1).is_some_and(|verb| verb == "run") {
+    if seems_to_be_run() {
         crate::fence::start_early();
     }
     let cli = match Cli::try_parse() {
@@ -81,6 +81,19 @@ pub(crate) fn main() -> u8 {
         console.fail(error);
         if is_run && exit == Exit::Fault { exit::RUN_FAULT } else { exit as u8 }
     })
+}
+
+/// A guess made before parsing. A wrong one costs only time.
+fn seems_to_be_run() -> bool {
+    let mut args = std::env::args_os().skip(1);
+    while let Some(arg) = args.next() {
+        if arg == "-C" {
+            args.next();
+        } else if !arg.as_encoded_bytes().starts_with(b"-") {
+            return arg == "run";
+        }
+    }
+    false
 }
 
 fn dispatch(cli: Cli, console: Console) -> Result<u8> {

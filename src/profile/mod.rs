@@ -12,16 +12,13 @@ use crate::error::{Error, Result};
 use crate::units::{Size, Span};
 use crate::{document, text};
 
-const BUILT_IN: [(&str, &str); 8] = [
-    ("default", include_str!("../../sandbox-profiles/default.toml")),
-    ("strict", include_str!("../../sandbox-profiles/strict.toml")),
-    ("networked", include_str!("../../sandbox-profiles/networked.toml")),
-    ("claude-code", include_str!("../../sandbox-profiles/claude-code.toml")),
-    ("codex", include_str!("../../sandbox-profiles/codex.toml")),
-    ("gemini", include_str!("../../sandbox-profiles/gemini.toml")),
-    ("aider", include_str!("../../sandbox-profiles/aider.toml")),
-    ("opencode", include_str!("../../sandbox-profiles/opencode.toml")),
-];
+/// Each name with its profile, as the JSON that `build.rs` makes of it.
+macro_rules! built_in {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!(env!("OUT_DIR"), "/", $name, ".json")))),*] };
+}
+
+const BUILT_IN: [(&str, &str); 8] =
+    built_in!["default", "strict", "networked", "claude-code", "codex", "gemini", "aider", "opencode"];
 
 /// Which network a command sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, clap::ValueEnum)]
@@ -113,7 +110,7 @@ impl Profile {
             }
             let file = folder.join(&name);
             let mut profile: Self = match BUILT_IN.iter().find(|(known, _)| *known == name) {
-                Some((_, source)) => document::toml(&name, source)?,
+                Some((_, source)) => document::json(&name, source)?,
                 None => Self {
                     sources: vec![file.clone()],
                     ..document::toml(&name, &document::read(&file)?.ok_or_else(|| unknown(&name))?)?
