@@ -95,6 +95,7 @@ def builds(top: Path) -> Iterator[Row]:
     spin = "(0..330_000u64).fold(0u64, |a, b| std::hint::black_box(a ^ b));"
     crate = {
         "Cargo.toml": "[package]\nname = 'app'\nedition = '2021'",
+        ".gitignore": "/target\n",
         "src/lib.rs": "".join(f"#[test] fn t{n}() {{ {spin} }}\n" for n in range(1200)),
     }
     cases = "import pytest\n@pytest.mark.parametrize('n', range(150))\ndef test(n, tmp_path):\n    (tmp_path / 'f').write_text(str(sum(range(90_000))))\n"
