@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::attempt::{self, Keep, Recipe, Report, Request, Source};
-use crate::cancel::Cancel;
-use crate::error::Result;
 use crate::fence::{Input, Program};
-use crate::host::Host;
+use crate::ops::{self, Keep, Recipe, Report, Request, Source};
 use crate::session::{Options, Project, Session};
-use crate::units::Span;
+use crate::support::cancel::Cancel;
+use crate::support::error::Result;
+use crate::support::host::Host;
+use crate::support::units::Span;
 
 /// A change to try.
 #[derive(Clone, Debug)]
@@ -113,6 +113,6 @@ impl Sandbox {
             Proposal::Command(argv) => Source::Command(Program::Argv(argv.clone()), Input::Null),
         };
         let request = Request { source, recipe: self.recipe.clone(), keep: Keep::Unnamed, commit };
-        Ok(attempt::apply(&Session::open(project, self.options.clone(), cancel)?, &request))
+        Ok(ops::apply(&Session::open(project, self.options.clone(), cancel)?, &request))
     }
 }

@@ -17,33 +17,22 @@
 #![allow(clippy::needless_doctest_main)]
 
 mod api;
-mod attempt;
-mod cancel;
 mod cli;
 mod commit;
-mod config;
-mod digest;
-mod document;
-mod engine;
-mod error;
 mod fence;
-mod host;
+mod loops;
+mod ops;
 mod oracle;
-mod parallel;
-mod profile;
+mod project;
 mod proposal;
 mod scratch;
 mod session;
-mod store;
-mod stored;
-mod text;
+mod support;
 mod tree;
-mod trust;
-mod units;
 
 pub use api::{Proposal, Sandbox};
-pub use attempt::{Outcome, Report};
-pub use error::{Error, ErrorKind};
+pub use ops::{Outcome, Report};
+pub use support::error::{Error, ErrorKind};
 
 /// Call this first in `main`, before any thread starts or any file is opened.
 ///

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use super::ci::Reports;
 use super::{Context, Exit, stop_on_signals};
-use crate::attempt::{self, Keep, Recipe, Report, Request, Source};
-use crate::config::Config;
-use crate::error::{Error, Result};
 use crate::fence::{Input, Program};
+use crate::ops::{self, Keep, Recipe, Report, Request, Source};
+use crate::project::config::Config;
 use crate::proposal::{self, Format};
 use crate::session::{Options, Project, Session};
+use crate::support::error::{Error, Result};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("source").required(true).args(["proposal", "command"])))]
@@ -94,7 +94,7 @@ fn apply(context: &Context, args: Args) -> Result<Report> {
     stop_on_signals(context)?;
     if let (Some(_), Some(proposal)) = (&args.root, &proposal) {
         let session = Session::with_config(project, Config::default(), args.options, context.cancel.clone())?;
-        return Ok(attempt::edit_in_place(&session, proposal, args.format));
+        return Ok(ops::edit_in_place(&session, proposal, args.format));
     }
     let mut session = context.session(project, args.options)?;
     args.reports.name_outputs(&mut session)?;
@@ -103,7 +103,7 @@ fn apply(context: &Context, args: Args) -> Result<Report> {
             Source::Edits(bytes, args.format)
         });
     let keep = args.scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
-    Ok(attempt::apply(&session, &Request { source, recipe: args.recipe, keep, commit: args.commit }))
+    Ok(ops::apply(&session, &Request { source, recipe: args.recipe, keep, commit: args.commit }))
 }
 
 pub(super) fn verify(
@@ -112,7 +112,7 @@ pub(super) fn verify(
 ) -> Result<Exit> {
     stop_on_signals(context)?;
     let report = context.project().and_then(|project| {
-        attempt::verify_revision(&project, &from, recipe, |config| {
+        ops::verify_revision(&project, &from, recipe, |config| {
             let mut session = context.watched(Session::with_config(
                 project.clone(),
                 config,

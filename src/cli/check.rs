@@ -7,12 +7,12 @@ use serde::Serialize;
 
 use super::console::Tone;
 use super::{Context, Exit};
-use crate::attempt::SCHEMA;
-use crate::config::Config;
-use crate::error::{Context as _, ErrorKind, Result};
 use crate::fence::{self, Backend, Isolation, Tier};
-use crate::host::Host;
+use crate::ops::SCHEMA;
+use crate::project::config::Config;
 use crate::session::{Options, Project, Session};
+use crate::support::error::{Context as _, ErrorKind, Result};
+use crate::support::host::Host;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -184,6 +184,6 @@ fn describe(context: &Context, diagnosis: &Diagnosis) -> String {
         .chain(notes)
         .chain(diagnosis.fixes.iter().map(|fix| format!("fix: {fix}\n")))
         .collect();
-    let verdict = paint(diagnosis.verdict == Verdict::Ok, &crate::text::word(&diagnosis.verdict));
+    let verdict = paint(diagnosis.verdict == Verdict::Ok, &crate::support::text::word(&diagnosis.verdict));
     format!("{lines}{verdict}: tier {}; {}\n", diagnosis.tier, diagnosis.reason)
 }

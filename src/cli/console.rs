@@ -4,9 +4,9 @@ use std::io::{self, IsTerminal, Write};
 
 use serde::Serialize;
 
-use crate::attempt::Report;
-use crate::error::Error;
-use crate::text;
+use crate::ops::Report;
+use crate::support::error::Error;
+use crate::support::text;
 
 #[derive(Clone, Copy)]
 pub(super) enum Tone {

@@ -1,7 +1,7 @@
 //! Every exit code.
 
-use crate::attempt::{Outcome, Report};
-use crate::error::{Error, ErrorKind};
+use crate::ops::{Outcome, Report};
+use crate::support::error::{Error, ErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {

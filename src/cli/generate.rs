@@ -8,9 +8,9 @@ use schemars::{JsonSchema, Schema};
 
 use super::args::Cli;
 use super::{Context, Exit, batch, check, init, journal, scratches, trust, undo};
-use crate::attempt::{Report, RunReport};
-use crate::engine;
-use crate::error::{Context as _, Error, Result};
+use crate::loops;
+use crate::ops::{Report, RunReport};
+use crate::support::error::{Context as _, Error, Result};
 
 #[derive(clap::Args)]
 pub(super) struct SchemaArgs {
@@ -43,9 +43,9 @@ pub(super) fn output<T: JsonSchema>() -> Schema {
 type Named = (&'static str, fn() -> Schema);
 
 const SCHEMAS: [Named; 23] = [
-    ("config", input::<crate::config::Config>),
-    ("profile", input::<crate::profile::Profile>),
-    ("task", input::<engine::Task>),
+    ("config", input::<crate::project::config::Config>),
+    ("profile", input::<crate::project::profile::Profile>),
+    ("task", input::<loops::Task>),
     ("batch-job", input::<batch::Job>),
     ("apply", output::<Report>),
     ("run", output::<RunReport>),
@@ -58,12 +58,12 @@ const SCHEMAS: [Named; 23] = [
     ("undo", output::<undo::Undone>),
     ("batch", output::<batch::Answer>),
     ("batch-base", output::<batch::BaseDigest>),
-    ("loop", output::<engine::Ledger>),
-    ("feedback", output::<engine::Feedback>),
-    ("taskstate", output::<engine::TaskState>),
-    ("handoff-request", output::<engine::Handoff>),
-    ("replay", output::<engine::Replay>),
-    ("campaign", output::<engine::CampaignReport>),
+    ("loop", output::<loops::Ledger>),
+    ("feedback", output::<loops::Feedback>),
+    ("taskstate", output::<loops::TaskState>),
+    ("handoff-request", output::<loops::Handoff>),
+    ("replay", output::<loops::Replay>),
+    ("campaign", output::<loops::CampaignReport>),
     ("journal-status", output::<journal::Status>),
     ("journal-records", output::<journal::Records>),
 ];

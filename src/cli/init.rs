@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Context, Exit};
-use crate::attempt::SCHEMA;
-use crate::config::FILE;
-use crate::error::{Context as _, Error, Result};
+use crate::ops::SCHEMA;
+use crate::project::config::FILE;
+use crate::support::error::{Context as _, Error, Result};
 
 /// What `sandbox init --json` prints.
 #[derive(Serialize, JsonSchema)]
@@ -78,7 +78,7 @@ fn detect(top: &Path) -> Vec<Toolchain> {
     }
     let python_tests = [".", "tests", "test"]
         .iter()
-        .flat_map(|folder| crate::stored::names(&top.join(folder)))
+        .flat_map(|folder| crate::support::files::names(&top.join(folder)))
         .any(|name| name.starts_with("test") && name.ends_with(".py"));
     if python_tests || ["pyproject.toml", "setup.py", "pytest.ini", "tox.ini"].iter().any(|name| has(name)) {
         let python = [".venv/bin/python", "venv/bin/python"]

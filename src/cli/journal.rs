@@ -9,11 +9,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Context, Exit};
-use crate::attempt::SCHEMA;
-use crate::engine::{self, CHANNEL_VARIABLE, Claim, Journal, State};
-use crate::error::{Error, Result};
-use crate::oracle::Masker;
-use crate::text;
+use crate::loops::{self, CHANNEL_VARIABLE, Claim, Journal, State};
+use crate::ops::SCHEMA;
+use crate::support::error::{Error, Result};
+use crate::support::mask::Masker;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -114,7 +114,7 @@ pub(super) fn run(context: &Context, Args { journal, verb }: Args) -> Result<Exi
             let claim = || Claim::parse(&Masker::default().text(&record));
             let record = claim()?.record(None)?;
             match channel {
-                Some(channel) => engine::ask(channel, claim()?)?,
+                Some(channel) => loops::ask(channel, claim()?)?,
                 None => Journal::open(&path)?.append(record.clone())?,
             }
             show(vec![record], String::new());

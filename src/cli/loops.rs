@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use super::console::Tone;
 use super::{Context, Exit, render, stop_on_signals};
-use crate::engine::{self, CampaignReport, Ending, Ledger, Replay, Settings};
-use crate::error::{Error, Result};
+use crate::loops::{self, CampaignReport, Ending, Ledger, Replay, Settings};
 use crate::session::Options;
-use crate::text;
+use crate::support::error::{Error, Result};
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -40,19 +40,19 @@ pub(super) fn run(context: &Context, Args { mut settings, options }: Args) -> Re
     let ended = drive(context, &mut settings, options);
     let (state, exit) =
         ended.as_ref().map_or_else(|error| (error.kind.name(), Exit::of_error(error)), |ended| *ended);
-    engine::notify(&context.host, &settings, state, &[("GRIND_EXIT", (exit as u8).to_string())]);
+    loops::notify(&context.host, &settings, state, &[("GRIND_EXIT", (exit as u8).to_string())]);
     ended.map(|(_, exit)| exit)
 }
 
 fn drive(context: &Context, settings: &mut Settings, mut options: Options) -> Result<(&'static str, Exit)> {
     stop_on_signals(context)?;
     let mut project = context.project()?;
-    (*settings, options) = engine::recall(&mut project, settings.clone(), options)?;
+    (*settings, options) = loops::recall(&mut project, settings.clone(), options)?;
     settings.validate()?;
     let session = context.session(project, options)?;
     let console = context.console;
     if let Some((journal, prompt_file)) = settings.journal.as_ref().zip(settings.prompt_file.as_ref()) {
-        let report = engine::campaign(session, settings, journal, prompt_file)?;
+        let report = loops::campaign(session, settings, journal, prompt_file)?;
         let CampaignReport { result, iterations, committed, scratch, warnings, error, ending, .. } = &report;
         let said = format!("after {}", text::count(*iterations as usize, "iteration"));
         console.show(&report, || {
@@ -60,7 +60,7 @@ fn drive(context: &Context, settings: &mut Settings, mut options: Options) -> Re
         });
         return Ok((result, exit_of(result, *ending, error.as_ref())));
     }
-    let ledger = engine::repair(session, settings)?;
+    let ledger = loops::repair(session, settings)?;
     let Ledger { result, attempts_run, merged, scratch, error, ending, .. } = &ledger;
     console.show(&ledger, || {
         let attempts = format!("after {}", text::count(*attempts_run, "attempt"));

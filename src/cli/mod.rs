@@ -28,10 +28,10 @@ use clap::Parser;
 use console::Console;
 pub(crate) use exit::Exit;
 
-use crate::cancel::Cancel;
-use crate::error::{Error, Result};
-use crate::host::Host;
 use crate::session::{Options, Project, Session};
+use crate::support::cancel::Cancel;
+use crate::support::error::{Error, Result};
+use crate::support::host::Host;
 
 /// What every verb is given.
 struct Context {

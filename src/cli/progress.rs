@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::{Duration, Instant};
 
 use super::console::Console;
-use crate::parallel::locked;
 use crate::session::Observer;
-use crate::text;
+use crate::support::parallel::locked;
+use crate::support::text;
 
 const CLEAR: &str = "\r\x1b[K";
 const TICK: Duration = Duration::from_millis(250);

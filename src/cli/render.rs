@@ -1,11 +1,11 @@
 //! A report as text for people.
 
 use super::console::{Brush, Console, Tone};
-use crate::attempt::{ChangeReport, Outcome, Report};
 use crate::fence::{Isolation, Tier};
+use crate::ops::{ChangeReport, Outcome, Report};
 use crate::oracle::CheckRun;
 use crate::proposal::Status;
-use crate::text::{self, word};
+use crate::support::text::{self, word};
 
 const MOST_ROWS: usize = 20;
 

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use super::console::Tone;
 use super::{Context, render};
-use crate::attempt::{self, RunReport};
-use crate::error::{Context as _, Result};
 use crate::fence::{End, Input, Job, Program, Stream};
+use crate::ops::{self, RunReport};
 use crate::session::{Options, Session};
-use crate::text;
+use crate::support::error::{Context as _, Result};
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -85,7 +85,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<u8> {
             bytes,
         )
     };
-    let report = attempt::run(&session, &job, args.scratch.as_deref(), log, &mut sink)?;
+    let report = ops::run(&session, &job, args.scratch.as_deref(), log, &mut sink)?;
     if let Some(path) = out.map(|out| out.join("result.json")) {
         serde_json::to_vec_pretty(&report)
             .map_err(io::Error::from)

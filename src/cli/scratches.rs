@@ -6,12 +6,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Context, Exit, render, stop_on_signals};
-use crate::attempt::{self, ChangeReport, Note, Outcome, Recipe, SCHEMA};
-use crate::error::{Context as _, Result};
+use crate::ops::{self, ChangeReport, Note, Outcome, Recipe, SCHEMA};
 use crate::scratch::{Kept, Scratches};
 use crate::session::{Options, Project, Session};
+use crate::support::error::{Context as _, Result};
+use crate::support::{text, units};
 use crate::tree::{Change, write_patch};
-use crate::{text, units};
 
 #[derive(clap::Args)]
 pub(super) struct Name {
@@ -147,7 +147,11 @@ impl Diff {
 }
 
 impl Discarded {
-    pub fn of(project: &Project, name: Option<&str>, cancel: &crate::cancel::Cancel) -> Result<Self> {
+    pub fn of(
+        project: &Project,
+        name: Option<&str>,
+        cancel: &crate::support::cancel::Cancel,
+    ) -> Result<Self> {
         let scratches = Scratches(&project.store);
         let discarded = scratches.pick(name)?;
         let _lock = scratches.lock(&discarded, cancel)?;
@@ -200,14 +204,14 @@ fn resume(context: &Context, name: &Name, options: Options) -> Result<(Session, 
 
 pub(super) fn commit(context: &Context, args: CommitArgs) -> Result<Exit> {
     let (session, name) = resume(context, &args.name, args.options)?;
-    let report = attempt::commit_kept(&session, &name, args.recipe, args.digest.as_deref());
+    let report = ops::commit_kept(&session, &name, args.recipe, args.digest.as_deref());
     render::show(context.console, &report);
     Ok(Exit::of_report(&report))
 }
 
 pub(super) fn rebase(context: &Context, args: RebaseArgs) -> Result<Exit> {
     let (session, name) = resume(context, &args.name, args.options)?;
-    let report = attempt::rebase_kept(&session, &name, args.recipe, args.commit);
+    let report = ops::rebase_kept(&session, &name, args.recipe, args.commit);
     render::show(context.console, &report);
     Ok(Exit::of_report(&report))
 }

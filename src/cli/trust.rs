@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Context, Exit};
-use crate::attempt::SCHEMA;
-use crate::error::Result;
-use crate::text;
-use crate::trust::{self, Wishes};
+use crate::ops::SCHEMA;
+use crate::project::trust::{self, Wishes};
+use crate::support::error::Result;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

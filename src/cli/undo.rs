@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Context, Exit, render, stop_on_signals};
-use crate::attempt::{ChangeReport, SCHEMA};
 use crate::commit::Lock;
-use crate::error::Result;
+use crate::ops::{ChangeReport, SCHEMA};
+use crate::support::error::Result;
 
 /// What `sandbox undo --json` prints.
 #[derive(Serialize, JsonSchema)]

@@ -8,10 +8,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Context, Result};
-use crate::store::{Shelf, Store};
+use crate::project::store::{Shelf, Store};
+use crate::project::stored;
+use crate::support::error::{Context, Result};
+use crate::support::{files, units};
 use crate::tree::{Change, Delta, RelPath, Root, STAGING_PREFIX, StoredChange, remove_all};
-use crate::{stored, units};
 
 pub(super) const RECORD: &str = "commit.json";
 
@@ -94,12 +95,12 @@ impl<'a> Intent<'a> {
             fs::create_dir(&folder).context("start the intent record")?;
             // Undo records sort by their names, even if the clock is set back.
             let after = |last: &str| Some(format!("{:020x}", u128::from_str_radix(last, 16).ok()? + 1));
-            let newest = stored::names(&store.path(Shelf::Undo)).last().and_then(|last| after(last));
+            let newest = files::names(&store.path(Shelf::Undo)).last().and_then(|last| after(last));
             let id = units::unique_name().max(newest.unwrap_or_default());
             let record = Record { id, purpose, folders, change: change.save(&folder)? };
             stored::save(&folder.join(RECORD), &record)?;
-            stored::sync_folder(&shelf).context("write the intent record")?;
-            Ok::<_, crate::error::Error>(record)
+            files::sync_folder(&shelf).context("write the intent record")?;
+            Ok::<_, crate::support::error::Error>(record)
         };
         let record = save().inspect_err(|_| remove_all(&folder))?;
         Ok(Self::new(root, store, Phase::Staging, record, change.clone()))
@@ -124,7 +125,7 @@ impl<'a> Intent<'a> {
 
     fn new(root: &'a Root, store: &'a Store, phase: Phase, record: Record, change: Change) -> Self {
         let Record { id, purpose, folders, .. } = record;
-        let name = |index| format!("{STAGING_PREFIX}{}-{index}", crate::text::tail(&id, 8));
+        let name = |index| format!("{STAGING_PREFIX}{}-{index}", crate::support::text::tail(&id, 8));
         // A staged file lies in the nearest folder that is there both before and after, so on the same mount.
         let step = |(index, (path, delta)): (usize, (&RelPath, &Delta))| {
             let stays = |folder: &RelPath| {
@@ -160,7 +161,7 @@ impl<'a> Intent<'a> {
         let shelf = self.store.path(Shelf::Commit);
         fs::rename(self.folder(), shelf.join(phase.name()))?;
         self.phase = phase;
-        stored::sync_folder(&shelf)
+        files::sync_folder(&shelf)
     }
 
     /// Removes the record first, so that what is left of the folder means nothing.

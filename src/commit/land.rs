@@ -9,8 +9,8 @@ use rustix::io::Errno;
 use super::conflict;
 use super::intent::{Folders, Intent, Phase, Record, Step};
 use super::stage::own_like_folder;
-use crate::error::{Context, Error, Result};
-use crate::parallel;
+use crate::support::error::{Context, Error, Result};
+use crate::support::parallel;
 use crate::tree::{Change, Mode, RelPath, Root, is_folder};
 
 /// Works out which folders come and go, and refuses what plainly does not fit, before anything is written.

@@ -10,12 +10,13 @@ use std::fs::File;
 
 use intent::{Intent, Purpose, Record};
 
-use crate::cancel::Cancel;
-use crate::error::{Context, Error, Result};
 use crate::oracle::Green;
-use crate::store::{Shelf, Store, wait_for_lock};
+use crate::project::store::{Shelf, Store, wait_for_lock};
+use crate::project::stored;
+use crate::support::cancel::Cancel;
+use crate::support::error::{Context, Error, Result};
+use crate::support::{files, text};
 use crate::tree::{Change, RelPath, Root};
-use crate::{stored, text};
 
 /// The lock on a project's root folder. Whoever holds it has seen that no commit is left half done.
 pub(crate) struct Lock<'a> {
@@ -26,7 +27,7 @@ pub(crate) struct Lock<'a> {
 
 /// Finishes or rolls back an interrupted commit, and says what it did.
 pub(crate) fn recover(root: &Root, store: &Store, cancel: &Cancel) -> Result<Option<String>> {
-    if stored::names(&store.path(Shelf::Commit)).is_empty() {
+    if files::names(&store.path(Shelf::Commit)).is_empty() {
         return Ok(None);
     }
     Lock::take_and_tell(root, store, cancel).map(|(_, told)| told)
@@ -62,7 +63,7 @@ impl<'a> Lock<'a> {
     pub fn undo(&self) -> Result<Change> {
         let shelf = self.store.path(Shelf::Undo);
         let last =
-            stored::names(&shelf).into_iter().rfind(|name| shelf.join(name).join(intent::RECORD).exists());
+            files::names(&shelf).into_iter().rfind(|name| shelf.join(name).join(intent::RECORD).exists());
         let nothing = || {
             Error::refused(
                 "nothing_to_undo",

@@ -10,10 +10,10 @@ use rustix::io::Errno;
 
 use super::intent::{Intent, Phase, Purpose, RECORD, Step};
 use super::land::{ASIDE, suffixed};
-use crate::error::{Context, Error, Result};
-use crate::store::Shelf;
+use crate::project::store::Shelf;
+use crate::support::error::{Context, Error, Result};
+use crate::support::{files, parallel};
 use crate::tree::{RelPath, remove_all};
-use crate::{parallel, stored};
 
 const REWRITTEN: &str = ".rewritten";
 
@@ -71,7 +71,7 @@ impl Intent<'_> {
                 let folder = self.store.path(Shelf::Undo).join(name);
                 let _ = fs::remove_file(folder.join(RECORD));
                 remove_all(&folder);
-                stored::sync_folder(&self.store.path(Shelf::Undo)).and_then(|()| self.forget())
+                files::sync_folder(&self.store.path(Shelf::Undo)).and_then(|()| self.forget())
             }
             _ => self.forget(),
         };
@@ -161,9 +161,9 @@ impl Intent<'_> {
     /// Leaves the user's version in place, and gives the one from before the commit a name of its own.
     fn keep_both(&self, Step { path, .. }: &Step, held: &RelPath) -> io::Result<Option<String>> {
         let name = &path.name()[..path.name().len().min(200)];
-        let kept = held
-            .parent()
-            .join([name, format!(".sandbox-old-{}", crate::text::tail(&self.id, 6)).as_bytes()].concat());
+        let kept = held.parent().join(
+            [name, format!(".sandbox-old-{}", crate::support::text::tail(&self.id, 6)).as_bytes()].concat(),
+        );
         let mut names = std::iter::successors(Some(kept), |name| Some(suffixed(name, "+")));
         let free = names.find(|name| !matches!(self.root.stat(name), Ok(Some(_)))).unwrap_or_default();
         self.move_to_free(held, &free)?;

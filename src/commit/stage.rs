@@ -9,8 +9,8 @@ use rustix::fs::{self, AtFlags, Gid, Uid, XattrFlags};
 use rustix::io::Errno;
 
 use super::intent::{Intent, Step};
-use crate::error::{Context, Result};
-use crate::parallel;
+use crate::support::error::{Context, Result};
+use crate::support::parallel;
 use crate::tree::{Mode, RelPath, Root};
 
 /// Past this many files, one `syncfs` is quicker than an `fsync` for each.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::spec::Bounds;
-use crate::host::Host;
+use crate::support::host::Host;
 
 const PREFIX: &str = "sandbox-fence-";
 
@@ -33,7 +33,7 @@ impl Cgroup {
     pub fn enter(host: &Host, bounds: &Bounds, pid: u32) -> Option<Self> {
         let memory = bounds.memory?;
         let parent = delegated(host)?;
-        for name in crate::stored::names(&parent) {
+        for name in crate::support::files::names(&parent) {
             // Those of a supervisor that was killed. One with processes cannot be removed.
             let pid = name.strip_prefix(PREFIX);
             if pid.is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {

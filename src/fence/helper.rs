@@ -14,7 +14,7 @@ use std::sync::Mutex;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 use super::{child, spec};
-use crate::parallel::locked;
+use crate::support::parallel::locked;
 
 /// Helpers that were let go, and are still to be reaped.
 static LEAVING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());

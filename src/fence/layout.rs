@@ -6,8 +6,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::{Fence, Job, toolchains};
-use crate::error::{Error, Result};
-use crate::profile::Network;
+use crate::fence::Network;
+use crate::support::error::{Error, Result};
 use crate::tree::Repository;
 
 /// Where two kinds name one path, the later kind wins.

@@ -4,6 +4,7 @@
 mod allow;
 mod cgroup;
 mod child;
+mod grants;
 mod growth;
 mod helper;
 mod input;
@@ -24,13 +25,13 @@ use std::time::Duration;
 pub(crate) use allow::AllowList;
 pub(crate) use cgroup::delegated as delegated_cgroup;
 pub(crate) use child::{can_be_helper, helper_main, landlock_abi};
+pub(crate) use grants::{Grants, Limits, Network};
 pub(crate) use helper::start_early;
 pub(crate) use isolation::{Backend, Isolation, Tier};
 pub(crate) use spec::End;
 
-use crate::cancel::Cancel;
-use crate::host::Host;
-use crate::profile::Grants;
+use crate::support::cancel::Cancel;
+use crate::support::host::Host;
 use crate::tree::RelPath;
 
 /// Error codes that mean "try a lesser way".
@@ -83,7 +84,8 @@ impl Program {
         match self {
             Self::Shell(line) => line.clone(),
             Self::Argv(argv) => {
-                let words = argv.iter().map(|word| crate::text::quote(&word.to_string_lossy()).into_owned());
+                let words =
+                    argv.iter().map(|word| crate::support::text::quote(&word.to_string_lossy()).into_owned());
                 words.collect::<Vec<_>>().join(" ")
             }
             Self::Probe => "true".into(),

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use super::allow::{AllowList, split_port};
 use super::spec::Door;
-use crate::parallel::locked;
+use crate::support::parallel::locked;
 
 const MOST_CONNECTIONS: usize = 256;
 const MOST_REFUSALS: usize = 50;

@@ -14,9 +14,9 @@ use super::proxy::Proxy;
 use super::spec::{self, End, Event, Fault, Limit, Order, Spec, Stage};
 use super::terminal::{self, Relay};
 use super::{AllowList, Fence, Input, Isolation, Job, Outcome, Sink, Stream, Tier, View, plan, wire};
-use crate::cancel::readable;
-use crate::error::{Context, Error, Result};
-use crate::profile::Network;
+use crate::fence::Network;
+use crate::support::cancel::readable;
+use crate::support::error::{Context, Error, Result};
 
 /// How long the helper may take to obey before it is given up.
 const GRACE: Duration = Duration::from_secs(10);

@@ -9,7 +9,7 @@ use rustix::stdio::{stdin, stdout};
 use rustix::termios::{self, OptionalActions, OutputModes, Termios};
 
 use super::spec::Terminal;
-use crate::cancel::Cancel;
+use crate::support::cancel::Cancel;
 
 /// A background job that reads its terminal is stopped.
 pub(super) fn in_foreground() -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::host::Host;
+use crate::support::host::Host;
 
 /// A folder that holds one of these is an installed toolchain, and is shown whole.
 const MARKERS: [&str; 7] =

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Evidence, Log};
-use crate::config::{Check, CheckClass, Judged};
-use crate::error::{Context, Result};
 use crate::fence::{End, Isolation, Job, Outcome, Program};
+use crate::project::config::{Check, CheckClass, Judged};
+use crate::support::error::{Context, Result};
+use crate::support::{text, units};
 use crate::tree::RelPath;
-use crate::{text, units};
 
 /// A layer in which checks run.
 pub(crate) trait Bench {

@@ -9,7 +9,7 @@ use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::text;
+use crate::support::text;
 
 const MOST: usize = 20;
 

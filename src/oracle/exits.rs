@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::CheckRun;
-use crate::config::{Exit, ExitType};
-use crate::text;
+use crate::project::config::{Exit, ExitType};
+use crate::support::text;
 use crate::tree::{Change, Globs, Mode, RelPath, Root, resolve};
 
 /// The result of one exit.

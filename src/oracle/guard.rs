@@ -5,7 +5,7 @@ use std::io;
 
 use serde_json::Value;
 
-use crate::config::Check;
+use crate::project::config::Check;
 use crate::tree::{Change, Delta, RelPath, Root};
 
 const TEST_FOLDERS: [&str; 9] =
@@ -169,7 +169,7 @@ fn alters_manifest(change: &Change, path: &RelPath, delta: &Delta) -> io::Result
     }
     let part = |side| -> io::Result<Vec<Value>> {
         let bytes = change.read_side(side)?.map(|content| content.bytes).unwrap_or_default();
-        let text = String::from_utf8_lossy(&crate::text::decode_input(&bytes)).into_owned();
+        let text = String::from_utf8_lossy(&crate::support::text::decode_input(&bytes)).into_owned();
         let Some(keys) = keys else { return Ok(runner_sections(&name, &text)) };
         let parsed = if name.ends_with(".json") {
             serde_json::from_str::<Value>(&text).ok()

@@ -3,9 +3,8 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::fence::{Backend, End, Isolation, Outcome, Tier};
-use crate::profile::{Grants, Network};
-use crate::{host, text};
+use crate::fence::{Backend, End, Grants, Isolation, Network, Outcome, Tier};
+use crate::support::{host, text};
 
 fn mentions(output: &str, phrases: &[&str]) -> bool {
     let output = output.to_lowercase();

@@ -9,10 +9,10 @@ use std::sync::OnceLock;
 
 use regex::bytes::Regex;
 
-use super::Masker;
 use super::evidence::{failure_lines, without_colour};
-use crate::error::{Context, Result};
-use crate::text;
+use crate::support::error::{Context, Result};
+use crate::support::mask::Masker;
+use crate::support::text;
 
 /// The parts of a gap, in characters.
 const WHOLE: usize = 2000;

@@ -8,7 +8,6 @@ mod exits;
 mod guard;
 mod hints;
 mod log;
-mod mask;
 mod verdict;
 
 pub(crate) use check::{Bench, CheckResult, CheckRun, Ran, run_check};
@@ -18,5 +17,4 @@ pub(crate) use exits::{ExitRun, Subject, evaluate};
 pub(crate) use guard::Guard;
 pub(crate) use hints::{hints, suggests_folder_rename, suggests_network_failure};
 pub(crate) use log::{Log, LogWriter};
-pub(crate) use mask::Masker;
 pub(crate) use verdict::{Binding, Colour, Green, GreenRecord, Verdict};

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{CheckRun, ExitRun};
-use crate::digest::{Digest, Hasher};
-use crate::error::Error;
 use crate::fence::Isolation;
+use crate::support::digest::{Digest, Hasher};
+use crate::support::error::Error;
 use crate::tree::{Change, Recent, Root};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +71,7 @@ impl Verdict {
                 let details = self.exits.iter().filter(|exit| exit.fault).map(|exit| &exit.detail);
                 Error::fault(
                     "not_judged",
-                    format_args!("an exit could not be evaluated: {}", crate::text::some(details)),
+                    format_args!("an exit could not be evaluated: {}", crate::support::text::some(details)),
                     "correct that exit",
                 )
             }

@@ -234,7 +234,7 @@ pub(super) fn line_end_near(text: &[u8], at: usize) -> Option<&'static [u8]> {
 
 /// Lists twins by their indexes.
 pub(super) fn ambiguous(lines: impl IntoIterator<Item = usize>) -> Failure {
-    let numbers = crate::text::some(lines.into_iter().map(|line| line + 1));
+    let numbers = crate::support::text::some(lines.into_iter().map(|line| line + 1));
     Failure::Ambiguous(format!(
         "the anchor matches at lines {numbers}; add lines around it until it matches once"
     ))

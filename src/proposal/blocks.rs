@@ -2,7 +2,7 @@
 
 use super::edit::{Edit, Op, Replace};
 use super::{Budget, Format, is_fence, malformed, reject_other_format};
-use crate::error::Result;
+use crate::support::error::Result;
 
 /// The length of the marker, if the line is a run of one of `signs` followed by `word`.
 fn marker(line: &[u8], signs: &[u8], word: &[u8]) -> Option<usize> {

@@ -6,7 +6,7 @@ use super::edit::{Binary, Edit, GitMode, Op, Origin, Patch, PatchKind};
 use super::hunk::{self, Setting};
 use super::names::{file_name, git_name, plain_names, without_top};
 use super::{Budget, Format, is_fence, malformed, reject_other_format};
-use crate::error::Result;
+use crate::support::error::Result;
 use crate::tree::unquote;
 
 /// The first line of a mail from `git format-patch`, or of a commit in `git log`.

@@ -11,8 +11,8 @@ use super::encoding::{BOM, through_text};
 use super::files::{Data, File, Files};
 use super::replace::Placed;
 use super::{binary, replace, splice};
-use crate::error::{Context, Result};
-use crate::text;
+use crate::support::error::{Context, Result};
+use crate::support::text;
 use crate::tree::{Change, Mode, RelPath, Rules};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -56,7 +56,7 @@ type Done = Result<(RelPath, Option<Placed>), Failure>;
 pub(crate) fn apply(edits: &[Edit<'_>], rules: &Rules, earlier: &Change, packs: &Path) -> Result<Applied> {
     let mut draft = Draft {
         files: Files::new(rules, earlier),
-        umask: crate::host::umask(),
+        umask: crate::support::host::umask(),
         index: 0,
         warnings: Vec::new(),
     };

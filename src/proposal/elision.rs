@@ -1,6 +1,6 @@
 //! Notices where code goes and a comment such as "rest unchanged" comes. Pure.
 
-use crate::text;
+use crate::support::text;
 
 /// The comment that stands in for the old lines, if one does.
 pub(super) fn elision<'l>(

@@ -1,7 +1,7 @@
 //! Lets an edit in UTF-8 work on a file in another encoding, and leave that encoding as it was. Pure.
 
 use super::edit::Failure;
-use crate::text;
+use crate::support::text;
 
 pub(super) const BOM: &[u8] = b"\xef\xbb\xbf";
 

@@ -2,7 +2,7 @@
 
 use super::edit::{Edit, Hunk, Op, Origin, Patch};
 use super::{Budget, Format, hunk, malformed, reject_other_format};
-use crate::error::Result;
+use crate::support::error::Result;
 
 /// The envelope may start inside a shell's quotes.
 pub(super) fn begins(line: &[u8]) -> bool {

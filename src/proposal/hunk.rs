@@ -2,7 +2,7 @@
 
 use super::edit::{Hunk, Line, Tag};
 use super::{is_fence, malformed};
-use crate::error::Result;
+use crate::support::error::Result;
 
 #[derive(Default)]
 pub(super) struct Header<'a> {

@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 
 use super::edit::{Edit, Op, Replace};
 use super::{EDIT_LIMIT, malformed, no_edit, too_many};
-use crate::error::{Error, Result};
-use crate::text;
+use crate::support::error::{Error, Result};
+use crate::support::text;
 
 const OPS: [&str; 4] = ["search_replace", "write_file", "delete_file", "rename_file"];
 

@@ -24,8 +24,8 @@ use std::borrow::Cow;
 pub(crate) use draft::{EditResult, Status, apply};
 use edit::Edit;
 
-use crate::error::{Error, Result};
-use crate::text;
+use crate::support::error::{Error, Result};
+use crate::support::text;
 
 pub(crate) const SIZE_LIMIT: usize = 64 << 20;
 const EDIT_LIMIT: usize = 100_000;

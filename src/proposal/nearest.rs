@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::anchor::Text;
 use super::edit::Failure;
-use crate::text;
+use crate::support::text;
 
 const MOST_LINES: usize = 12;
 

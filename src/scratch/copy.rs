@@ -9,7 +9,7 @@ use rustix::fs::{self, AtFlags, Stat, Timespec, Timestamps};
 
 use super::{Base, LayerSpec, Pinned, Written};
 use crate::fence::View;
-use crate::parallel;
+use crate::support::parallel;
 use crate::tree::{Manifest, Mode, RelPath, Root, copy_sparse, is_folder, walk};
 
 pub(super) struct Copy {

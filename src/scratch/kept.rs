@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::cancel::Cancel;
-use crate::error::{Context, Error, Result};
-use crate::store::{Shelf, Store, wait_for_lock};
+use crate::project::store::{Shelf, Store, wait_for_lock};
+use crate::project::stored;
+use crate::support::cancel::Cancel;
+use crate::support::error::{Context, Error, Result};
+use crate::support::{files, text, units};
 use crate::tree::{Change, StoredChange, remove_all};
-use crate::{stored, text, units};
 
 const RECORD: &str = "scratch.json";
 
@@ -107,8 +108,8 @@ impl Scratches<'_> {
         let folder = self.folder(name)?;
         let record = Record { saved: units::now().as_micros() as u64, change: change.save(&folder)?, note };
         stored::save(&folder.join(RECORD), &record)?;
-        stored::sync_folder(folder.parent().unwrap_or(&folder)).context("save the scratch")?;
-        for file in stored::names(&folder)
+        files::sync_folder(folder.parent().unwrap_or(&folder)).context("save the scratch")?;
+        for file in files::names(&folder)
             .into_iter()
             .filter(|file| file != RECORD && Some(file) != record.change.pack.as_ref())
         {
@@ -133,7 +134,7 @@ impl Scratches<'_> {
         for shelf in [Shelf::Named, Shelf::Scratches].map(|shelf| self.0.path(shelf)) {
             let saved =
                 |name: String| Some((shelf.join(&name).join(RECORD).metadata().ok()?.modified().ok()?, name));
-            all.extend(stored::names(&shelf).into_iter().filter_map(saved));
+            all.extend(files::names(&shelf).into_iter().filter_map(saved));
         }
         all.sort();
         all.into_iter().rev().map(|(_, name)| name).collect()

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::copy::Copy;
 use super::{Base, Pinned, Written, overlay};
-use crate::error::{Context, Error, Result};
 use crate::fence::{Backend, View};
-use crate::parallel;
-use crate::store::{Store, Workroom};
+use crate::project::store::{Store, Workroom};
+use crate::support::error::{Context, Error, Result};
+use crate::support::parallel;
 use crate::tree::{Change, ChangeBuilder, Delta, Globs, Manifest, Mode, RelPath, Root, Stamp};
 
 #[derive(Clone)]
@@ -75,7 +75,7 @@ impl<'a> Layer<'a> {
                 Backend::Overlay => overlay::build(&files, &spec, &absent).map(|()| None)?,
                 Backend::Copy => Some(Copy::build(&files, &spec, &absent)?),
             };
-            let now = crate::units::now();
+            let now = crate::support::units::now();
             let stamps = parallel::map(&Vec::from_iter(change.paths()), |&path| {
                 let stamp =
                     files.stat(path)?.map(|stat| Stamp::of(&stat)).filter(|stamp| !stamp.is_recent(now));

@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub(crate) use kept::{Kept, KeptLock, Scratches};
 pub(crate) use layer::{Layer, LayerSpec, Sealed, Tampering};
 
-use crate::error::{Context, Result};
+use crate::support::error::{Context, Result};
 use crate::tree::{Globs, Ignores, Manifest, RelPath, Root, Rules};
 
 /// The project's source as it was at one moment.

@@ -7,7 +7,7 @@ use std::io;
 use rustix::fs::{self, AtFlags, FileType, Stat};
 
 use super::{Base, LayerSpec, Pinned, Written};
-use crate::parallel;
+use crate::support::parallel;
 use crate::tree::{Class, Mode, Place, RelPath, Root, beneath, is_folder, kind, list};
 
 const OPAQUE: &str = "user.overlay.opaque";

@@ -7,9 +7,9 @@ use rustix::fs;
 
 use super::Layer;
 use super::overlay::Folders;
-use crate::error::{Context, Result};
 use crate::fence::View;
-use crate::stored;
+use crate::support::error::{Context, Result};
+use crate::support::files;
 use crate::tree::{Globs, Root};
 
 impl Layer<'_> {
@@ -31,7 +31,7 @@ impl Layer<'_> {
                 )?;
             }
             folders.finish()?;
-            for name in stored::names(self.folder()).iter().filter(|name| name.starts_with(View::CACHE)) {
+            for name in files::names(self.folder()).iter().filter(|name| name.starts_with(View::CACHE)) {
                 std::fs::rename(self.folder().join(name), result.join(name))?;
             }
             // The layer was volatile, and a half-written result must not be found after a power cut.

@@ -13,16 +13,16 @@ pub(crate) use project::Project;
 pub(crate) use stage::Stage;
 use way::Way;
 
-use crate::cancel::Cancel;
-use crate::config::{self, Config};
-use crate::error::Result;
-use crate::fence::AllowList;
-use crate::oracle::Masker;
-use crate::parallel::locked;
-use crate::profile::{Grants, Profile};
+use crate::fence::{AllowList, Grants};
+use crate::project::config::{self, Config};
+use crate::project::profile::Profile;
+use crate::project::trust::Wishes;
 use crate::scratch::Base;
+use crate::support::cancel::Cancel;
+use crate::support::error::Result;
+use crate::support::mask::Masker;
+use crate::support::parallel::locked;
 use crate::tree::{Ignores, RelPath};
-use crate::trust::Wishes;
 
 /// Hears what is going on, to show progress.
 pub(crate) trait Observer: Send + Sync {
@@ -77,7 +77,7 @@ impl Session {
         let mut warnings = Vec::from_iter(project.recovered.clone());
         let wishes = Wishes::of(&config, top)?;
         if !options.trust_config && !wishes.are_trusted(&project.store)? {
-            let wished = crate::text::visible(&wishes.lines.join("; "));
+            let wished = crate::support::text::visible(&wishes.lines.join("; "));
             warnings.push(format!(
                 "{} widens the fence, which has no effect until you run `sandbox trust`: {wished}",
                 config::FILE
@@ -134,7 +134,7 @@ impl Session {
         let path = self.project.host.resolve(path);
         match RelPath::within(self.project.root.path(), &path) {
             Some(inner) if inner.is_root() => {
-                return Err(crate::error::Error::usage(
+                return Err(crate::support::error::Error::usage(
                     "the project itself cannot hold the output",
                     "name a folder inside it or elsewhere",
                 ));

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-use crate::host::Host;
-use crate::oracle::Masker;
-use crate::profile::{Network, Profile};
-use crate::units::Span;
+use crate::fence::Network;
+use crate::project::profile::Profile;
+use crate::support::error::{Error, Result};
+use crate::support::host::Host;
+use crate::support::mask::Masker;
+use crate::support::units::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -102,7 +103,7 @@ impl Options {
         {
             *name = host.cwd.join(&*name).to_string_lossy().into_owned();
         }
-        if self.via.as_deref().is_some_and(crate::config::runs_nothing) {
+        if self.via.as_deref().is_some_and(crate::project::config::runs_nothing) {
             return Err(Error::usage(
                 "--via is empty",
                 "name a wrapper, such as `docker run --rm -v \"$PWD:/w\" -w /w IMAGE sh -c`",

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::cancel::Cancel;
-use crate::config::{self, Config};
-use crate::error::{Error, Result};
-use crate::host::Host;
-use crate::store::Store;
+use crate::commit;
+use crate::project::config::{self, Config};
+use crate::project::store::Store;
+use crate::support::cancel::Cancel;
+use crate::support::document;
+use crate::support::error::{Error, Result};
+use crate::support::host::Host;
 use crate::tree::{RelPath, Root};
-use crate::{commit, document};
 
 #[derive(Clone)]
 pub(crate) struct Project {

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::Session;
 use super::way::Way;
-use crate::error::{Context, Error, Result};
 use crate::fence::{self, End, Fence, Isolation, Job, Outcome, Program, Sink, Tier, View};
 use crate::oracle::{self, Bench, LogWriter, Ran};
-use crate::parallel::locked;
 use crate::scratch::{Base, Layer, LayerSpec};
-use crate::text;
+use crate::support::error::{Context, Error, Result};
+use crate::support::parallel::locked;
+use crate::support::text;
+use crate::support::units::Span;
 use crate::tree::{Change, RelPath};
-use crate::units::Span;
 
 pub(crate) struct Stage<'a> {
     pub session: &'a Session,

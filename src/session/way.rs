@@ -3,9 +3,9 @@
 
 use super::options::{BackendChoice, LeastTier};
 use super::{Options, Project};
-use crate::error::{Error, Result};
 use crate::fence::{self, Backend, Tier};
 use crate::scratch::Base;
+use crate::support::error::{Error, Result};
 use crate::tree::{Manifest, RelPath};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +36,7 @@ impl Way {
             rustix::fs::statfs(project.store.top())
                 .is_ok_and(|fs| fs.f_type == libc::TMPFS_MAGIC as rustix::fs::FsWord)
         };
-        if !copy && options.picks_backend() && !crate::host::kernel_is(6, 6) && old_tmpfs() {
+        if !copy && options.picks_backend() && !crate::support::host::kernel_is(6, 6) && old_tmpfs() {
             return Ok(way.in_a_copy(
                 "the state folder is on a tmpfs, which holds no overlay attributes before Linux 6.6",
             ));
@@ -51,7 +51,7 @@ impl Way {
     /// An overlay in a user namespace cannot write a file whose owner or group is not the caller's. Without a
     /// manifest, the root folder stands for the project.
     pub fn for_base(&self, base: &Base, options: &Options) -> Self {
-        let ours = crate::host::owner();
+        let ours = crate::support::host::owner();
         let top = || {
             base.root()
                 .stat(&RelPath::ROOT)

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::pack::Pack;
 use super::{Absent, Blob, Content, Entry, Mode, RelPath, Root, beneath, list};
-use crate::digest::{Digest, Hasher};
-use crate::error::{Context, Result};
+use crate::support::digest::{Digest, Hasher};
+use crate::support::error::{Context, Result};
 
 /// What happens to one path. The two sides always differ.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -113,7 +113,7 @@ impl Change {
         let file = root.create(path)?;
         self.pack()?.copy_to(blob, &file)?;
         fs::fchmod(&file, fs::Mode::from_raw_mode(bits & 0o777))?;
-        let now = Timespec::try_from(crate::units::now()).map_err(io::Error::other)?;
+        let now = Timespec::try_from(crate::support::units::now()).map_err(io::Error::other)?;
         fs::futimens(&file, &Timestamps { last_access: now, last_modification: now })?;
         Ok(Some(file))
     }
@@ -121,7 +121,7 @@ impl Change {
     /// Python trusts a `.pyc` while its source has the same size and the same second of mtime. Where a file
     /// written now would look like the one in `base`, this waits for the next second.
     pub fn outwait_bytecode(&self, base: &Root) {
-        let now = crate::units::now();
+        let now = crate::support::units::now();
         let alike = |(path, delta): (&RelPath, &Delta)| {
             let same = |stat: fs::Stat| {
                 stat.st_mtime as u64 == now.as_secs()
@@ -219,7 +219,7 @@ impl Change {
     pub fn save(&self, folder: &Path) -> Result<StoredChange> {
         let mut stored = StoredChange { pack: None, files: (*self.files).clone() };
         if let Some(pack) = self.pack.as_ref().filter(|_| !self.is_empty()) {
-            let name = format!("{}.pack", crate::units::unique_name());
+            let name = format!("{}.pack", crate::support::units::unique_name());
             pack.save(&folder.join(&name))
                 .context(format_args!("save the change in {}", folder.display()))?;
             stored.pack = Some(name);

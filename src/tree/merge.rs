@@ -4,8 +4,8 @@ use std::io;
 use std::path::Path;
 
 use super::{Change, ChangeBuilder, Content, Delta, Mode, Root};
-use crate::error::{Context, Error, Result};
-use crate::text;
+use crate::support::error::{Context, Error, Result};
+use crate::support::text;
 
 pub(crate) fn rebase(change: &Change, base: &Root, packs: &Path) -> Result<Change> {
     let mut builder = ChangeBuilder::new(packs);

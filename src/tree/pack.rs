@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::content::stream;
 use super::root::fits_memory;
 use super::{Content, Entry, Mode, RelPath, Root, copy_sparse};
-use crate::digest::Digest;
+use crate::support::digest::Digest;
 
 /// Where one version of a path lies in its pack.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

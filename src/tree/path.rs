@@ -131,7 +131,7 @@ impl Display for RelPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match str::from_utf8(&self.0) {
             Ok("") => f.write_str("."),
-            Ok(text) if !text.contains(char::is_control) => f.write_str(&crate::text::visible(text)),
+            Ok(text) if !text.contains(char::is_control) => f.write_str(&crate::support::text::visible(text)),
             _ => f.write_str(&self.git_quoted("")),
         }
     }

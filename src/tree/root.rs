@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::content::stream;
 use super::{Content, Entry, Mode, RelPath};
-use crate::digest::Digest;
+use crate::support::digest::Digest;
 
 /// The most that is read into memory for one file. Larger files are only ever streamed.
 pub(super) const MEMORY_LIMIT: u64 = 1 << 30;

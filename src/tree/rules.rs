@@ -61,7 +61,7 @@ pub(crate) struct Place {
 impl Place {
     fn with(&self, text: &[u8], strip: usize, prefix: &[u8]) -> Self {
         let mut builder = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(&crate::text::decode_input(text)).lines() {
+        for line in String::from_utf8_lossy(&crate::support::text::decode_input(text)).lines() {
             // Git takes braces as they stand, and passes over a pattern that it cannot read.
             let line = if line.contains('\\') {
                 line.to_owned()

@@ -8,7 +8,7 @@ use rustix::fs::{self, AtFlags, Stat};
 use rustix::io::Errno;
 
 use super::{RelPath, Root, is_folder, list};
-use crate::parallel;
+use crate::support::parallel;
 
 /// Visits all that lies below `top`, each folder before what it holds. `visit` says whether to enter a folder.
 /// What vanishes meanwhile, or cannot be listed, is passed over.

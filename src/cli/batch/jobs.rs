@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::error::{Context as _, Result};
+use crate::support::error::{Context as _, Result};
 
 /// Room for the largest proposal with its escapes.
 const LINE_LIMIT: u64 = 128 << 20;

@@ -17,13 +17,13 @@ use serde_json::Value;
 
 use super::apply::read_proposal;
 use super::{Context, Exit, ci, stop_on_signals};
-use crate::attempt::{self, Keep, Outcome, Plan, Recipe, Report, Request, SCHEMA, Source};
-use crate::digest::Digest;
-use crate::error::{Context as _, Error, ErrorKind, Result};
 use crate::fence::{Input, Program};
-use crate::parallel::locked;
+use crate::ops::{self, Keep, Outcome, Plan, Recipe, Report, Request, SCHEMA, Source};
 use crate::scratch::Scratches;
 use crate::session::{Options, Session};
+use crate::support::digest::Digest;
+use crate::support::error::{Context as _, Error, ErrorKind, Result};
+use crate::support::parallel::locked;
 use crate::tree::Manifest;
 
 #[derive(clap::Args)]
@@ -85,8 +85,7 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<Exit> {
     let file = args.file.as_ref().filter(|file| *file != "-");
     args.junit.iter().try_for_each(|path| session.name_output(path).map(drop))?;
     if args.print_base {
-        let base =
-            BaseDigest { schema: SCHEMA, base: attempt::content_digest(&session.base()?)?.to_string() };
+        let base = BaseDigest { schema: SCHEMA, base: ops::content_digest(&session.base()?)?.to_string() };
         context.console.show(&base, || format!("{}\n", base.base));
         return Ok(Exit::Green);
     }
@@ -118,7 +117,7 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<Exit> {
         winner: Mutex::default(),
         suites: Mutex::default(),
     };
-    let jobs = args.jobs.map_or_else(crate::parallel::cores, |jobs| jobs as usize);
+    let jobs = args.jobs.map_or_else(crate::support::parallel::cores, |jobs| jobs as usize);
     std::thread::scope(|scope| {
         (0..jobs).try_for_each(|_| {
             std::thread::Builder::new().spawn_scoped(scope, || batch.work(&lines)).map(drop)
@@ -130,7 +129,7 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<Exit> {
     if let Some((_, Answer { id, report })) = locked(&batch.winner).take() {
         let digest = report.change.as_ref().map(|change| change.digest.as_str());
         let landed =
-            attempt::commit_kept(&session, report.scratch().unwrap_or_default(), args.recipe.clone(), digest);
+            ops::commit_kept(&session, report.scratch().unwrap_or_default(), args.recipe.clone(), digest);
         let report = if landed.committed && landed.checks.is_empty() { report.landed() } else { landed };
         batch.emit(&Answer { id, report });
     }
@@ -161,7 +160,8 @@ impl Batch<'_> {
             )
         };
         let value = line.and_then(|line| {
-            serde_json::from_slice::<Value>(&crate::text::decode_input(&line)).map_err(|error| bad(&error))
+            serde_json::from_slice::<Value>(&crate::support::text::decode_input(&line))
+                .map_err(|error| bad(&error))
         });
         let id = value.as_ref().ok().and_then(|value| value.get("id")).cloned().unwrap_or(number.into());
         let job =
@@ -224,7 +224,7 @@ impl Batch<'_> {
             }
         };
         let keep = if self.args.commit { Keep::Green } else { Keep::Nothing };
-        Ok(attempt::apply(
+        Ok(ops::apply(
             &self.session.branch()?,
             &Request { source, recipe: self.args.recipe.clone(), keep, commit: false },
         ))
@@ -235,7 +235,7 @@ impl Batch<'_> {
         let (stat, mut known) = (base.manifest().map(Manifest::digest), locked(&self.base));
         let content = known
             .filter(|(earlier, _)| *earlier == stat)
-            .map_or_else(|| attempt::content_digest(&base), |(_, content)| Ok(content))?;
+            .map_or_else(|| ops::content_digest(&base), |(_, content)| Ok(content))?;
         *known = Some((stat, content));
         if content.to_string() == wanted {
             return Ok(());

@@ -1,10 +1,10 @@
 //! A report as GitHub's annotations and step summary.
 
 use super::{Case, cases};
-use crate::attempt::Report;
 use crate::cli::console::Brush;
 use crate::cli::render;
-use crate::text::{self, word};
+use crate::ops::Report;
+use crate::support::text::{self, word};
 
 pub(super) fn annotations(report: &Report) -> String {
     let data = |text: &str| text::visible(text).replace('%', "%25").replace('\n', "%0A");

@@ -6,9 +6,9 @@ use std::time::Duration;
 use quick_junit::{TestCase, TestCaseStatus, TestSuite};
 
 use super::{Case, cases};
-use crate::attempt::Report;
-use crate::error::{Context as _, Result};
-use crate::text::{self};
+use crate::ops::Report;
+use crate::support::error::{Context as _, Result};
+use crate::support::text;
 
 pub(in crate::cli) fn suite(name: &str, report: &Report) -> TestSuite {
     // XML has no way to write these two.

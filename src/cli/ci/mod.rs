@@ -10,13 +10,12 @@ use github::{annotations, summary};
 pub(super) use junit::{suite, write_junit};
 use quick_junit::NonSuccessKind;
 
-use super::render;
-use super::{Context, Exit};
-use crate::attempt::{Outcome, Report};
-use crate::error::{Context as _, Result};
+use super::{Context, Exit, render};
+use crate::ops::{Outcome, Report};
 use crate::proposal::Status;
 use crate::session::Session;
-use crate::text::word;
+use crate::support::error::{Context as _, Result};
+use crate::support::text::word;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Reports")]
@@ -92,7 +91,8 @@ impl Reports {
             .warnings
             .extend(junit.into_iter().chain(step_summary).filter_map(|written| Some(written.err()?.message)));
         // GitHub obeys any line that starts with `::`, and a gap may hold one.
-        let token = github.then(|| crate::digest::Digest::of(crate::units::unique_name().as_bytes()));
+        let token = github
+            .then(|| crate::support::digest::Digest::of(crate::support::units::unique_name().as_bytes()));
         let command = |line: String| {
             if console.json {
                 drop(std::io::stderr().write_all(line.as_bytes()))

@@ -16,9 +16,9 @@ use tokio::sync::watch;
 use tools::Tools;
 
 use super::{Context, Exit};
-use crate::attempt::{Plan, Recipe};
-use crate::error::{Context as _, Error, Result};
+use crate::ops::{Plan, Recipe};
 use crate::session::{Observer, Options, Session};
+use crate::support::error::{Context as _, Error, Result};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 
@@ -49,7 +49,7 @@ pub(super) fn run(context: &Context, Args { allow_commit, mut recipe, options }:
     project.cwd = Default::default();
     let session = Session::open(project, options, context.cancel.clone())?;
     // The config is read once, and an agent may not rewrite it for the server's next start either.
-    recipe.protect.push(crate::config::FILE.into());
+    recipe.protect.push(crate::project::config::FILE.into());
     recipe.fixed = true;
     if Plan::new(&session, &recipe)?.checks.is_empty() && allow_commit {
         return Err(Error::refused(

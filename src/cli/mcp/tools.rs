@@ -8,14 +8,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::attempt::{self, Keep, Outcome, Recipe, Report, Request, RunReport, Source};
 use crate::cli::generate;
 use crate::cli::scratches::{self, Diff, Discarded, Listing};
 use crate::commit;
-use crate::error::{Error, Result};
 use crate::fence::{Input, Program};
+use crate::ops::{self, Keep, Outcome, Recipe, Report, Request, RunReport, Source};
 use crate::proposal::{Format, Status};
 use crate::session::Session;
+use crate::support::error::{Error, Result};
 
 const MOST_DIFF: usize = 64 << 10;
 const MOST_ITEMS: usize = 100;
@@ -180,10 +180,7 @@ impl Tools {
         let (job, log) =
             (self.session.job(Program::Shell(command), None), self.session.project.store.log("run")?);
         self.session.observer.started("the command");
-        Ok(bounded(
-            &attempt::run(&self.session, &job, scratch.as_deref(), Some(log), &mut |_, _| Ok(()))?,
-            false,
-        ))
+        Ok(bounded(&ops::run(&self.session, &job, scratch.as_deref(), Some(log), &mut |_, _| Ok(()))?, false))
     }
 
     fn apply(&self, ApplyArgs { proposal, command, format, scratch }: ApplyArgs) -> Result<Report> {
@@ -198,10 +195,7 @@ impl Tools {
             }
         };
         let keep = scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
-        Ok(attempt::apply(
-            &self.session,
-            &Request { source, recipe: self.recipe.clone(), keep, commit: false },
-        ))
+        Ok(ops::apply(&self.session, &Request { source, recipe: self.recipe.clone(), keep, commit: false }))
     }
 
     fn commit(&self, CommitArgs { scratch, digest }: &CommitArgs) -> Result<Report> {
@@ -209,6 +203,6 @@ impl Tools {
             let hint = "ask the user to run `sandbox commit`, or to start the server with --allow-commit";
             return Err(Error::refused("commit_not_allowed", "the operator has not allowed commits", hint));
         }
-        Ok(attempt::commit_kept(&self.session, scratch, self.recipe.clone(), Some(digest)))
+        Ok(ops::commit_kept(&self.session, scratch, self.recipe.clone(), Some(digest)))
     }
 }

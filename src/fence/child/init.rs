@@ -10,9 +10,9 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::sys;
 use super::watchdog::{self, Watchdog};
-use crate::cancel::readable;
 use crate::fence::spec::{Bounds, End, Order};
 use crate::fence::wire;
+use crate::support::cancel::readable;
 
 pub(super) fn supervise(
     parent: &UnixStream,

@@ -26,7 +26,7 @@ pub(crate) use sys::landlock_abi;
 
 use super::spec::{self, Door, Event, Fault, Spec, Stage, Terminal};
 use super::wire;
-use crate::host;
+use crate::support::host;
 
 /// Names the step that failed.
 trait Step<T> {

@@ -29,7 +29,7 @@ pub(super) fn drop_capabilities() -> rustix::io::Result<()> {
 /// Address space is not limited: the JVM, Go and Node reserve far more of it than they use.
 pub(super) fn set_rlimits(bounds: &Bounds, namespaces: bool) -> rustix::io::Result<()> {
     // Only from Linux 5.14 on does a user namespace count its own tasks.
-    let tasks = bounds.tasks().filter(|_| namespaces && crate::host::kernel_is(5, 14));
+    let tasks = bounds.tasks().filter(|_| namespaces && crate::support::host::kernel_is(5, 14));
     for (resource, limit) in
         [(Resource::Core, Some(0)), (Resource::Fsize, bounds.file_size), (Resource::Nproc, tasks)]
     {

@@ -37,7 +37,9 @@ pub(super) fn close_inherited() {
     if unsafe { libc::syscall(libc::SYS_close_range, 3u32, u32::MAX, 0u32) } == 0 {
         return;
     }
-    for fd in crate::stored::names(Path::new("/proc/self/fd")).iter().filter_map(|name| name.parse().ok()) {
+    for fd in
+        crate::support::files::names(Path::new("/proc/self/fd")).iter().filter_map(|name| name.parse().ok())
+    {
         if fd > 2 {
             // SAFETY: as above; the listing's own descriptor is closed already.
             unsafe { libc::close(fd) };

@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::layout::{self};
+use super::layout;
 use super::spec::{Access, Bounds, Door, Op, Spec};
 use super::{AllowList, Fence, Job, Program, Tier, View};
-use crate::error::{Context, Error, Result};
-use crate::profile::Network;
-use crate::text::quote;
-use crate::units::Size;
+use crate::fence::Network;
+use crate::support::error::{Context, Error, Result};
+use crate::support::text::quote;
+use crate::support::units::Size;
 
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 

@@ -7,10 +7,10 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use super::{DEVICES, Planner};
-use crate::digest::Digest;
 use crate::fence::layout::{Kind, Place};
 use crate::fence::spec::{Access, Action, Layers, Op};
 use crate::fence::{Backend, View};
+use crate::support::digest::Digest;
 
 /// The fence's own folder in the new root.
 const OWN: &str = ".sandbox";
@@ -102,7 +102,7 @@ impl Planner<'_> {
 
     fn layers(&self, lower: &Path, name: &str) -> io::Result<Layers> {
         // A volatile overlay marks its work folder as used, so each mount gets a new one.
-        let work = self.view.folder.join(format!("work-{}", crate::units::unique_name()));
+        let work = self.view.folder.join(format!("work-{}", crate::support::units::unique_name()));
         fs::create_dir(&work)?;
         let setup = self.view.setup.as_ref().map(|setup| setup.join(name)).filter(|setup| setup.is_dir());
         let lower = setup.into_iter().chain([lower.to_owned()]).map(OsString::from).collect();
@@ -112,7 +112,7 @@ impl Planner<'_> {
     fn cache_layers(&mut self, path: &Path) -> io::Result<Layers> {
         let name = format!("{}{}", View::CACHE, Digest::of(path.as_os_str().as_encoded_bytes()).short());
         // Memory is much quicker to set up than a disk, and from Linux 6.6 on it holds an overlay's attributes.
-        if !self.view.keep_caches && crate::host::kernel_is(6, 6) {
+        if !self.view.keep_caches && crate::support::host::kernel_is(6, 6) {
             let [upper, work] = ["upper", "work"].map(|part| OsString::from(format!("{OWN}/{name}-{part}")));
             self.op(&upper, Action::Folder(0o777));
             self.op(&work, Action::Folder(0o777));

@@ -8,9 +8,8 @@ use std::io;
 use scan::Walk;
 use serde::{Deserialize, Serialize};
 
-use super::Stamp;
-use super::{Absent, Class, Entry, Mode, Place, RelPath, Root, Rules};
-use crate::digest::{Digest, Hasher};
+use super::{Absent, Class, Entry, Mode, Place, RelPath, Root, Rules, Stamp};
+use crate::support::digest::{Digest, Hasher};
 
 /// The source files of one folder, sorted by name.
 #[derive(Default)]

@@ -8,9 +8,8 @@ use rustix::fs::{self, AtFlags};
 use rustix::io::Errno;
 
 use super::{Folder, Manifest};
-use crate::parallel::{self, locked};
-use crate::tree::Stamp;
-use crate::tree::{Class, Mode, Place, RelPath, Root, Rules, is_folder, list};
+use crate::support::parallel::{self, locked};
+use crate::tree::{Class, Mode, Place, RelPath, Root, Rules, Stamp, is_folder, list};
 
 #[derive(Default)]
 struct Queue {
@@ -36,9 +35,17 @@ impl<'a> Walk<'a> {
         // The walk passes over folders that cannot be read, but without the root there is nothing to judge.
         root.folder(&RelPath::ROOT)?;
         let pending = vec![(RelPath::ROOT, rules.outside().clone(), Class::Source)];
-        let owner = crate::host::owner();
+        let owner = crate::support::host::owner();
         let queue = Mutex::new(Queue { pending, ..Queue::default() });
-        Ok(Self { root, rules, earlier, start: crate::units::now(), owner, queue, wake: Condvar::new() })
+        Ok(Self {
+            root,
+            rules,
+            earlier,
+            start: crate::support::units::now(),
+            owner,
+            queue,
+            wake: Condvar::new(),
+        })
     }
 
     pub fn run(self) -> io::Result<Manifest> {
@@ -170,7 +177,7 @@ mod tests {
     fn a_write_that_leaves_the_stamp_as_it_was_is_still_drift() {
         let dir = tempfile::tempdir().unwrap();
         let rules = Rules::new(Arc::new(Root::open(dir.path()).unwrap()), Ignores::default());
-        let start = crate::units::now();
+        let start = crate::support::units::now();
         std::fs::write(dir.path().join("f"), "a").unwrap();
         let manifest = Walk { start, ..Walk::new(rules.root(), &rules, None).unwrap() }.run().unwrap();
         assert!(manifest.changes(&manifest, rules.root()).is_empty());

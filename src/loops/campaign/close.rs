@@ -1,0 +1,93 @@
+//! The end of a campaign: its last record, and its report.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Campaign, read_prompt};
+use crate::fence::Isolation;
+use crate::loops::out::Out;
+use crate::loops::taskstate::{Account, TASK_STATE};
+use crate::loops::{Ending, TaskState};
+use crate::ops::SCHEMA;
+use crate::support::error::{Error, ErrorKind, Result};
+use crate::support::text;
+
+/// What `sandbox loop --journal … --json` prints.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct CampaignReport {
+    schema: u32,
+    /// `done`, `stalled`, `budget`, `stopped`, `refused`, `fault` or `conflict`.
+    #[serde(rename = "final")]
+    pub result: &'static str,
+    /// In the whole journal.
+    pub iterations: u64,
+    /// In this run, waits included.
+    passes: u64,
+    journal: String,
+    /// Whether any work landed in this run.
+    pub committed: bool,
+    pub scratch: Option<String>,
+    out_dir: String,
+    isolation: Isolation,
+    pub warnings: Vec<String>,
+    pub error: Option<Error>,
+    #[serde(skip)]
+    pub ending: Ending,
+}
+
+impl Campaign<'_> {
+    pub fn close(mut self, ending: Result<Ending>, out: &Out) -> CampaignReport {
+        let state = &self.driver.state;
+        let (result, record) = match &ending {
+            Ok(Ending::Done) => ("done", json!({"kind": "done", "i": state.iterations})),
+            Ok(Ending::Stalled) => ("stalled", json!({"kind": "stalled", "after": state.since_progress})),
+            Ok(Ending::Stopped) => ("stopped", json!({"kind": "stopped", "why": state.stop})),
+            Ok(limit) => ("budget", json!({"kind": "budget", "passes": self.passes, "limit": limit})),
+            Err(error) if error.kind == ErrorKind::Stopped => {
+                ("stopped", json!({"kind": "stopped", "why": error.message}))
+            }
+            Err(error) => {
+                (error.kind.name(), json!({"kind": "end", "final": error.kind.name(), "why": error.message}))
+            }
+        };
+        let (ending, error) =
+            ending.map_or_else(|error| (Ending::Failed, Some(error)), |ending| (ending, None));
+        let objective = read_prompt(&self.prompt_file)
+            .map(|prompt| text::head(prompt.trim(), 500).to_owned())
+            .unwrap_or_default();
+        let tokens = state.tokens - self.tokens_before;
+        let account = Account {
+            task: None,
+            objective,
+            goal: &self.goal.checks,
+            results: &self.results,
+            turns: self.passes,
+            tokens,
+            ending,
+            handed_off: None,
+            at_wall: false,
+            request: None,
+        };
+        let written = out.write_json(TASK_STATE, &TaskState::of(&self.driver, &account)).map(drop);
+        [written, self.driver.record(record)]
+            .into_iter()
+            .filter_map(Result::err)
+            .for_each(|error| self.driver.session.warn(error.message));
+        let driver = self.driver;
+        CampaignReport {
+            schema: SCHEMA,
+            result,
+            iterations: driver.state.iterations,
+            passes: self.passes,
+            journal: driver.journal.path().to_string_lossy().into_owned(),
+            committed: !driver.landed.is_empty(),
+            scratch: driver.work.kept_as(),
+            out_dir: out.0.to_string_lossy().into_owned(),
+            isolation: driver.isolation.clone(),
+            warnings: driver.session.warnings(),
+            error,
+            ending,
+        }
+    }
+}

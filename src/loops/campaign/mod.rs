@@ -1,0 +1,279 @@
+//! A campaign: iteration after iteration of a fresh runner, whose memory is the journal. Only work that passes the
+//! keep check stays.
+
+mod close;
+mod prompt;
+mod start;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub(crate) use close::CampaignReport;
+use serde_json::json;
+pub(crate) use start::campaign;
+
+use self::prompt::Blocks;
+use super::Ending;
+use super::driver::Driver;
+use super::fixer::{Channel, Desk, Made, no_usage};
+use super::operator::{ask_gate, notify};
+use super::policy::{Decision, Facts, decide};
+use super::referee::Standing;
+use super::verdicts::Verdicts;
+use crate::ops::Plan;
+use crate::oracle::CheckRun;
+use crate::scratch::Base;
+use crate::session::Session;
+use crate::support::document;
+use crate::support::error::{Context, Error, Result};
+
+/// A campaign runs for days, so it prunes its old logs and undo records as it goes.
+const PRUNE_EVERY: u64 = 100;
+
+struct Campaign<'a> {
+    driver: Driver<'a>,
+    keep: Plan,
+    goal: Plan,
+    prompt_file: PathBuf,
+    passes: u64,
+    waits: u32,
+    tokens_before: u64,
+    /// The trees of this run.
+    trees: HashSet<u64>,
+    /// Whether the keep check has been tried on the work as this run found it.
+    has_baseline: bool,
+    dropped: Option<String>,
+    results: Vec<CheckRun>,
+}
+
+fn read_prompt(path: &Path) -> Result<String> {
+    let missing = || {
+        Error::refused(
+            "prompt_not_found",
+            format_args!("prompt file not found: {}", path.display()),
+            "name a text file",
+        )
+    };
+    document::read(path)?.ok_or_else(missing)
+}
+
+impl Campaign<'_> {
+    fn run(&mut self) -> Result<Ending> {
+        self.take_up()?;
+        loop {
+            let mut facts = self.facts()?;
+            if !facts.stop_requested {
+                facts = Facts { goal_green: self.reach_goal()?, ..self.facts()? };
+            }
+            let mut decision = decide(&facts, &self.driver.state.limits);
+            let mut why = None;
+            if decision == Decision::AskGate {
+                let (Session { project, cancel, .. }, left) = (self.driver.session, self.driver.time_left());
+                why = self
+                    .driver
+                    .settings
+                    .gate
+                    .as_ref()
+                    .and_then(|line| ask_gate(&project.host, line, left, cancel));
+                decision =
+                    decide(&Facts { gate_open: Some(why.is_none()), ..facts }, &self.driver.state.limits);
+            }
+            if let Decision::End(ending) = decision {
+                return Ok(ending);
+            }
+            self.driver.session.cancel.check()?;
+            self.passes += 1;
+            match why {
+                Some(why) => self.wait(&why, self.driver.settings.pause())?,
+                None => self.iterate()?,
+            }
+        }
+    }
+
+    /// The budget is for one invocation.
+    fn facts(&mut self) -> Result<Facts> {
+        let facts = self.driver.facts()?;
+        Ok(Facts {
+            goal_green: false,
+            gate_open: None,
+            attempts: self.passes,
+            tokens: facts.tokens - self.tokens_before,
+            ..facts
+        })
+    }
+
+    /// Finishes what a killed run left: a candidate that was not judged, or kept work that did not land.
+    fn take_up(&mut self) -> Result<()> {
+        if let Some(change) = self.driver.work.pending(self.driver.state.sealed) {
+            let base = self.driver.base()?;
+            self.weigh(base, Made { change, ..Made::default() }, false)?;
+        }
+        self.land()
+    }
+
+    fn land(&mut self) -> Result<()> {
+        if self.driver.settings.commit && !self.keep.checks.is_empty() && !self.driver.work.change.is_empty()
+        {
+            self.driver.finish(&self.driver.judge(&self.keep, true))?;
+        }
+        Ok(())
+    }
+
+    fn reach_goal(&mut self) -> Result<bool> {
+        let mut plan = self.goal.clone();
+        if !self.driver.work.change.is_empty() && self.driver.settings.commit {
+            plan.checks.extend(self.keep.checks.iter().cloned());
+        }
+        let judge = self.driver.judge(&plan, true);
+        let verdicts = Verdicts::default().with(self.driver.try_work(&judge)?, Instant::now());
+        let is_fault = verdicts.is_fault();
+        let Some(trial) = verdicts.trial else { return Ok(false) };
+        if is_fault {
+            return Err(trial.verdict.fault());
+        }
+        self.results.clone_from(&trial.verdict.checks);
+        if trial.green.is_none() {
+            if self.driver.state.run.counts.keys().all(|name| !trial.counts.contains_key(name)) {
+                self.driver.state.run.counts.extend(trial.counts);
+            }
+            return Ok(false);
+        }
+        self.driver.trial = Some(trial);
+        Ok(self.driver.finish(&judge)?.is_none())
+    }
+
+    fn wait(&mut self, why: &str, time: Duration) -> Result<()> {
+        let Driver { session, settings, .. } = self.driver;
+        self.waits += 1;
+        self.driver.record(json!({"kind": "wait", "pass": self.passes, "why": why}))?;
+        session.observer.round(&format!("pass {}: waiting: {}", self.passes, session.masker.text(why)));
+        if u64::from(self.waits) == settings.wait_alert.unwrap_or(6) {
+            notify(
+                &session.project.host,
+                settings,
+                "waiting",
+                &[("GRIND_WAITS", self.waits.to_string()), ("GRIND_WHY", why.into())],
+            );
+        }
+        self.driver.sleep(time)
+    }
+
+    fn iterate(&mut self) -> Result<()> {
+        let Driver { session, settings, referee, journal, .. } = self.driver;
+        let Some(fixer) = &referee.fixer else { return Ok(()) };
+        let (start, iteration) = (read_prompt(&self.prompt_file)?, self.driver.state.iterations + 1);
+        let base = self.driver.base()?;
+        self.driver.record(json!({"kind": "iter", "i": iteration}))?;
+
+        if iteration % PRUNE_EVERY == 0 {
+            session.project.store.prune();
+        }
+        let mut desk = Desk::new(session)?;
+        let binary = std::fs::canonicalize(&session.project.host.helper)
+            .or_else(|_| std::env::current_exe())
+            .context("find this program")?;
+        let script = desk.put_journal_script(&binary)?;
+        desk.read.push(journal.path().to_owned());
+        desk.set("ATTEMPT", iteration.to_string());
+        desk.export("GRIND_ITERATION", iteration.to_string());
+        desk.export("GRIND_SH", &script);
+        desk.export("GRIND_JOURNAL", journal.path());
+        let blocks = Blocks {
+            journal: journal.path(),
+            script: &script,
+            iteration,
+            exhaust_after: settings.exhaust_after.unwrap_or(3),
+            dropped: self.dropped.as_deref(),
+        };
+        let prompt = prompt::compose(&start, &self.driver.state, &blocks);
+        let mut own = fixer.session.clone();
+        own.deadline = self.driver.deadline();
+        let made = fixer.run(
+            &own,
+            &base,
+            &self.driver.work.change,
+            desk,
+            &prompt,
+            Some(&Channel { journal, masker: &session.masker, iteration }),
+        )?;
+
+        let mut end = json!({"kind": "iter_end", "i": iteration, "exit": made.exit_code});
+        made.tokens.into_iter().for_each(|tokens| end["tokens"] = tokens.into());
+        (!made.refused_hosts.is_empty()).then(|| end["refused_hosts"] = json!(made.refused_hosts));
+        self.driver.record(end)?;
+        if let Some(why) = &made.wait {
+            self.driver.record(json!({"kind": "rate_limited", "i": iteration}))?;
+            return self.wait(why, self.driver.back_off(self.waits));
+        }
+        self.waits = 0;
+        let unmetered = self.driver.is_unmetered(&made);
+        self.weigh(base, made, true)?;
+        self.land()?;
+        if unmetered { Err(no_usage()) } else { Ok(()) }
+    }
+
+    /// Keeps or drops an iteration's work.
+    fn weigh(&mut self, base: Base, made: Made, is_new: bool) -> Result<()> {
+        let (work, landed) = (self.driver.work.change.clone(), self.driver.landed_tree);
+        self.keep.since = work.clone();
+        let (session, standing) = (
+            self.driver.for_checks(self.driver.session),
+            Standing { work: &work, trees: &self.trees, landed, writes: &[] },
+        );
+        let (mut verdicts, change) = self.driver.referee.screen(
+            &session,
+            &self.driver.judge(&self.keep, true),
+            made,
+            &standing,
+            false,
+        )?;
+        if let Some(change) = change {
+            if is_new {
+                self.driver.seal(&change)?;
+            }
+            self.try_baseline()?;
+            verdicts = self.driver.try_out(
+                &session,
+                &self.driver.judge(&self.keep, true),
+                base,
+                change,
+                verdicts,
+            )?;
+        }
+        let kept = verdicts.round.passed;
+        self.driver.announce(
+            &format!("iteration {}", self.driver.state.iterations),
+            if kept { "kept" } else { "dropped" },
+            &verdicts.headline(),
+        );
+        self.trees.extend(verdicts.round.tree.take());
+        self.dropped = (!kept).then(|| verdicts.round.why.clone());
+        let stays = verdicts.trial.filter(|_| kept);
+        verdicts.round.counts = stays.as_ref().map(|trial| trial.counts.clone()).unwrap_or_default();
+        self.driver.conclude(verdicts.round, stays)
+    }
+
+    /// Counts the tests once, and sees that the keep check can judge at all.
+    fn try_baseline(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.has_baseline, true) && !self.keep.checks.is_empty() {
+            let mut judge = self.driver.judge(&Plan { exits: Vec::new(), ..self.keep.clone() }, false);
+            judge.counts.clear();
+            let base = self.driver.session.base()?;
+            let trial = judge.trial(
+                &self.driver.for_checks(self.driver.session),
+                base,
+                self.driver.work.change.clone(),
+            )?;
+            let verdicts = Verdicts::default().with(trial, Instant::now());
+            let is_fault = verdicts.judged_nothing() && !self.driver.is_out_of_time();
+            if let Some(trial) = verdicts.trial {
+                if is_fault {
+                    return Err(trial.verdict.fault());
+                }
+                self.driver.state.run.counts.extend(trial.counts);
+            }
+        }
+        Ok(())
+    }
+}

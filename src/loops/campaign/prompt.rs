@@ -1,0 +1,90 @@
+//! A campaign's prompt: the prompt file, then what the journal remembers. Pure, and bounded however long the
+//! journal is.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+use std::path::Path;
+
+use crate::loops::State;
+use crate::support::text;
+
+const SUBJECTS: usize = 30;
+const FLOOR_BYTES: usize = 32 << 10;
+
+/// One field of a row. It holds no tab or line end, so a record cannot pose as another row or block.
+fn field(text: &str, most: usize) -> String {
+    text::head(text, most).replace(char::is_control, " ")
+}
+
+pub(super) struct Blocks<'a> {
+    pub journal: &'a Path,
+    pub script: &'a Path,
+    pub iteration: u64,
+    pub exhaust_after: u64,
+    /// Why the last iteration's work was dropped, if it was.
+    pub dropped: Option<&'a str>,
+}
+
+pub(super) fn compose(start: &str, state: &State, blocks: &Blocks<'_>) -> String {
+    let Blocks { journal, script, iteration, exhaust_after, dropped } = blocks;
+    let mut out = format!(
+        "{}\n\nGRIND_JOURNAL={}\nGRIND_SH={}\nGRIND_ITER={iteration}\n",
+        start.trim_end(),
+        journal.display(),
+        script.display()
+    );
+
+    let mut floors: Vec<_> = state.floors.iter().collect();
+    floors.sort_unstable_by_key(|(_, (_, at))| Reverse(*at));
+    let mut room = FLOOR_BYTES;
+    let fitting = |row: &String| room.checked_sub(row.len()).map(|left| room = left).is_some();
+    let mut rows: Vec<_> = floors
+        .iter()
+        .map(|(key, (why, _))| format!("{}\t{}\n", field(key, 200), field(why, 200)))
+        .take_while(fitting)
+        .collect();
+    rows.sort();
+    let _ = write!(out, "GRIND_FLOORS:\n{}", rows.concat());
+    if rows.len() < floors.len() {
+        let _ = writeln!(
+            out,
+            "({} older floors: `$GRIND_SH floors --journal $GRIND_JOURNAL` lists all)",
+            floors.len() - rows.len()
+        );
+    }
+
+    out += "GRIND_SUBJECTS:\n";
+    let mut subjects: Vec<_> = state.subjects.iter().collect();
+    subjects.sort_unstable_by_key(|(_, subject)| Reverse(subject.seen_at));
+    for (name, subject) in subjects.into_iter().take(SUBJECTS) {
+        let standing =
+            if *exhaust_after > 0 && subject.fruitless >= *exhaust_after { "EXHAUSTED" } else { "open" };
+        let _ = writeln!(
+            out,
+            "{}\tattempts={}\tprogress={}\t{standing}\tlast={}",
+            field(name, 200),
+            subject.attempts,
+            subject.progress,
+            field(&subject.last, 120)
+        );
+    }
+
+    out += "GRIND_NOTES: newest last; the operator's notes outrank the prompt above\n";
+    for (key, note, by_runner) in &state.notes {
+        let _ = writeln!(
+            out,
+            "{}\t{}\t(from the {})",
+            field(key, 100),
+            field(note, 1000),
+            if *by_runner { "runner" } else { "operator" }
+        );
+    }
+
+    out += "\nWork stays only if it passes the keep check, and progress counts only with work that stays. Record it with:\n";
+    out += "\"$GRIND_SH\" append --journal \"$GRIND_JOURNAL\" '{\"kind\":\"progress\",\"note\":\"what you did\"}'\n";
+    if let Some(why) = dropped {
+        out += "\nThe last iteration's work was dropped:\n";
+        out.extend(why.lines().map(|line| format!("  {line}\n")));
+    }
+    out
+}

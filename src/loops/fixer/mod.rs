@@ -1,0 +1,199 @@
+//! Runs the fixer inside its own fence, and takes what it made: the edits to its view, and a proposal.
+
+mod channel;
+mod desk;
+mod preset;
+
+pub(super) use channel::Channel;
+pub(crate) use channel::{CHANNEL_VARIABLE, ask};
+pub(super) use desk::Desk;
+
+use self::preset::Preset;
+use super::Settings;
+use super::named::scripts_named;
+use crate::fence::{End, Input, Program};
+use crate::ops::{self, Proposed};
+use crate::oracle::{Bench, Ran};
+use crate::project::profile::Profile;
+use crate::proposal::{self, EditResult, Status};
+use crate::scratch::Base;
+use crate::session::Session;
+use crate::support::error::{Context, Error, ErrorKind, Result};
+use crate::support::text;
+use crate::tree::Change;
+
+/// The most that one argument of a command holds.
+const ARGUMENT_LIMIT: usize = (128 << 10) - 1;
+
+pub(super) struct Fixer {
+    pub session: Session,
+    line: String,
+    preset: Preset,
+    prompt_as_argument: bool,
+}
+
+/// What came of one run of the fixer.
+#[derive(Default)]
+pub(super) struct Made {
+    pub change: Change,
+    pub exit_code: i32,
+    pub tokens: Option<u64>,
+    /// Its own failure, as a short name and in full.
+    pub failure: Option<(&'static str, String)>,
+    pub failed_edits: Vec<EditResult>,
+    pub proposal: String,
+    /// What it asked for, if it cannot go on.
+    pub handoff: Option<String>,
+    pub refused_hosts: Vec<String>,
+    /// The provider asked for a wait.
+    pub wait: Option<String>,
+}
+
+impl Fixer {
+    /// From here on, `checks` masks the fixer's secrets too.
+    pub fn new(checks: &mut Session, settings: &Settings) -> Result<Option<Self>> {
+        let preset = settings.runner.as_deref().map(Preset::named).transpose()?.flatten();
+        let model = settings
+            .model
+            .as_ref()
+            .map(|model| format!("--model {}", text::quote(model)))
+            .unwrap_or_default();
+        let line = match (&preset, &settings.runner, &settings.fix_hook) {
+            (Some(preset), ..) => preset.command.replace("{model}", &model),
+            (_, Some(runner), _) => format!("{runner} -p \"$(cat \"$SANDBOX_PROMPT\")\" {model}"),
+            (.., Some(hook)) => hook.clone(),
+            _ => return Ok(None),
+        };
+        if settings.max_tokens.is_some_and(|most| most > 0)
+            && preset.as_ref().is_some_and(|preset| preset.tokens.is_empty())
+        {
+            return Err(no_usage());
+        }
+        let name = settings.fixer_profile.as_ref().or(settings.runner.as_ref().filter(|_| preset.is_some()));
+        let profile = match name {
+            Some(name) => Profile::load(name, &checks.project.host.cwd)?
+                .with(checks.config.fence.clone())
+                .with(checks.options.grants()),
+            None => checks.profile.clone(),
+        };
+        let own = Profile {
+            env: settings.fixer_env.clone(),
+            allow_hosts: settings.fixer_allow_host.clone(),
+            ..Profile::default()
+        };
+        let prompt_as_argument = preset.is_none() && settings.runner.is_some();
+        let session = checks.with_profile(profile.with(own))?;
+        checks.masker = session.masker.clone();
+        Ok(Some(Self { session, line, preset: preset.unwrap_or_default(), prompt_as_argument }))
+    }
+
+    /// `session` is the fixer's own, or a branch of it.
+    pub fn run(
+        &self,
+        session: &Session,
+        base: &Base,
+        work: &Change,
+        mut desk: Desk,
+        prompt: &str,
+        channel: Option<&Channel<'_>>,
+    ) -> Result<Made> {
+        if self.prompt_as_argument && prompt.len() > ARGUMENT_LIMIT {
+            return Err(Error::refused(
+                "limit",
+                "the prompt is over the limit of 128 KiB for one argument",
+                "shorten it, or use --fix-hook, which reads standard input",
+            ));
+        }
+        desk.put("PROMPT", "prompt.txt", prompt.as_bytes())?;
+        let mut job = session.job(Program::Shell(self.line.clone()), None);
+        job.cwd = session.project.cwd.clone();
+        job.input = if self.prompt_as_argument { Input::Null } else { Input::Bytes(prompt.into()) };
+        job.read = scripts_named(&self.line, &session.project.host);
+        job.write.push(desk.outbox());
+        desk.furnish(&mut job);
+        let run = || {
+            session.on_stage(&session.layer_spec(base, work), |stage| {
+                let Ran { outcome, log, .. } = stage.watched_once("the fixer", "fixer", &job)?;
+                let output = log.sample().context("read the log")?.to_owned();
+                let hints = if outcome.end == End::Exited(0) {
+                    Vec::new()
+                } else {
+                    stage.hints(text::tail(&output, 8000), &outcome, &job.cwd)
+                };
+                Ok((ops::seal(stage)?, outcome, output, hints))
+            })
+        };
+        let (change, outcome, output, hints) = match channel {
+            Some(channel) => channel.serve_during(&desk.outbox(), run)?,
+            None => run()?,
+        };
+        let read = |name| session.masker.text(&String::from_utf8_lossy(&desk.take(name, 1 << 20)));
+        let said = self.preset.read(&output, &read("usage"));
+        let mut made = Made {
+            change,
+            exit_code: outcome.end.code(),
+            tokens: said.tokens,
+            refused_hosts: outcome.isolation.refused_hosts,
+            ..Made::default()
+        };
+        made.handoff = Some(read("handoff")).filter(|text| !text.trim().is_empty());
+        if !made.refused_hosts.is_empty() {
+            session.warn(format!(
+                "the proxy refused the fixer {}; grant one with --fixer-allow-host",
+                text::some(&made.refused_hosts)
+            ));
+        }
+        let last_words = said.error.clone().unwrap_or_else(|| text::tail(&output, 2000).to_owned());
+        if outcome.end != End::Exited(0) || said.error.is_some() {
+            let hints: String = hints.iter().map(|hint| format!("\nhint: {hint}")).collect();
+            let how = if outcome.end == End::Exited(0) {
+                "reported an error".into()
+            } else {
+                outcome.end.to_string()
+            };
+            made.failure = Some((
+                "fixer-failed",
+                format!("the fixer {how}\n{}{hints}", text::visible(text::head(&last_words, 2000))),
+            ));
+        } else {
+            add_proposal(session, &desk.take("proposal", proposal::SIZE_LIMIT + 1), &mut made)?;
+        }
+        if made.failure.is_some() || made.change.differences(work).is_empty() {
+            made.wait = self.preset.reason_to_wait(&last_words);
+        }
+        Ok(made)
+    }
+}
+
+fn add_proposal(session: &Session, proposal: &[u8], made: &mut Made) -> Result<()> {
+    if proposal.trim_ascii().is_empty() {
+        return Ok(());
+    }
+    made.proposal = session.masker.text(&String::from_utf8_lossy(&proposal[..proposal.len().min(16 << 10)]));
+    match ops::edits(session, &made.change, proposal, None) {
+        Ok((Proposed { change, failure: None }, _)) => made.change = change,
+        Ok((_, mut results)) => {
+            results.retain(|result| result.status != Status::Applied);
+            let details: String = results
+                .iter()
+                .take(20)
+                .map(|result| format!("\n{}: {}: {}", result.path, text::word(&result.status), result.detail))
+                .collect();
+            (made.failure, made.failed_edits) =
+                (Some(("edit-failed", format!("the proposal did not apply{details}"))), results);
+        }
+        Err(error) if error.kind == ErrorKind::Refused => {
+            made.failure = Some(("edit-failed", format!("{}; {}", error.message, error.hint)))
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}
+
+pub(super) fn no_usage() -> Error {
+    Error::refused(
+        "no_usage",
+        "a token budget is refused: the fixer reports no usage",
+        "have it write $SANDBOX_USAGE, or drop --max-tokens",
+    )
+}

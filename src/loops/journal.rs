@@ -1,0 +1,186 @@
+//! The journal file: append-only JSON lines, each in one write, and on disk before the call returns.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use rustix::fs::{FlockOperation, fcntl_lock};
+use serde_json::Value;
+
+use super::State;
+use crate::support::error::{Context, Error, Result};
+use crate::support::parallel::locked;
+use crate::support::{text, units};
+
+/// With a line feed on either side, a record is one atomic write.
+pub(super) const RECORD_LIMIT: usize = 4094;
+
+pub(crate) struct Journal {
+    path: PathBuf,
+    file: File,
+    /// How far it has been read. Held while writing too, since the file lock does not tell threads apart.
+    offset: Mutex<u64>,
+}
+
+impl Journal {
+    /// Opens it for appending, and makes it if need be.
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || {
+            let (folder, is_new) = (path.parent().unwrap_or(path), !path.exists());
+            std::fs::create_dir_all(folder)?;
+            let file = File::options().read(true).append(true).create(true).open(path)?;
+            if is_new {
+                crate::support::files::sync_folder(folder)?;
+            }
+            Ok::<_, io::Error>(file)
+        };
+        Self::with(path, open())
+    }
+
+    pub fn open_to_read(path: &Path) -> Result<Self> {
+        Self::with(path, File::open(path))
+    }
+
+    fn with(path: &Path, file: io::Result<File>) -> Result<Self> {
+        let regular = |file: File| {
+            if file.metadata()?.is_file() {
+                Ok(file)
+            } else {
+                Err(io::Error::other("it is not a regular file"))
+            }
+        };
+        match file.and_then(regular) {
+            Ok(file) => Ok(Self { path: path.to_owned(), file, offset: Mutex::new(0) }),
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => {
+                Err(error).context("make the journal")
+            }
+            Err(error) => Err(Error::refused(
+                "bad_journal",
+                format_args!("cannot open the journal {}: {error}", path.display()),
+                "name a file that you can write",
+            )),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Becomes the journal's one driver, and reads it. The kernel ends that with the process, so no pid has to be
+    /// trusted.
+    pub(super) fn drive(path: &Path) -> Result<(Self, State)> {
+        let (journal, mut state) = (Self::open(path)?, State::detailed());
+        // `is_driven` holds the lock for an instant.
+        for _ in 0..20 {
+            if journal.file.try_lock().is_ok() {
+                return journal.catch_up(&mut state).map(|()| (journal, state));
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let message = format!("another driver is running on {}", path.display());
+        Err(Error::refused("journal_busy", message, "wait for it, or end it with `sandbox journal stop`"))
+    }
+
+    pub fn is_driven(&self) -> bool {
+        let busy = matches!(self.file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock));
+        let _ = self.file.unlock();
+        busy
+    }
+
+    pub(super) fn start_over(&self) -> Result<()> {
+        *locked(&self.offset) = 0;
+        self.file.set_len(0).context("start the journal")
+    }
+
+    /// Stamps a record with the time, shortens its longest texts until it fits, and appends it.
+    pub fn append(&self, mut record: Value) -> Result<()> {
+        record["ts"] = units::timestamp(units::now()).into();
+        let mut line = record.to_string();
+        while line.len() > RECORD_LIMIT {
+            let longest = record
+                .as_object_mut()
+                .and_then(|fields| fields.values_mut().max_by_key(|value| value.to_string().len()));
+            match longest {
+                Some(Value::String(long)) if long.len() > 100 => {
+                    *long = format!("…{}", text::tail(long, long.chars().count() * 3 / 4))
+                }
+                Some(Value::Array(items)) if !items.is_empty() => items.truncate(items.len() / 2),
+                Some(Value::Object(fields)) if !fields.is_empty() => fields.clear(),
+                _ => {
+                    return Err(Error::fault("io", "a record does not fit the journal", "use shorter names"));
+                }
+            }
+            line = record.to_string();
+        }
+        self.write(&line).context(format_args!("write the journal {}", self.path.display()))
+    }
+
+    fn write(&self, line: &str) -> io::Result<()> {
+        let guard = locked(&self.offset);
+        // Anyone who can read the file can hold this lock up, so it is waited for only so long.
+        let locked = (0..2000).any(|_| {
+            fcntl_lock(&self.file, FlockOperation::NonBlockingLockExclusive)
+                .inspect_err(|_| std::thread::sleep(Duration::from_millis(1)))
+                .is_ok()
+        });
+        let write = || {
+            let (mut last, size) = ([b'\n'], self.file.metadata()?.len());
+            if size > 0 {
+                self.file.read_exact_at(&mut last, size - 1)?;
+            }
+            // After a torn tail, the next record starts on a new line.
+            let bytes = format!("{}{line}\n", if locked && last == *b"\n" { "" } else { "\n" });
+            if (&self.file).write(bytes.as_bytes())? < bytes.len() {
+                Err(io::ErrorKind::StorageFull.into())
+            } else {
+                Ok(())
+            }
+        };
+        let written: io::Result<()> = write();
+        let _ = fcntl_lock(&self.file, FlockOperation::Unlock);
+        drop(guard);
+        written.and_then(|()| self.file.sync_data())
+    }
+
+    /// Passes on each line that has come since the last call. A last line without its line feed waits for it,
+    /// unless it is whole.
+    pub fn read_on(&self, mut each: impl FnMut(&[u8])) -> Result<()> {
+        let mut offset = locked(&self.offset);
+        let (mut buffer, mut filled) = (vec![0; 64 << 10], 0);
+        loop {
+            let more = self
+                .file
+                .read_at(&mut buffer[filled..], *offset + filled as u64)
+                .context("read the journal")?;
+            filled += more;
+            let mut start = 0;
+            for end in memchr::memchr_iter(b'\n', &buffer[..filled]) {
+                each(&buffer[std::mem::replace(&mut start, end + 1)..end]);
+            }
+            if more == 0 && serde_json::from_slice::<serde::de::IgnoredAny>(&buffer[start..filled]).is_ok() {
+                each(&buffer[std::mem::replace(&mut start, filled)..filled]);
+            }
+            // A line that fills the buffer is no record.
+            start = if start == 0 && filled == buffer.len() { filled } else { start };
+            buffer.copy_within(start..filled, 0);
+            (filled, *offset) = (filled - start, *offset + start as u64);
+            if more == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn catch_up(&self, state: &mut State) -> Result<()> {
+        self.read_on(|line| state.feed(line))
+    }
+
+    /// Moves on to where at least the last `count` records start.
+    pub fn skip_to_last(&self, count: usize) -> Result<()> {
+        let size = self.file.metadata().context("read the journal")?.len();
+        *locked(&self.offset) = size.saturating_sub((count as u64).saturating_add(16).saturating_mul(4096));
+        Ok(())
+    }
+}

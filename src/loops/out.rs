@@ -1,0 +1,41 @@
+//! The folder in which a loop leaves its results.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::{Settings, driver};
+use crate::session::Session;
+use crate::support::error::{Context, Result};
+use crate::support::files;
+
+pub(super) struct Out(pub PathBuf);
+
+impl Out {
+    /// `--out`, or else the loop's own folder in the store.
+    pub fn choose(session: &mut Session, settings: &Settings, id: &str) -> Result<Self> {
+        match &settings.out {
+            Some(out) => session.name_output(out),
+            None => driver::folder(session, id),
+        }
+        .map(Self)
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.0.join(name).to_string_lossy().into_owned()
+    }
+
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.0.join(name);
+        let write = fs::create_dir_all(path.parent().unwrap_or(&self.0))
+            .and_then(|()| files::replace(&path, bytes, false));
+        write.context(format_args!("write {}", path.display()))
+    }
+
+    pub fn write_json(&self, name: &str, value: &impl Serialize) -> Result<Vec<u8>> {
+        let mut bytes = serde_json::to_vec_pretty(value).context("write JSON")?;
+        bytes.push(b'\n');
+        self.write(name, &bytes).map(|()| bytes)
+    }
+}

@@ -1,0 +1,107 @@
+//! Fan-out: candidates from one base and one feedback, in parallel, each in its own layers. The lowest-numbered
+//! green wins, and those behind it are cancelled.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use super::Repair;
+use crate::loops::fixer::{Fixer, no_usage};
+use crate::loops::judge::patch;
+use crate::loops::policy::Decision;
+use crate::loops::referee::{PROTECTED, Standing};
+use crate::loops::verdicts::Verdicts;
+use crate::support::cancel::Cancel;
+use crate::support::error::{Context, Result};
+use crate::support::parallel::locked;
+
+impl Repair<'_> {
+    pub(super) fn fan_out(&mut self) -> Result<()> {
+        let Some(fixer) = &self.driver.referee.fixer else { return Ok(()) };
+        self.driver.base()?;
+        let (settings, first) = (self.driver.settings, self.driver.state.run.rounds.len() as u32);
+        let cancels: Vec<_> =
+            (first..=settings.fanout()).map(|_| self.driver.session.cancel.inner()).collect::<Result<_>>()?;
+        // A fixer mostly waits for its provider.
+        let jobs =
+            settings.jobs.map_or_else(|| crate::support::parallel::cores().max(4), |jobs| jobs as usize);
+        let (next, tokens) = (AtomicUsize::new(0), AtomicUsize::new(self.driver.state.tokens as usize));
+        let finished = Mutex::new(Vec::new());
+        let work = || {
+            let affordable = || {
+                self.driver
+                    .state
+                    .limits
+                    .tokens
+                    .is_none_or(|most| (tokens.load(Ordering::SeqCst) as u64) < most)
+                    && !self.driver.is_out_of_time()
+            };
+            while affordable() {
+                let index = next.fetch_add(1, Ordering::SeqCst);
+                let Some(cancel) = cancels.get(index).filter(|cancel| !cancel.raised()) else { break };
+                let result = self.candidate(fixer, cancel, first + index as u32, &tokens);
+                if !result
+                    .as_ref()
+                    .is_ok_and(|verdicts| !verdicts.round.passed && verdicts.round.wall.is_none())
+                {
+                    cancels[index + 1..].iter().for_each(Cancel::raise);
+                }
+                locked(&finished).push((index, result));
+            }
+        };
+        std::thread::scope(|scope| {
+            (0..jobs.min(cancels.len()))
+                .try_for_each(|_| std::thread::Builder::new().spawn_scoped(scope, work).map(drop))
+        })
+        .context("start a thread")?;
+
+        let mut finished = finished.into_inner().unwrap_or_else(PoisonError::into_inner);
+        finished.sort_by_key(|(index, _)| *index);
+        for (_, result) in finished {
+            let verdicts = result?;
+            let diff = verdicts.change.as_ref().map(patch).transpose()?.unwrap_or_default();
+            self.out.write(&format!("candidate-{}.diff", verdicts.round.candidate), &diff)?;
+            let won = verdicts.round.passed;
+            self.conclude(verdicts, won)?;
+            if matches!(
+                self.decision()?,
+                Decision::End(crate::loops::Ending::Done | crate::loops::Ending::Escalated)
+            ) {
+                break;
+            }
+        }
+        self.driver.session.cancel.check()
+    }
+
+    fn candidate(
+        &self,
+        fixer: &Fixer,
+        cancel: &Cancel,
+        number: u32,
+        tokens: &AtomicUsize,
+    ) -> Result<Verdicts> {
+        let (mut own, mut checks) = (fixer.session.clone(), self.driver.for_checks(self.driver.session));
+        (own.cancel, checks.cancel) = (cancel.clone(), cancel.clone());
+        let base = checks.base()?;
+        let made = self.fix(fixer, &own, &base, number)?;
+        if self.driver.is_unmetered(&made) {
+            return Err(no_usage());
+        }
+        tokens.fetch_add(made.tokens.unwrap_or(0).min(u32::MAX.into()) as usize, Ordering::SeqCst);
+        let judge = self.driver.judge(&self.goal, true);
+        let standing = Standing {
+            work: &self.driver.work.change,
+            trees: &self.driver.state.run.trees,
+            landed: 0,
+            writes: &[],
+        };
+        let (mut verdicts, change) = self.driver.referee.screen(&checks, &judge, made, &standing, false)?;
+        if let Some(change) = change {
+            verdicts = self.driver.try_out(&checks, &judge, base, change, verdicts)?;
+        }
+        let round = &mut verdicts.round;
+        (round.candidate, round.goal) = (number, round.passed);
+        // Only a protected path ends the others' chances.
+        round.wall = (round.rejected == PROTECTED).then(|| round.why.clone());
+        Ok(verdicts)
+    }
+}

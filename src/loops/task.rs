@@ -1,0 +1,176 @@
+//! A task file: an objective, how to tell that it is met, and up to eight steps. It is validated whole before
+//! the first round.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::authority::{Authority, Grant};
+use crate::project::config::{Check, CheckClass, Exit, ExitType, runs_nothing};
+use crate::support::document;
+use crate::support::error::{Error, Result};
+use crate::support::units::Span;
+use crate::tree::RelPath;
+
+/// A task for `sandbox loop --task`, in JSON or TOML.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Task {
+    /// The format's version: 1.
+    version: Option<u32>,
+    pub(super) objective: String,
+    pub(super) acceptance_criteria: Vec<Criterion>,
+    #[serde(default)]
+    pub(super) budget: Budget,
+    #[serde(default)]
+    pub(super) authority: Authority,
+    pub(super) plan: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Criterion {
+    pub id: String,
+    /// What a green shows, in words.
+    #[serde(default)]
+    pub signal: String,
+    /// A command, or the name of a configured check.
+    pub oracle: String,
+    #[serde(default)]
+    pub verifier_class: CheckClass,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Step {
+    pub id: String,
+    /// What the fixer is to do, in words.
+    pub action: String,
+    /// Whether it changes files, or which.
+    pub writes: Grant,
+    pub exit: Vec<Exit>,
+}
+
+/// A limit by itself, or as `taskstate.json` writes it.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a positive limit, or a table with `limit` or `limit_seconds`")]
+pub(super) enum Limit<T> {
+    Bare(T),
+    Plain { limit: T },
+    Seconds { limit_seconds: T },
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Budget {
+    #[serde(alias = "max_time")]
+    pub time: Option<Limit<Span>>,
+    #[serde(alias = "attempts", alias = "max_attempts")]
+    pub turns: Option<Limit<u64>>,
+    #[serde(alias = "max_tokens")]
+    pub tokens: Option<Limit<u64>>,
+}
+
+impl<T: Copy> Limit<T> {
+    pub fn value(limit: &Option<Self>) -> Option<T> {
+        limit.map(
+            |(Self::Bare(value) | Self::Plain { limit: value } | Self::Seconds { limit_seconds: value })| {
+                value
+            },
+        )
+    }
+}
+
+impl Task {
+    pub(super) fn load(path: &Path, configured: &[Check]) -> Result<Self> {
+        let name = path.display().to_string();
+        let source = document::read(path)?.ok_or_else(|| {
+            Error::refused(
+                "task_not_found",
+                format_args!("task not found: {name}"),
+                "name a JSON or TOML file",
+            )
+        })?;
+        let task: Self = if source.trim_start().starts_with('{') {
+            document::json(&name, &source)
+        } else {
+            document::toml(&name, &source)
+        }?;
+        document::check_version(&name, task.version)?;
+        let bad = |problem| {
+            Error::refused("bad_task", format_args!("{name}: {problem}"), "correct it and try again")
+        };
+        task.validate(configured).map_err(bad).map(|()| task)
+    }
+
+    /// The acceptance criteria as checks.
+    pub(super) fn goal(&self, configured: &[Check]) -> Vec<Check> {
+        let check =
+            |criterion: &Criterion| match configured.iter().find(|check| check.name == criterion.oracle) {
+                Some(check) => Check { name: criterion.id.clone(), ..check.clone() },
+                None => Check {
+                    class: criterion.verifier_class,
+                    ..Check::new(&criterion.id, &criterion.oracle, &RelPath::ROOT)
+                },
+            };
+        self.acceptance_criteria.iter().map(check).collect()
+    }
+
+    fn validate(&self, configured: &[Check]) -> Result<(), String> {
+        let rule = |holds: bool, problem: &dyn Fn() -> String| if holds { Ok(()) } else { Err(problem()) };
+        rule(!self.objective.trim().is_empty(), &|| "objective: it is empty".into())?;
+        rule(!self.acceptance_criteria.is_empty(), &|| {
+            "acceptance_criteria: a green needs at least one".into()
+        })?;
+        rule((1..=8).contains(&self.plan.len()), &|| {
+            format!("plan: it has {} steps, and takes 1 to 8", self.plan.len())
+        })?;
+        let zeros = [
+            Limit::value(&self.budget.time).is_some_and(|time| time.0.is_zero()),
+            Limit::value(&self.budget.turns) == Some(0),
+            Limit::value(&self.budget.tokens) == Some(0),
+        ];
+        ["time", "turns", "tokens"]
+            .iter()
+            .zip(zeros)
+            .try_for_each(|(name, zero)| rule(!zero, &|| format!("budget.{name}: it must be above 0")))?;
+        self.authority.validate().map_err(|problem| format!("authority.{problem}"))?;
+        let (mut criteria, mut steps) = (BTreeSet::new(), BTreeSet::new());
+        for (index, Criterion { id, oracle, .. }) in self.acceptance_criteria.iter().enumerate() {
+            rule(!id.is_empty() && criteria.insert(id), &|| {
+                format!("acceptance_criteria[{index}].id: it is empty, or used twice")
+            })?;
+            rule(!runs_nothing(oracle), &|| format!("acceptance_criteria[{index}].oracle: it is empty"))?;
+        }
+        for (index, step) in self.plan.iter().enumerate() {
+            let has = |kind| step.exit.iter().any(|exit| exit.kind == kind);
+            rule(!step.id.is_empty() && steps.insert(&step.id), &|| {
+                format!("plan[{index}].id: it is empty, or used twice")
+            })?;
+            rule(!step.action.trim().is_empty(), &|| format!("plan[{index}].action: it is empty"))?;
+            rule(!step.exit.is_empty(), &|| format!("plan[{index}].exit: a step needs at least one"))?;
+            step.writes.globs().map_err(|error| format!("plan[{index}].writes: {error}"))?;
+            let proven = step.writes.is_none() || !has(ExitType::CheckPasses) || has(ExitType::TreeChanged);
+            rule(proven, &|| {
+                format!(
+                    "plan[{index}].exit: a step that writes and has check-passes must also have tree-changed"
+                )
+            })?;
+            for (at, exit) in step.exit.iter().enumerate() {
+                exit.validate().map_err(|problem| format!("plan[{index}].exit[{at}].{problem}"))?;
+                let known = exit.name.as_ref().is_none_or(|name| {
+                    criteria.contains(name) || configured.iter().any(|check| check.name == *name)
+                });
+                rule(known, &|| {
+                    format!(
+                        "plan[{index}].exit[{at}].name: no configured check or criterion is named `{}`",
+                        exit.name.as_deref().unwrap_or_default()
+                    )
+                })?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,242 @@
+//! `taskstate.json` and hand-off requests: where a run stands, for whoever takes it up next.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::authority::Authority;
+use super::driver::Driver;
+use super::task::Criterion;
+use super::{Ending, Task};
+use crate::ops::{ChangeReport, FileKind};
+use crate::oracle::{CheckResult, CheckRun};
+use crate::project::config::Check;
+use crate::support::{text, units};
+
+pub(super) const TASK_STATE: &str = "taskstate.json";
+
+/// `taskstate.json`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct TaskState {
+    schema_version: &'static str,
+    kind: &'static str,
+    objective: String,
+    acceptance_criteria: Vec<Criterion>,
+    budget: Budget,
+    authority: Authority,
+    /// `escalate` or `terminate`.
+    stop_state: &'static str,
+    ending: Ending,
+    plan: Vec<StepState>,
+    changed_artifacts: Vec<Artifact>,
+    verification_outcomes: Vec<Verification>,
+    failure_counters: Failures,
+    pub(super) handoff_requests: Vec<Handoff>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Budget {
+    time: Time,
+    turns: Count,
+    tokens: Count,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Time {
+    limit_seconds: Option<f64>,
+    spent_seconds: f64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Count {
+    limit: Option<u64>,
+    spent: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct StepState {
+    id: String,
+    action: String,
+    done: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Artifact {
+    path: String,
+    change_kind: FileKind,
+    sha256: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Verification {
+    criterion_id: String,
+    oracle: String,
+    /// `green`, `red`, `error` or `timeout`.
+    result: &'static str,
+    output_excerpt: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Failures {
+    consecutive_failures: u64,
+    total_failures: u64,
+}
+
+/// A request that someone with more information or authority take over.
+#[derive(Clone, Serialize, JsonSchema)]
+pub(crate) struct Handoff {
+    schema_version: &'static str,
+    kind: &'static str,
+    objective: String,
+    scope: Scope,
+    deliverables: Vec<String>,
+    evidence_required: Vec<String>,
+    stop_conditions: Vec<String>,
+    evidence_of_boundary: Boundary,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+struct Scope {
+    paths: Vec<String>,
+    mode: String,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+struct Boundary {
+    /// `information`, `authority` or `modality`.
+    boundary_kind: &'static str,
+    rationale: String,
+}
+
+/// What the driver does not know of a run.
+pub(super) struct Account<'a> {
+    pub task: Option<&'a Task>,
+    pub objective: String,
+    pub goal: &'a [Check],
+    /// The last results of the goal's checks.
+    pub results: &'a [CheckRun],
+    pub turns: u64,
+    pub tokens: u64,
+    pub ending: Ending,
+    /// Why it is handed off, if it is.
+    pub handed_off: Option<String>,
+    pub at_wall: bool,
+    /// The fixer's own request.
+    pub request: Option<&'a str>,
+}
+
+impl TaskState {
+    pub(super) fn of(driver: &Driver<'_>, account: &Account<'_>) -> Self {
+        let (state, task) = (&driver.state, account.task);
+        let oracle = |check: &Check| driver.session.masker.text(&check.run);
+        let criterion = |check: &Check| Criterion {
+            id: check.name.clone(),
+            signal: "it exits with success".into(),
+            oracle: oracle(check),
+            verifier_class: check.class,
+        };
+        let verification = |check: &Check| {
+            let run = account.results.iter().rfind(|run| run.name == check.name)?;
+            let result = match run.result {
+                CheckResult::Green => "green",
+                CheckResult::Red => "red",
+                CheckResult::TimedOut => "timeout",
+                CheckResult::Killed | CheckResult::Crashed | CheckResult::Failed => "error",
+            };
+            Some(Verification {
+                criterion_id: check.name.clone(),
+                oracle: oracle(check),
+                result,
+                output_excerpt: text::tail(&run.gap, 2000).into(),
+            })
+        };
+        let files = driver
+            .landed
+            .iter()
+            .chain([&driver.work.change])
+            .flat_map(|change| ChangeReport::of(change).files);
+        let changed_artifacts: Vec<_> = files
+            .map(|file| Artifact { path: file.path, change_kind: file.kind, sha256: file.sha256 })
+            .collect();
+        let steps = task.iter().flat_map(|task| &task.plan).enumerate();
+        let paths = changed_artifacts.iter().take(100).map(|artifact| artifact.path.clone()).collect();
+        let handoff = account.handed_off.as_ref().map(|why| {
+            Handoff::new(account, why, account.at_wall, paths, account.goal.iter().map(oracle).collect())
+        });
+        Self {
+            schema_version: "1",
+            kind: "taskstate",
+            objective: account.objective.clone(),
+            acceptance_criteria: task.map_or_else(
+                || account.goal.iter().map(criterion).collect(),
+                |task| task.acceptance_criteria.clone(),
+            ),
+            budget: Budget {
+                time: Time {
+                    limit_seconds: state.limits.time_ms.map(|ms| ms as f64 / 1000.0),
+                    spent_seconds: units::seconds(driver.spent()),
+                },
+                turns: Count { limit: state.limits.attempts, spent: account.turns },
+                tokens: Count { limit: state.limits.tokens, spent: account.tokens },
+            },
+            authority: task.map(|task| task.authority.clone()).unwrap_or_default(),
+            stop_state: if handoff.is_some() { "escalate" } else { "terminate" },
+            ending: account.ending,
+            plan: steps
+                .map(|(index, step)| StepState {
+                    id: step.id.clone(),
+                    action: step.action.clone(),
+                    done: index < state.run.steps_done,
+                })
+                .collect(),
+            changed_artifacts,
+            verification_outcomes: account.goal.iter().filter_map(verification).collect(),
+            failure_counters: Failures {
+                consecutive_failures: state.run.failures,
+                total_failures: state.total_failures,
+            },
+            handoff_requests: handoff.into_iter().collect(),
+        }
+    }
+}
+
+impl Handoff {
+    /// Takes over what is sound of the fixer's own request, and fills in the rest.
+    fn new(
+        account: &Account<'_>,
+        why: &str,
+        at_wall: bool,
+        paths: Vec<String>,
+        oracles: Vec<String>,
+    ) -> Self {
+        let asked: Value =
+            account.request.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let text = |pointer: &str, default: &str| {
+            text::head(asked.pointer(pointer).and_then(Value::as_str).unwrap_or(default), 4000).to_owned()
+        };
+        let list = |pointer: &str, default| {
+            asked
+                .pointer(pointer)
+                .and_then(|value| serde_json::from_value(value.clone()).ok())
+                .unwrap_or(default)
+        };
+        let default = if at_wall { "authority" } else { "information" };
+        let kind = text("/evidence_of_boundary/boundary_kind", default);
+        Self {
+            schema_version: "1",
+            kind: "handoff-request",
+            objective: text("/objective", &account.objective),
+            scope: Scope { paths: list("/scope/paths", paths), mode: text("/scope/mode", "write") },
+            deliverables: list("/deliverables", vec!["the cause, and a change that removes it".into()]),
+            evidence_required: list("/evidence_required", oracles),
+            stop_conditions: list("/stop_conditions", vec!["every acceptance criterion is green".into()]),
+            evidence_of_boundary: Boundary {
+                boundary_kind: ["information", "authority", "modality"]
+                    .into_iter()
+                    .find(|known| *known == kind)
+                    .unwrap_or(default),
+                rationale: text("/evidence_of_boundary/rationale", why),
+            },
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What a round found, as the journal's record of it and as words for the fixer.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use super::judge::{HOLDOUT, LINT, Trial, can_overrule};
+use super::state::Round;
+use crate::oracle::{CheckResult, CheckRun, Colour, Verdict};
+use crate::support::{text, units};
+use crate::tree::{Change, RelPath};
+
+/// What a round found.
+#[derive(Default)]
+pub(super) struct Verdicts {
+    pub round: Round,
+    pub trial: Option<Trial>,
+    /// The paths that the fixer wrote or tried to.
+    pub edited: BTreeSet<RelPath>,
+    /// What it proposed, unless that holds a secret.
+    pub change: Option<Change>,
+    /// A proposal that never applied.
+    pub unapplied: String,
+    pub handoff: Option<String>,
+}
+
+impl Verdicts {
+    pub fn with(self, trial: Trial, start: Instant) -> Self {
+        let (verdict, failure) = (&trial.verdict, trial.verdict.first_failure());
+        let passed = trial.green.is_some() || verdict.colour() == Colour::Unjudged;
+        let named = failure
+            .or_else(|| verdict.checks.iter().rfind(|run| !can_overrule(&run.name)))
+            .map_or("", |run| &run.name);
+        let rejected = match &verdict.objection {
+            Some(error) => error.code,
+            None if failure.is_some() && can_overrule(named) => named,
+            None => "",
+        };
+        let round = Round {
+            passed,
+            checked: !verdict.checks.is_empty(),
+            exit_code: failure.map_or(i32::from(!passed), |run| run.exit_code),
+            duration_s: units::seconds(start.elapsed()),
+            phase: if ["regression", "reproduction", LINT, HOLDOUT].contains(&named) {
+                named
+            } else {
+                "tests"
+            }
+            .into(),
+            flaky: trial.is_flaky(),
+            runs: trial.runs.clone(),
+            rejected: rejected.into(),
+            why: if passed { String::new() } else { explain(verdict, trial.is_flaky()) },
+            ..Round::default()
+        };
+        Self { round, trial: Some(trial), ..self }
+    }
+
+    pub fn failure(&self) -> Option<&CheckRun> {
+        self.trial.as_ref()?.verdict.first_failure()
+    }
+
+    /// Whether the checks said nothing of the code. On a baseline that is a fault.
+    pub fn judged_nothing(&self) -> bool {
+        self.is_fault()
+            || self
+                .failure()
+                .is_some_and(|run| matches!(run.result, CheckResult::TimedOut | CheckResult::Crashed))
+    }
+
+    pub fn is_fault(&self) -> bool {
+        self.trial.as_ref().is_some_and(|trial| trial.verdict.colour() == Colour::Fault)
+    }
+
+    pub fn headline(&self) -> String {
+        let tests = self.failure().map(|run| &run.evidence.test_name).filter(|names| !names.is_empty());
+        let tests = tests.map(|names| format!(": {}", text::some(names.iter().take(3)))).unwrap_or_default();
+        let first =
+            if self.round.passed { "passed" } else { self.round.why.lines().next().unwrap_or_default() };
+        text::head(&format!("{first}{tests}"), 160).to_owned()
+    }
+}
+
+/// The gap that is fed back.
+fn explain(verdict: &Verdict, flaky: bool) -> String {
+    let check = verdict.first_failure().map(|run| {
+        let cause = if flaky {
+            "it passed before on the same code, so it is flaky"
+        } else {
+            run.cause.as_deref().unwrap_or_default()
+        };
+        let hints: String = run.hints.iter().map(|hint| format!("\nhint: {hint}")).collect();
+        format!("VERIFY-{}: fail [{cause}]\n{}{hints}", run.name, run.gap.trim_end())
+    });
+    let exits = verdict.exits.iter().filter(|exit| !exit.pass).map(|exit| {
+        format!("exit {} fails: {}", text::word(&exit.kind), exit.detail.lines().next().unwrap_or_default())
+    });
+    let lines: Vec<_> =
+        verdict.objection.iter().map(|error| error.message.clone()).chain(check).chain(exits).collect();
+    if lines.is_empty() { "the project changed during the checks".into() } else { lines.join("\n") }
+}

@@ -1,0 +1,112 @@
+//! Binds a verdict to the base. The real tree is live under the layer, so the source is compared afterwards with
+//! the manifest from before the proposal ran.
+
+use super::Plan;
+use crate::commit::{self, Lock};
+use crate::oracle::{Binding, Colour, Green, GreenRecord, Verdict};
+use crate::project::config;
+use crate::project::store::Shelf;
+use crate::scratch::Base;
+use crate::session::Session;
+use crate::support::error::{Context, Error, Result};
+use crate::support::text;
+use crate::tree::{Change, Recent, RelPath};
+
+pub(crate) struct Verified<'s> {
+    pub verdict: Verdict,
+    green: Option<(Green, Recent)>,
+    /// Held from before the last look at the tree, if the green is to land.
+    lock: Option<Lock<'s>>,
+}
+
+impl Verified<'_> {
+    /// Lands the green, if there is one and that was asked for.
+    pub fn land(&self) -> Result<bool> {
+        match (&self.green, &self.lock) {
+            (Some((green, _)), Some(lock)) if !green.change().is_empty() => lock.land(green).map(|()| true),
+            _ => Ok(false),
+        }
+    }
+
+    pub fn record(&self) -> Option<GreenRecord> {
+        self.green.as_ref().map(|(green, recent)| green.record(recent.clone()))
+    }
+}
+
+/// Calls `judge` until it has judged a tree that stood still. Drift in a path of the change is a conflict; drift
+/// elsewhere means judging again under the project's lock, so that racing commits queue.
+pub(crate) fn verify<'s>(
+    session: &'s Session,
+    mut base: Base,
+    change: &Change,
+    plan: &Plan,
+    commit: bool,
+    mut judge: impl FnMut(&Base) -> Result<Verdict>,
+) -> Result<Verified<'s>> {
+    let (root, store) = (&*session.project.root, &session.project.store);
+    let (mut lock, mut retries) = (None, plan.drift_retries);
+    loop {
+        let verdict = judge(&base)?;
+        let is_green = verdict.colour() == Colour::Green;
+        if commit && is_green && lock.is_none() {
+            lock = Some(Lock::take(root, store, &session.cancel)?);
+        }
+        let drift = base.drift().context("read the project")?;
+        let own_config = RelPath::ROOT.join(config::FILE);
+        let mut clashes: Vec<_> =
+            drift.iter().filter(|path| change.has(path) || **path == own_config).cloned().collect();
+        // The manifest has no ignored files, and the commit itself looks at each path that it swaps.
+        if clashes.is_empty() && !(commit && is_green) && !plan.applied {
+            clashes = change.conflicts(root)?;
+        }
+        if !clashes.is_empty() {
+            return Err(commit::conflict(&clashes));
+        }
+        session.cancel.check()?;
+        if drift.is_empty() {
+            let green = bind(session, &base, change, plan, &verdict);
+            return Ok(Verified { verdict, green, lock: lock.filter(|_| commit) });
+        }
+        let drift = text::some(drift);
+        if !is_green && (!commit || retries == 0 || verdict.checks.is_empty()) {
+            session.warn(format!("the project changed during the checks: {drift}"));
+            return Ok(Verified { verdict, green: None, lock: None });
+        }
+        retries = retries.checked_sub(1).ok_or_else(|| {
+            let hint = "run `sandbox commit` when the project is quiet, or raise --drift-retries";
+            Error::conflict(
+                "drift",
+                format_args!("conflict: the project kept changing during the checks: {drift}"),
+                hint,
+            )
+        })?;
+        session.warn(format!("the project changed during the checks, so they ran again: {drift}"));
+        lock = Some(lock.map_or_else(|| Lock::take(root, store, &session.cancel), Ok)?);
+        base = session.base()?;
+        let clashes = if plan.applied { Vec::new() } else { change.conflicts(root)? };
+        if !clashes.is_empty() {
+            return Err(commit::conflict(&clashes));
+        }
+    }
+}
+
+/// Remembers a red for its whole binding, and warns of a later green on the same one.
+fn bind(
+    session: &Session,
+    base: &Base,
+    change: &Change,
+    plan: &Plan,
+    verdict: &Verdict,
+) -> Option<(Green, Recent)> {
+    let manifest = base.manifest()?;
+    let binding = Binding::new(change, manifest.digest(), plan.terms(session), verdict.isolation()?);
+    let memory = |shelf: std::path::PathBuf| shelf.join(binding.0.to_string());
+    if verdict.colour() == Colour::Red {
+        let _ = session.project.store.shelf(Shelf::Reds).map(|shelf| std::fs::File::create(memory(shelf)));
+    }
+    let green = verdict.green(change, binding)?;
+    if memory(session.project.store.path(Shelf::Reds)).exists() {
+        session.warn("flaky: this same change was red before, on the same base with the same checks".into());
+    }
+    Some((green, manifest.recent()))
+}

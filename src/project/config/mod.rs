@@ -1,0 +1,199 @@
+//! The shape of `sandbox.toml`, and the rules that it has to meet. Pure.
+
+mod exit;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+pub(crate) use exit::{Exit, ExitType};
+use regex::bytes::{Regex, RegexBuilder};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::fence::AllowList;
+use crate::project::profile::Profile;
+use crate::support::document;
+use crate::support::error::{Error, Result};
+use crate::support::units::Span;
+use crate::tree::{Globs, RelPath};
+
+pub(crate) const FILE: &str = "sandbox.toml";
+
+/// A project's `sandbox.toml`.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    /// The format's version: 1.
+    pub version: Option<u32>,
+    /// A built-in profile's name, or a file.
+    pub profile: Option<String>,
+    /// A change to these paths is red.
+    pub protect: Vec<String>,
+    /// More ignore rules, in the form of `.gitignore`.
+    pub ignore: Vec<String>,
+    pub check: Vec<Check>,
+    pub prepare: Vec<Prepare>,
+    pub setup: Vec<Setup>,
+    pub exit: Vec<Exit>,
+    /// Any profile key, on top of the profile.
+    pub fence: Profile,
+}
+
+/// What kind of oracle a check is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum CheckClass {
+    #[default]
+    Test,
+    Typecheck,
+    Lint,
+    Compile,
+    Diff,
+    SchemaValidate,
+    Parser,
+    EnvFeedback,
+}
+
+/// A command whose result judges a change.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Check {
+    #[serde(default)]
+    pub name: String,
+    pub run: String,
+    #[serde(default)]
+    pub class: CheckClass,
+    pub timeout: Option<Span>,
+    /// The exit code that means green.
+    #[serde(default)]
+    pub expect: u8,
+    pub judged: Option<Judged>,
+    /// Lines that survive when long output is cut.
+    pub keep: Option<Pattern>,
+    #[serde(skip)]
+    pub cwd: RelPath,
+}
+
+/// Proof that a check judged enough: the pattern's first group, summed over its matches, reaches `min`.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Judged {
+    pub pattern: Pattern,
+    pub min: Option<u64>,
+}
+
+/// Runs between the proposal and the seal. Its declared writes join the change.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Prepare {
+    pub run: String,
+    /// It runs only when the change touches one of these; always, if there are none.
+    #[serde(default)]
+    pub inputs: Vec<String>,
+    pub writes: Vec<String>,
+    #[serde(default)]
+    pub allow_hosts: Vec<String>,
+    pub timeout: Option<Span>,
+}
+
+/// Runs on the sealed change. Its ignored files and caches reach the checks.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Setup {
+    pub run: String,
+    /// Its result is kept for as long as the base and these stay the same; any path counts, if there are none.
+    #[serde(default)]
+    pub inputs: Vec<String>,
+    #[serde(default)]
+    pub allow_hosts: Vec<String>,
+    pub timeout: Option<Span>,
+}
+
+/// A regular expression in which `^` and `$` match at each line.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub(crate) struct Pattern(#[schemars(with = "String")] pub Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+
+    fn try_from(text: String) -> Result<Self, regex::Error> {
+        RegexBuilder::new(&text).multi_line(true).crlf(true).build().map(Self)
+    }
+}
+
+impl fmt::Debug for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_str().fmt(f)
+    }
+}
+
+impl Check {
+    pub fn new(name: &str, run: &str, cwd: &RelPath) -> Self {
+        Self { name: name.into(), run: run.into(), cwd: cwd.clone(), ..Self::default() }
+    }
+
+    /// Names those that have no name: `check`, or `check-1`, `check-2` where there are several.
+    pub fn name_all(checks: &mut [Self]) {
+        let several = checks.len() > 1;
+        for (index, check) in checks.iter_mut().enumerate().filter(|(_, check)| check.name.is_empty()) {
+            check.name = if several { format!("check-{}", index + 1) } else { "check".into() };
+        }
+    }
+}
+
+/// A shell succeeds on a line that runs nothing, which would be a green from no oracle.
+pub(crate) fn runs_nothing(command: &str) -> bool {
+    command.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'))
+}
+
+impl Config {
+    pub fn parse(source: &str) -> Result<Self> {
+        let mut config: Self = document::toml(FILE, source)?;
+        document::check_version(FILE, config.version)?;
+        Check::name_all(&mut config.check);
+        let bad = |problem| {
+            Error::refused("bad_config", format_args!("{FILE}: {problem}"), "correct it and try again")
+        };
+        config.validate().map(|()| config).map_err(bad)
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        let command = |table: &str, index: usize, run: &str| match runs_nothing(run) {
+            true => Err(format!("{table}[{index}].run: it is empty")),
+            false => Ok(()),
+        };
+        let globs = |field: &str, patterns: &[String]| {
+            Globs::new(patterns).map(drop).map_err(|error| format!("{field}: {error}"))
+        };
+        let hosts = |field: &str, hosts: &[String]| {
+            AllowList::new(hosts).map(drop).map_err(|error| format!("{field}: {error}"))
+        };
+        globs("protect", &self.protect)?;
+        hosts("fence.allow_hosts", &self.fence.allow_hosts)?;
+        if self.fence.extends.is_some() && self.profile.is_some() {
+            return Err("fence.extends: `profile` names the profile already".into());
+        }
+        let mut names = BTreeSet::new();
+        for (index, check) in self.check.iter().enumerate() {
+            command("check", index, &check.run)?;
+            if !names.insert(&check.name) {
+                return Err(format!("check[{index}].name: `{}` is used twice", check.name));
+            }
+        }
+        for (index, step) in self.prepare.iter().enumerate() {
+            command("prepare", index, &step.run)?;
+            globs("prepare.inputs", &step.inputs)?;
+            globs("prepare.writes", &step.writes)?;
+            hosts("prepare.allow_hosts", &step.allow_hosts)?;
+        }
+        for (index, step) in self.setup.iter().enumerate() {
+            command("setup", index, &step.run)?;
+            globs("setup.inputs", &step.inputs)?;
+            hosts("setup.allow_hosts", &step.allow_hosts)?;
+        }
+        self.exit.iter().enumerate().try_for_each(|(index, exit)| {
+            exit.validate().map_err(|problem| format!("exit[{index}].{problem}"))
+        })
+    }
+}

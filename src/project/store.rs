@@ -1,0 +1,221 @@
+//! The state folder: where it is, what lies where in it, and when old things go. It never touches a project.
+
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::support::cancel::Cancel;
+use crate::support::digest::Digest;
+use crate::support::error::{Context, Error, Result};
+use crate::support::host::Host;
+use crate::support::{files, units};
+use crate::tree::remove_all;
+
+/// A folder in a project's part of the store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shelf {
+    /// Scratches that the user named. Never pruned.
+    Named,
+    Scratches,
+    /// The intent record of a commit under way.
+    Commit,
+    Undo,
+    Logs,
+    Reds,
+    Setups,
+    /// Ledgers of loops that were given no `--out`.
+    Loops,
+    Trust,
+}
+
+const HOUR: Duration = Duration::from_secs(3600);
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// An item goes once it is both outside the newest so many and older than the age.
+const PRUNING: [(Shelf, usize, Duration); 6] = [
+    (Shelf::Scratches, 20, DAY),
+    (Shelf::Undo, 20, DAY),
+    (Shelf::Loops, 20, DAY),
+    (Shelf::Logs, 100, HOUR),
+    (Shelf::Reds, 1000, DAY),
+    (Shelf::Setups, 3, HOUR),
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Store {
+    top: PathBuf,
+    project: PathBuf,
+}
+
+impl Store {
+    /// Where the state folder is, whether or not it exists.
+    pub fn locate(host: &Host) -> Result<PathBuf> {
+        let named = host.var("SANDBOX_STATE_DIR").map(PathBuf::from);
+        let path = named.or_else(|| Some(host.xdg("XDG_STATE_HOME", ".local/state")?.join("sandbox")));
+        let unknown = || {
+            Error::refused(
+                "bad_state_dir",
+                "HOME is not set, so there is no state folder",
+                "set SANDBOX_STATE_DIR",
+            )
+        };
+        path.map(|path| host.resolve(&path)).ok_or_else(unknown)
+    }
+
+    pub fn open(host: &Host, project: &Path) -> Result<Self> {
+        let top = Self::locate(host)?;
+        let refuse = |problem: String| {
+            let message = format!("the state folder {} {problem}", top.display());
+            Error::refused(
+                "bad_state_dir",
+                message,
+                "set SANDBOX_STATE_DIR to a folder of your own outside the project",
+            )
+        };
+        if top.starts_with(project) || project.starts_with(&top) {
+            return Err(refuse(format!("overlaps the project {}", project.display())));
+        }
+        make_folder(&top).map_err(|error| refuse(format!("cannot be made: {error}")))?;
+        let meta = top.metadata().context("read the state folder")?;
+        if meta.uid() != rustix::process::geteuid().as_raw() || meta.mode() & 0o1000 != 0 {
+            return Err(refuse("is shared, or belongs to another user".into()));
+        }
+        if meta.mode() & 0o777 != 0o700 {
+            fs::set_permissions(&top, fs::Permissions::from_mode(0o700))
+                .context("protect the state folder")?;
+        }
+        for name in ["mnt", "work"] {
+            make_folder(&top.join(name)).context("set up the state folder")?;
+        }
+        let project = top.join("projects").join(Digest::of(project.as_os_str().as_encoded_bytes()).short());
+        Ok(Self { top, project })
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
+    /// Where unnamed packs are made.
+    pub fn packs(&self) -> PathBuf {
+        self.top.join("work")
+    }
+
+    /// A shelf, which may not exist yet.
+    pub fn path(&self, shelf: Shelf) -> PathBuf {
+        self.project.join(match shelf {
+            Shelf::Named => "named",
+            Shelf::Scratches => "scratches",
+            Shelf::Commit => "commit",
+            Shelf::Undo => "undo",
+            Shelf::Logs => "logs",
+            Shelf::Reds => "reds",
+            Shelf::Setups => "setups",
+            Shelf::Loops => "loops",
+            Shelf::Trust => "trust",
+        })
+    }
+
+    /// A shelf, made if need be.
+    pub fn shelf(&self, shelf: Shelf) -> Result<PathBuf> {
+        let path = self.path(shelf);
+        let make = || {
+            make_folder(&path)?;
+            // Work that is put on these has to be found again after a power cut.
+            let lasting = matches!(shelf, Shelf::Named | Shelf::Scratches | Shelf::Commit | Shelf::Undo);
+            path.ancestors().skip(1).take(if lasting { 3 } else { 0 }).try_for_each(files::sync_folder)
+        };
+        if !path.is_dir() {
+            make().context(format_args!("make {}", path.display()))?;
+        }
+        Ok(path)
+    }
+
+    /// A path for a new log.
+    pub fn log(&self, name: &str) -> Result<PathBuf> {
+        let name: String =
+            name.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+        Ok(self.shelf(Shelf::Logs)?.join(format!("{}-{name}.log", units::unique_name())))
+    }
+
+    /// A new folder that goes when it is dropped, or else at the next sweep.
+    pub fn workroom(&self) -> Result<Workroom> {
+        let make = || {
+            // No sweep may see the folder between its making and its locking.
+            let all = File::open(self.packs())?;
+            all.lock_shared()?;
+            let path = self.packs().join(units::unique_name());
+            fs::create_dir(&path)?;
+            let lock = File::open(&path)?;
+            lock.lock()?;
+            all.unlock()?;
+            Ok::<_, std::io::Error>(Workroom { path, _lock: lock })
+        };
+        make().context("make a scratch folder")
+    }
+
+    /// Removes the workrooms of processes that were killed.
+    pub fn sweep(&self) {
+        let Some(all) = File::open(self.packs()).ok().filter(|all| all.try_lock().is_ok()) else { return };
+        let abandoned = |name: String| {
+            let path = self.packs().join(name);
+            let lock = File::open(&path).ok().filter(|lock| lock.try_lock().is_ok())?;
+            Some(Workroom { path, _lock: lock })
+        };
+        let rooms: Vec<_> = files::names(&self.packs()).into_iter().filter_map(abandoned).collect();
+        drop((all, rooms));
+    }
+
+    pub fn prune(&self) {
+        for (shelf, newest, age) in PRUNING {
+            let folder = self.path(shelf);
+            let names = files::names(&folder);
+            if names.len() > newest {
+                let aged = |path: PathBuf| {
+                    Some((path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default(), path))
+                };
+                let mut items: Vec<_> = names.iter().filter_map(|name| aged(folder.join(name))).collect();
+                items.sort();
+                items
+                    .iter()
+                    .skip(newest)
+                    .filter(|(since, _)| *since > age)
+                    .for_each(|(_, path)| remove_all(path));
+            }
+        }
+    }
+}
+
+fn make_folder(path: &Path) -> std::io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+#[derive(Debug)]
+pub(crate) struct Workroom {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Workroom {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for Workroom {
+    fn drop(&mut self) {
+        remove_all(&self.path);
+    }
+}
+
+/// Waits for an exclusive lock. It polls, since a blocked `flock` would not hear a stop request.
+pub(crate) fn wait_for_lock(file: &File, cancel: &Cancel) -> Result<()> {
+    let mut pause = Duration::from_millis(1);
+    loop {
+        match file.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => cancel.sleep(pause)?,
+            other => return other.context("take a lock"),
+        }
+        pause = (pause * 2).min(Duration::from_millis(20));
+    }
+}

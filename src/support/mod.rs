@@ -1,0 +1,13 @@
+//! What every other folder may use: errors, units, digests, text, threads and stop requests. It knows nothing of
+//! projects or changes.
+
+pub(crate) mod cancel;
+pub(crate) mod digest;
+pub(crate) mod document;
+pub(crate) mod error;
+pub(crate) mod files;
+pub(crate) mod host;
+pub(crate) mod mask;
+pub(crate) mod parallel;
+pub(crate) mod text;
+pub(crate) mod units;
