@@ -1,6 +1,7 @@
 """Runs the benchmark: main.py BINARY [--write] [GROUP...]. With --write, it puts their rows in docs/."""
 
 import html
+import importlib
 import math
 import os
 import platform
@@ -8,12 +9,18 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from measure import Row, sh
-from rows import GROUPS
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
+# Each file named rows*.py offers its groups in GROUPS.
+GROUPS: dict[str, Callable[[Path], Iterator[Row]]] = {
+    name: group
+    for file in sorted(Path(__file__).parent.glob("rows*.py"))
+    for name, group in importlib.import_module(file.stem).GROUPS.items()
+}
 HEADER = "| work | against | result | spread | medians | target |\n| --- | --- | --- | --- | --- | --- |"
 
 
