@@ -2,50 +2,19 @@
 //! the repository's config outside the fence.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-/// The git folders of a work tree.
-#[derive(Clone, Debug)]
-pub(crate) struct Repository {
-    pub top: PathBuf,
-    /// Holds the index; outside the work tree for a linked worktree or a submodule.
-    pub git: PathBuf,
-    /// Holds the objects and the config.
-    pub common: PathBuf,
-}
+use super::git_config::settings_in;
+use super::repository::Repository;
 
-impl Repository {
-    /// The repository whose work tree starts at `top`.
-    pub fn at(top: &Path) -> Option<Self> {
-        let pointer = |file: PathBuf, prefix: &[u8]| {
-            let text = fs::read(&file).ok()?;
-            let target = OsStr::from_bytes(text.strip_prefix(prefix)?.trim_ascii());
-            file.parent()?.join(target).canonicalize().ok()
-        };
-        let git = pointer(top.join(".git"), b"gitdir:").unwrap_or_else(|| top.join(".git"));
-        let common = pointer(git.join("commondir"), b"").unwrap_or_else(|| git.clone());
-        (git.join("HEAD").exists() && common.join("objects").is_dir()).then(|| Self {
-            top: top.into(),
-            git,
-            common,
-        })
-    }
-
-    /// The nearest repository at or above `folder`.
-    pub fn around(folder: &Path) -> Option<Self> {
-        folder.ancestors().find_map(Self::at)
-    }
-
-    fn hash_size(&self) -> usize {
-        let config = fs::read_to_string(self.common.join("config")).unwrap_or_default().to_lowercase();
-        let wide =
-            config.lines().any(|line| line.trim().starts_with("objectformat") && line.contains("sha256"));
-        if wide { 32 } else { 20 }
-    }
+fn hash_size(repository: &Repository) -> usize {
+    let settings = settings_in(&repository.common.join("config"));
+    let wide = settings.iter().any(|(key, value)| key == "extensions.objectformat" && value == b"sha256");
+    if wide { 32 } else { 20 }
 }
 
 /// Tracked paths, sorted, in one buffer.
@@ -73,7 +42,7 @@ impl Tracked {
                     tracked.paths.push(start..tracked.bytes.len() as u32);
                 }
             };
-            let hash_size = repository.hash_size();
+            let hash_size = hash_size(&repository);
             if let Some(shared) = read_index(&repository.git.join("index"), hash_size, &mut add)? {
                 read_index(&repository.git.join(format!("sharedindex.{shared}")), hash_size, &mut add)?;
             }
