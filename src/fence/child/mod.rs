@@ -5,11 +5,11 @@ mod init;
 mod mounts;
 mod restrict;
 mod seccomp;
+mod step;
 #[allow(unsafe_code)]
 mod sys;
 mod watchdog;
 
-use std::fmt::Display;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -22,22 +22,12 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
 use rustix::pty::{self, OpenptFlags};
 use rustix::stdio;
+use step::Step;
 pub(crate) use sys::landlock_abi;
 
 use super::spec::{self, Door, Event, Fault, Spec, Stage, Terminal};
 use super::wire;
 use crate::support::host;
-
-/// Names the step that failed.
-trait Step<T> {
-    fn step(self, stage: Stage, action: impl Display) -> Result<T, Fault>;
-}
-
-impl<T, E: Display> Step<T> for Result<T, E> {
-    fn step(self, stage: Stage, action: impl Display) -> Result<T, Fault> {
-        self.map_err(|error| Fault { stage, message: format!("cannot {action}: {error}") })
-    }
-}
 
 /// The namespaces that a helper is to enter.
 #[derive(Clone, Copy)]

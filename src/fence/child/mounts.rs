@@ -10,7 +10,8 @@ use std::path::Path;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 
-use super::{Step, sys};
+use super::step::Step;
+use super::sys;
 use crate::fence::spec::{Action, Event, Fault, Layers, Op, Spec, Stage};
 use crate::fence::wire;
 

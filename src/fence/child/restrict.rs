@@ -8,7 +8,8 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use super::{Step, seccomp, sys};
+use super::step::Step;
+use super::{seccomp, sys};
 use crate::fence::spec::{Access, Bounds, Fault, Spec, Stage};
 
 /// The newest Landlock ABI that adds a right which the fence uses.
