@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::support::error::{Context, Result};
@@ -48,10 +47,8 @@ impl Host {
     }
 
     pub fn which(&self, program: &str) -> Option<PathBuf> {
-        let runs = |path: &PathBuf| {
-            path.metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
-        };
-        self.search_path().chain(["/bin".into()]).map(|folder| folder.join(program)).find(runs)
+        let folders = std::env::join_paths(self.search_path().chain(["/bin".into()])).ok()?;
+        which::which_in_global(program, Some(folders)).ok()?.next()
     }
 
     /// A path that the user named, absolute and with the symlinks resolved in as much of it as exists.
