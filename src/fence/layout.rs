@@ -2,13 +2,14 @@
 //! tiers are planned from it.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Fence, Job, toolchains};
+use super::history::History;
+use super::resolver::{RealPath, Resolver};
+use super::toolchains::Toolchains;
+use super::{Fence, Job};
 use crate::fence::Network;
 use crate::support::error::{Error, Result};
-use crate::tree::Repository;
 
 /// Where two kinds name one path, the later kind wins.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,8 +45,7 @@ impl Kind {
 struct Wishes {
     /// Each with whether it is a folder.
     paths: BTreeMap<PathBuf, (Kind, bool)>,
-    /// The real names of folders, which many paths share.
-    real_folders: BTreeMap<OsString, PathBuf>,
+    resolver: Resolver,
 }
 
 impl Wishes {
@@ -54,30 +54,18 @@ impl Wishes {
         *slot = slot.clone().max((kind, folder));
     }
 
-    /// The real name of a path that exists, and whether it is a folder.
-    fn find(&mut self, path: &Path) -> Option<(PathBuf, bool)> {
-        let own = path.symlink_metadata().ok()?;
-        // With a slash or a dot at its end, a link would pass for what it leads to.
-        let plain = |name: &&std::ffi::OsStr| {
-            !own.is_symlink()
-                && path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes())
-                && !path.as_os_str().as_encoded_bytes().ends_with(b"/.")
-        };
-        let Some((parent, name)) = path.parent().zip(path.file_name().filter(plain)) else {
-            return Some((path.canonicalize().ok()?, path.metadata().ok()?.is_dir()));
-        };
-        if !self.real_folders.contains_key(parent.as_os_str()) {
-            let (real, _) = self.find(parent)?;
-            self.real_folders.insert(parent.into(), real);
-        }
-        Some((self.real_folders.get(parent.as_os_str())?.join(name), own.is_dir()))
-    }
-
     /// Adds a host path under its real name, which it gives, if the path exists.
     fn add(&mut self, path: &Path, kind: Kind) -> Option<PathBuf> {
-        let (real, folder) = self.find(path)?;
-        if real != path && kind != Kind::Hide && !path.iter().any(|name| name == "..") {
-            self.set(path.to_owned(), Kind::Link(real.clone()), false);
+        let found = self.resolver.find(path)?;
+        self.add_real(found, kind)
+    }
+
+    fn add_real(&mut self, RealPath { path: real, folder, links }: RealPath, kind: Kind) -> Option<PathBuf> {
+        // `/proc` and `/dev` are the fence's own, with their links.
+        let remade =
+            |link: &Path| kind != Kind::Hide && !link.starts_with("/proc") && !link.starts_with("/dev");
+        for (link, target) in links.into_iter().filter(|(link, _)| remade(link)) {
+            self.set(link, Kind::Link(target), false);
         }
         let kind = if kind == Kind::Cache && !folder { Kind::Read } else { kind };
         if real.parent().is_none() && kind.shows_host() {
@@ -99,26 +87,32 @@ impl Wishes {
 pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Place>> {
     let Fence { host, grants, project, state, .. } = fence;
     let mut wishes = Wishes::default();
+    // What is never shown whole without a grant that names it.
+    let mut private = vec![project.to_path_buf(), "/run".into(), "/home".into()];
     for path in ["/tmp", "/var/tmp", "/dev/shm"].map(Path::new).into_iter().chain(host.home()) {
-        if wishes.add(path, Kind::Private).is_none() {
-            wishes.set(path.to_owned(), Kind::Private, true);
+        match wishes.add(path, Kind::Private) {
+            Some(real) => private.push(real),
+            None => wishes.set(path.to_owned(), Kind::Private, true),
         }
     }
-    let shown = grants.read.iter().chain(&grants.cache).map(|path| path.as_os_str()).collect();
-    let toolchains = toolchains::on_path(host, &shown, project);
-    for path in grants.read.iter().chain(&toolchains).chain(&job.read) {
+    let mut shown: Vec<_> = grants.read.iter().filter_map(|path| wishes.add(path, Kind::Read)).collect();
+    let history = History::of(project, &private[1..]);
+    for path in grants.cache.iter().chain(&history.folders) {
+        let Some(found) = wishes.resolver.find(path) else { continue };
+        // An overlay cannot have its upper layer inside its lower one.
+        let kind = if state.starts_with(&found.path) { Kind::Read } else { Kind::Cache };
+        shown.extend(wishes.add_real(found, kind));
+    }
+    let resolver = &mut wishes.resolver;
+    for found in (Toolchains { resolver, shown: &shown, private: &private, project }).on_path(host) {
+        wishes.add_real(found, Kind::Read);
+    }
+    for path in job.read.iter().chain(&history.read) {
         wishes.add(path, Kind::Read);
     }
     if grants.network == Network::Host {
         // It is often a link into `/run`.
         wishes.add(Path::new("/etc/resolv.conf"), Kind::Read);
-    }
-    // A linked worktree or a submodule keeps its git folder outside the project.
-    let git =
-        Repository::at(project).map(|repository| repository.common).filter(|git| !git.starts_with(project));
-    for path in grants.cache.iter().chain(&git) {
-        // An overlay cannot have its upper layer inside its lower one.
-        wishes.add(path, if state.starts_with(path) { Kind::Read } else { Kind::Cache });
     }
     for path in &grants.write {
         if wishes

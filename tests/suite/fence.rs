@@ -1,5 +1,7 @@
 //! What the fence stops. Each action is first shown to succeed without it.
 
+mod layouts;
+
 use std::os::unix::net::UnixListener;
 
 use rustix::process::Signal;
@@ -64,7 +66,11 @@ fn secrets_cannot_be_read() {
         is_stopped(&world, action);
     }
     is_stopped(&world, "cat /proc/$PPID/environ /proc/self/environ 2>/dev/null | grep -a MADE_UP_TOKEN");
-    world.sh("sandbox run --env ARGUMENT=wiped -- cat /proc/1/cmdline").exits(0).never_says("wiped");
+    world
+        .sh("sandbox run --env ARGUMENT=wiped -- cat /proc/1/cmdline")
+        .exits(0)
+        .says("sandbox")
+        .never_says("wiped");
     world.sh("sandbox run --read ~ -- cat ~/.ssh/id_test").fails().never_says(KEY);
     world.sh("sandbox run --read ~/.ssh/id_test -- cat ~/.ssh/id_test").exits(0).says(KEY);
     world.sh("sandbox run --env MADE_UP_TOKEN -- printenv MADE_UP_TOKEN").exits(0).says(TOKEN);
@@ -114,7 +120,9 @@ fn a_command_has_no_capability_and_cannot_get_one() {
         );
     }
     assert_eq!(world.ok("sandbox run -- id -u"), world.ok("id -u"));
-    world.sh("sandbox run -- test -w /proc/sys/kernel/core_pattern").fails();
+    world.ok(
+        "sandbox run -- sh -c 'test -e /proc/sys/kernel/core_pattern -a ! -w /proc/sys/kernel/core_pattern'",
+    );
 }
 
 #[test]
@@ -143,7 +151,8 @@ fn no_process_outlives_a_run() {
         signal(&child, Signal::KILL);
         child.wait().unwrap();
         until("the daemon to end", || !is_running(&daemon));
-        world.ok("sandbox list; test -z \"$(ls $W/state/work)\"");
+        assert_ne!(world.ok("ls $W/state/work"), "");
+        until("the sweep", || world.ok("sandbox list >&2; ls $W/state/work").is_empty());
     }
 }
 

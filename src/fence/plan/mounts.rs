@@ -65,10 +65,17 @@ impl Planner<'_> {
                 }
             };
             self.ops.extend(action.map(|action| Op { at: path.into(), action }));
-            if matches!(kind, Kind::Private | Kind::Write | Kind::Cache | Kind::Project) {
-                self.rule(path, Access::Write);
+            let shown =
+                |path: &Path| places.iter().any(|top| top.kind.shows_host() && path.starts_with(&top.path));
+            match kind {
+                Kind::Private | Kind::Write | Kind::Cache | Kind::Project => self.rule(path, Access::Write),
+                // A linked `~/.local`, of which only parts are shown, takes new files as a plain one does.
+                Kind::Link(target) if !shown(target) => self.rule(target, Access::Write),
+                _ => {}
             }
         }
+        // The project is a mount, and its repository may start above it.
+        self.env.insert("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into());
         Ok(())
     }
 

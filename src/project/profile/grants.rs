@@ -21,13 +21,37 @@ fn expand(path: &str, host: &Host, project: &Path) -> Option<PathBuf> {
     Some(start.join(rest).components().collect())
 }
 
+/// Whether a variable, which the user set for some other purpose, would show all of HOME or follow a link out of the
+/// project.
+fn overreaches(entry: &str, path: &Path, host: &Host, project: &Path) -> bool {
+    if !entry.starts_with('$') || entry.split('/').next() == Some("$HOME") {
+        return false;
+    }
+    let real = host.resolve(path);
+    let in_project = |above: &Path| above.canonicalize().is_ok_and(|above| above == project);
+    host.home().is_some_and(|home| host.resolve(home) == real)
+        || real != path
+            && !real.starts_with(project)
+            && path.ancestors().skip(1).any(|above| in_project(above) && !climbs(path, above))
+}
+
+/// Whether `path` leaves `folder` by `..`, which is no link's doing.
+fn climbs(path: &Path, folder: &Path) -> bool {
+    path.strip_prefix(folder).is_ok_and(|rest| rest.starts_with(".."))
+}
+
 impl Profile {
     /// Fills in `~`, variables and relative paths, which start at the project's root.
     pub fn resolve(&self, host: &Host, project: &Path) -> Result<Grants> {
-        let paths =
-            |list: &[String]| list.iter().filter_map(|path| expand(path, host, project)).collect::<Vec<_>>();
-        let (read, write, cache, mut hide) =
-            (paths(&self.read), paths(&self.write), paths(&self.cache), paths(&self.hide));
+        let paths = |list: &[String]| -> Vec<PathBuf> {
+            let expanded = list.iter().filter_map(|entry| Some((entry, expand(entry, host, project)?)));
+            expanded
+                .filter(|(entry, path)| !overreaches(entry, path, host, project))
+                .map(|(_, path)| path)
+                .collect()
+        };
+        let (read, write, cache) = (paths(&self.read), paths(&self.write), paths(&self.cache));
+        let mut hide: Vec<_> = self.hide.iter().filter_map(|path| expand(path, host, project)).collect();
         // A grant that spells a hidden path out shows it.
         let named = self
             .read
@@ -35,7 +59,15 @@ impl Profile {
             .chain(&self.write)
             .filter(|path| path.starts_with('/') && !self.hide.contains(path));
         let named: Vec<_> = named.filter_map(|path| expand(path, host, project)).collect();
-        hide.retain(|hidden| !named.iter().any(|path| path.as_os_str() == hidden.as_os_str()));
+        let same = |one: &Path, other: &Path| {
+            one.file_name() == other.file_name() && host.resolve(one) == host.resolve(other)
+        };
+        hide.retain(|hidden| !named.iter().any(|path| same(path, hidden)));
+        // What is hidden in the project is left out of its view, which knows only real names.
+        let real = hide.iter().filter(|path| path.exists()).filter_map(|path| path.canonicalize().ok());
+        let in_project: Vec<_> =
+            real.filter(|real| real.starts_with(project) && !hide.contains(real)).collect();
+        hide.extend(in_project);
         let mut env = BTreeMap::new();
         for entry in &self.env {
             if entry.is_empty() || entry.starts_with('=') || entry.contains('\0') {
