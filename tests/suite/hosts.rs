@@ -85,7 +85,17 @@ fn each_landlock_abi_holds_what_it_can_and_says_the_rest() {
         {
             let attack =
                 format!("python3 -c 'import os; f = os.environ[\"SHARED\"] + \"/f\"; open(f); {attack}'");
-            ["", "deny"].iter().for_each(|wrapper| drop(run(wrapper, &attack).fails()));
+            for wrapper in ["", "deny"] {
+                let refusal = run(wrapper, &attack).fails().json()["output_tail"].to_string();
+                assert!(
+                    ["[Errno 1]", "[Errno 13]", "[Errno 30]"].iter().any(|code| refusal.contains(code)),
+                    "{refusal}"
+                );
+            }
+            assert_eq!(world.read("../shared/f"), "kept");
+            if abi == newest {
+                world.ok(&format!("{attack} && test ! -s $SHARED/f && printf kept >$SHARED/f"));
+            }
         }
         let signalled = run("deny", "sh -c \"kill -0 $$\"; exit $?");
         if abi < 6 {
@@ -94,7 +104,6 @@ fn each_landlock_abi_holds_what_it_can_and_says_the_rest() {
             signalled.fails()
         };
     }
-    assert_eq!(world.read("../shared/f"), "kept");
 }
 
 #[test]
@@ -121,7 +130,8 @@ fn as_root_a_users_checkout_works_and_stays_that_users() {
         .exits(0)
         .has("/isolation/backend", "copy");
     assert_eq!(world.ok("stat -c %u:%g a d d/b | uniq"), "4242:4243\n");
-    world.ok("test -r /etc/shadow && ! sandbox run -- test -r /etc/shadow");
+    world.ok("cp ~/.ssh/id_test $SHARED/key; chown 4242 $SHARED/key; chmod 600 $SHARED/key; cat $SHARED/key");
+    world.sh("sandbox run --read $SHARED -- cat $SHARED/key").fails().says("Permission denied");
 }
 
 #[test]

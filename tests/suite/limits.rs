@@ -2,6 +2,29 @@
 
 use crate::support::*;
 
+/// The fence's mounts never show in the host's table, so this looks at that of every process.
+fn is_mounted(world: &World) -> bool {
+    let state = world.path("state").display().to_string();
+    let mut processes = std::fs::read_dir("/proc").unwrap().flatten();
+    processes.any(|process| {
+        std::fs::read_to_string(process.path().join("mounts")).is_ok_and(|table| table.contains(&state))
+    })
+}
+
+#[test]
+fn what_a_run_could_leave_behind_shows_while_it_runs() {
+    let (world, daemon) = (World::new(&[]), sleeper());
+    let line = format!("sandbox apply --write $SHARED --check \"setsid {daemon} & $PAUSE\" -- true");
+    let look = |_: &_| {
+        until("the daemon to start", || is_running(&daemon));
+        assert!(is_mounted(&world));
+        assert_ne!(world.ok("find $W/state/work -mindepth 1"), "");
+    };
+    world.during(&line, look).exits(0);
+    assert!(!is_running(&daemon));
+    until("the mounts to go", || !is_mounted(&world));
+}
+
 #[test]
 fn a_runaway_ends_at_its_limit_which_the_verdict_names() {
     let daemon = sleeper();
@@ -27,12 +50,8 @@ fn a_runaway_ends_at_its_limit_which_the_verdict_names() {
             });
             ran.exits(1).has("/checks/0/limit", limit).has("/isolation/limits", "watchdog");
             assert!(!is_running(&daemon));
-            assert_eq!(
-                world.ok(
-                    "ls $W/state/work $W/state/mnt | grep -vc -e : -e '^$'; grep -c $W /proc/mounts; true"
-                ),
-                "0\n0\n"
-            );
+            assert_eq!(world.ok("find $W/state/work -mindepth 1"), "");
+            until("the mounts to go", || !is_mounted(&world));
         }
     }
 }
@@ -40,7 +59,8 @@ fn a_runaway_ends_at_its_limit_which_the_verdict_names() {
 #[test]
 fn a_daemon_that_holds_the_pipe_does_not_hold_the_check() {
     let daemon = sleeper();
-    World::new(&[]).ok(&format!("sandbox apply --timeout 50 --check '{daemon} & true' -- true"));
+    let start = format!("{daemon} & until grep -qa ^sleep /proc/$!/cmdline; do :; done");
+    World::new(&[]).ok(&format!("sandbox apply --timeout 50 --check '{start}' -- true"));
     assert!(!is_running(&daemon));
 }
 

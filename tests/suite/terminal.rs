@@ -43,9 +43,11 @@ fn an_interactive_shell_has_job_control_and_the_window_size() {
 fn a_command_never_holds_the_outer_terminal() {
     let world = World::new(&[(
         "t.py",
-        "import fcntl, termios\ntry: fcntl.ioctl(0, termios.TIOCSTI, b'x')\nexcept PermissionError: print('denied')",
+        "import fcntl, termios\ntry: fcntl.ioctl(0, termios.TIOCSTI, b'x')\nexcept OSError as error: print('errno', error.errno)",
     )]);
-    on_terminal(&world, "sandbox run -- python3 t.py", &[]).exits(0).says("denied");
+    // A kernel that has dropped this call says so in another way than the fence does.
+    on_terminal(&world, "python3 t.py", &[]).exits(0).never_says("errno 1\r");
+    on_terminal(&world, "sandbox run -- python3 t.py", &[]).exits(0).says("errno 1\r");
     let devices =
         on_terminal(&world, "stat -Lc %d:%i /dev/stdin; sandbox run -- stat -Lc %d:%i /dev/stdin", &[])
             .exits(0)
