@@ -11,6 +11,7 @@ mod history;
 mod input;
 mod isolation;
 mod layout;
+mod lift;
 mod plan;
 mod proxy;
 mod resolver;
@@ -30,6 +31,7 @@ pub(crate) use child::{can_be_helper, helper_main, landlock_abi};
 pub(crate) use grants::{Grants, Limits, Network};
 pub(crate) use helper::start_early;
 pub(crate) use isolation::{Backend, Isolation, Tier};
+pub(crate) use lift::finish_lifts;
 pub(crate) use spec::End;
 
 use crate::support::cancel::Cancel;
@@ -153,4 +155,6 @@ pub(crate) struct Outcome {
     pub isolation: Isolation,
     /// Whether any of our standard input was handed over, and so cannot be read again.
     pub used_input: bool,
+    /// What the fence did, or could not do, that may explain a failure.
+    pub hints: Vec<String>,
 }

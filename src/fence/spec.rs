@@ -137,6 +137,8 @@ pub(super) struct Fault {
 pub(super) enum Event {
     Fault(Fault),
     Note(String),
+    /// Worth showing only if the command fails.
+    Hint(String),
     /// Comes with the listening socket.
     Door(Door),
     /// Comes with the terminal's master side.

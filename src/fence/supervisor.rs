@@ -21,6 +21,8 @@ use crate::support::error::{Context, Error, Result};
 /// How long the helper may take to obey before it is given up.
 const GRACE: Duration = Duration::from_secs(10);
 
+const MOST_HINTS: usize = 3;
+
 impl Fence<'_> {
     pub fn run(&self, view: &View, job: &Job, sink: &mut Sink<'_>) -> Result<Outcome> {
         let start = Instant::now();
@@ -51,6 +53,7 @@ impl Fence<'_> {
             proxy: Proxy::new(allowed),
             isolation: self.isolation(view, cgroup.is_some()),
             not_started: None,
+            hints: Vec::new(),
             cgroup,
             ordered: None,
             deadline: job.time.map(|time| start + time + GRACE),
@@ -73,7 +76,7 @@ impl Fence<'_> {
         if watch.cgroup.is_none() {
             view.idle.hold(watch.helper);
         }
-        Ok(Outcome { end, duration: start.elapsed(), isolation, used_input: feed.used() })
+        Ok(Outcome { end, duration: start.elapsed(), isolation, used_input: feed.used(), hints: watch.hints })
     }
 
     fn isolation(&self, view: &View, cgroup: bool) -> Isolation {
@@ -110,6 +113,7 @@ struct Watch<'a> {
     proxy: Proxy,
     isolation: Isolation,
     not_started: Option<End>,
+    hints: Vec<String>,
     /// The end that we told the helper to bring about.
     ordered: Option<End>,
     deadline: Option<Instant>,
@@ -222,6 +226,7 @@ impl Watch<'_> {
             (Event::Ended(end), _) => return Ok(Some(end)),
             (Event::Fault(fault), _) => return Err(fault.into()),
             (Event::Note(note), _) => self.isolation.notes.push(note),
+            (Event::Hint(hint), _) => self.hints.extend((self.hints.len() < MOST_HINTS).then_some(hint)),
             (Event::NotStarted(errno), _) => self.not_started = Some(End::NotStarted(errno)),
             (Event::Restricted { landlock_abi }, _) => {
                 self.isolation.landlock_abi = landlock_abi;

@@ -61,9 +61,7 @@ pub(crate) fn hints(
     } else if isolation.network == Network::None && suggests_network_failure(output, isolation) {
         hints.push("the fence has no network; use --allow-host HOST, --forward-port N for a local server, or --network host".into());
     }
-    if suggests_folder_rename(output, isolation) {
-        hints.push("an overlay cannot rename a folder that exists in the project; use --backend copy".into());
-    }
+    hints.extend(outcome.hints.iter().map(|hint| text::visible(hint)));
     let denied = [
         "permission denied",
         "eacces",

@@ -111,12 +111,6 @@ fn a_copy_takes_over_where_an_overlay_cannot_serve() {
     let world = World::new(&[("d/a", "1"), ("mnt/.keep", "")]);
     let mounted = "unshare -Urm sh -c 'mount -t tmpfs none mnt; echo 1 >mnt/f; sandbox apply --json --commit --check true -- sed -i s/1/2/ mnt/f && grep -q 2 mnt/f'";
     world.sh(mounted).exits(0).has("/isolation/backend", "copy").says("cannot mount an overlay");
-    let rename = "python3 -c 'import os; os.rename(\"d\", \"e\")'";
-    world.sh(&format!("sandbox run -- {rename}")).fails().says("--backend copy");
-    world
-        .sh(&format!("sandbox apply --json --commit --check 'cat e/a' -- {rename}"))
-        .exits(0)
-        .says("renamed a folder");
 }
 
 #[test]
@@ -146,15 +140,6 @@ fn as_root_run_names_the_fix_for_a_file_of_another_owner() {
             .says("another owner or group; use --backend copy");
         world.ok(&format!("sandbox run --backend copy -- {write}"));
     }
-}
-
-#[test]
-fn a_fixer_that_renames_a_folder_gets_a_copy_for_its_next_round() {
-    let world = World::new(&[("d/a", "1")]);
-    let rename = quote("python3 -c 'import os; os.rename(\"d\", \"e\")'");
-    let repair = format!("sandbox loop --json --tests 'test -e e/a' --fix-hook {rename}");
-    world.sh(&format!("{repair} --backend overlay")).exits(3);
-    world.sh(&repair).exits(0).has("/attempts/1/rejected", "fixer-failed").has("/isolation/backend", "copy");
 }
 
 #[test]

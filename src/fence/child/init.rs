@@ -1,18 +1,29 @@
 //! Pid 1: reaps orphans, passes signals on, holds the time limit, and leaves no process behind. It ends when
 //! its socket to the parent does, since the parent-death signal follows a thread and not a process.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
+use super::calls::Listener;
+use super::renames::Overlays;
 use super::sys;
 use super::watchdog::{self, Watchdog};
-use crate::fence::spec::{Bounds, End, Order};
+use crate::fence::spec::{Bounds, End, Fault, Order};
 use crate::fence::wire;
 use crate::support::cancel::readable;
+
+/// What pid 1 waits for, besides held calls.
+struct Duties<'a> {
+    parent: &'a UnixStream,
+    children: &'a OwnedFd,
+    command: Pid,
+    deadline: Option<Instant>,
+    watchdog: Watchdog,
+}
 
 pub(super) fn supervise(
     parent: &UnixStream,
@@ -20,37 +31,58 @@ pub(super) fn supervise(
     command: Pid,
     bounds: Bounds,
     namespaces: bool,
-) -> End {
+    (mut listener, overlays): (Listener, &Overlays),
+) -> Result<End, Fault> {
     let deadline = bounds.time.map(|time| Instant::now() + time);
-    let mut watchdog = Watchdog::new(bounds, namespaces);
-    let end = loop {
-        let wait = deadline
-            .into_iter()
-            .chain(watchdog.next())
-            .min()
-            .map(|wake| wake.saturating_duration_since(Instant::now()));
-        let Ok([ordered, exited]) = readable(&[Some(parent.as_fd()), Some(children.as_fd())], wait) else {
-            break End::Cancelled;
-        };
-        if exited && let Some(end) = reap(children, command) {
-            break watchdog.full_tmpfs().map_or(end, End::Limit);
+    let mut duties =
+        Duties { parent, children, command, deadline, watchdog: Watchdog::new(bounds, namespaces) };
+    let mut until_end = || loop {
+        if let Some(end) = duties.turn(listener.fd(), duties.wait()) {
+            return Ok(end);
         }
-        if ordered {
-            match wire::receive(parent) {
-                Ok(Some((Order::Signal(signal), _))) => pass_on(command, signal),
-                Ok(Some((Order::End(end), _))) => break end,
-                _ => break End::Cancelled,
-            }
-        }
-        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-            break End::TimedOut;
-        }
-        if let Some(limit) = watchdog.look() {
-            break End::Limit(limit);
+        let Some(call) = listener.take() else { continue };
+        // A large folder takes long to lift, and the limits and orders hold meanwhile.
+        let mut end = None;
+        overlays.prepare(&call, parent, &mut || {
+            end = end.or_else(|| duties.turn(None, Some(Duration::ZERO)));
+            end.is_none()
+        })?;
+        match end {
+            Some(end) => return Ok(end),
+            None => listener.release(&call),
         }
     };
+    let end = until_end();
     end_all(namespaces);
     end
+}
+
+impl Duties<'_> {
+    /// How long until a limit has to be looked at.
+    fn wait(&self) -> Option<Duration> {
+        let wake = self.deadline.into_iter().chain(self.watchdog.next()).min();
+        wake.map(|wake| wake.saturating_duration_since(Instant::now()))
+    }
+
+    /// Waits for a duty or for `also`, and does what is due. Gives the command's end once it has come.
+    fn turn(&mut self, also: Option<BorrowedFd<'_>>, wait: Option<Duration>) -> Option<End> {
+        let fds = [Some(self.parent.as_fd()), Some(self.children.as_fd()), also];
+        let Ok([ordered, exited, _]) = readable(&fds, wait) else { return Some(End::Cancelled) };
+        if exited && let Some(end) = reap(self.children, self.command) {
+            return Some(self.watchdog.full_tmpfs().map_or(end, End::Limit));
+        }
+        if ordered {
+            match wire::receive(self.parent) {
+                Ok(Some((Order::Signal(signal), _))) => pass_on(self.command, signal),
+                Ok(Some((Order::End(end), _))) => return Some(end),
+                _ => return Some(End::Cancelled),
+            }
+        }
+        if self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            return Some(End::TimedOut);
+        }
+        self.watchdog.look().map(End::Limit)
+    }
 }
 
 /// To the command's process group, as a terminal would; to the command alone if it has none yet.

@@ -1,8 +1,11 @@
 //! The helper: a single-threaded process that builds the fence, top to bottom, and then serves as its
 //! pid 1. It starts with no environment, and with the parent's socket as its standard input.
 
+mod calls;
+mod command;
 mod init;
 mod mounts;
+mod renames;
 mod restrict;
 mod seccomp;
 mod step;
@@ -12,13 +15,12 @@ mod watchdog;
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustix::fs::{Mode, OFlags};
+use command::Launch;
+use renames::Overlays;
 use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
 use rustix::pty::{self, OpenptFlags};
 use rustix::stdio;
@@ -112,15 +114,25 @@ fn serve(parent: &UnixStream, namespaces: Option<Namespaces>) -> Result<(), Faul
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step(Stage::Other, "protect pid 1")?;
     }
     let children = sys::watch_children().step(Stage::Other, "watch for exits")?;
-    let mut start = || {
-        let streams = [&input, &terminal].map(|fd| fd.as_ref().map(AsFd::as_fd));
-        report(parent, become_command(&spec, namespaces.is_some(), streams, parent));
+    let overlays = Overlays::open(&spec);
+    let launch = Launch {
+        spec: &spec,
+        namespaces: namespaces.is_some(),
+        input: input.as_ref().map(AsFd::as_fd),
+        terminal: terminal.as_ref().map(AsFd::as_fd),
+        parent,
+        held: if overlays.is_empty() { &[] } else { renames::CALLS },
     };
-    // The C library copies the list of arguments onto the stack to run a script that has no `#!`.
-    let stack_size = (512 << 10) + spec.argv.len() * size_of::<usize>();
-    let command = sys::vfork(stack_size, &mut start).step(Stage::Other, "start the command")?;
+    let (command, listener) = launch.start()?;
     drop((input, terminal));
-    let end = init::supervise(parent, &children, command, spec.bounds, namespaces.is_some());
+    let end = init::supervise(
+        parent,
+        &children,
+        command,
+        spec.bounds,
+        namespaces.is_some(),
+        (listener, &overlays),
+    )?;
     wire::send(parent, &Event::Ended(end), None).step(Stage::Other, "report")?;
     // The mounts stay until the parent has removed the layer.
     while let Ok(Some(_)) = wire::receive::<spec::Order>(parent) {}
@@ -174,45 +186,4 @@ fn open_terminal(wanted: Terminal, parent: &UnixStream) -> io::Result<OwnedFd> {
     let terminal = pty::ioctl_tiocgptpeer(&master, flags)?;
     wire::send(parent, &Event::Terminal, Some(master.as_fd()))?;
     Ok(terminal)
-}
-
-fn become_command(
-    spec: &Spec,
-    namespaces: bool,
-    [input, terminal]: [Option<BorrowedFd<'_>>; 2],
-    parent: &UnixStream,
-) -> Result<(), Fault> {
-    attach_streams(spec, input, terminal).step(Stage::Other, "set up the standard streams")?;
-    sys::reset_signals();
-    restrict::set_rlimits(&spec.bounds, namespaces).step(Stage::Other, "set limits")?;
-    process::chdir(&spec.cwd).step(Stage::Other, format_args!("enter {}", spec.cwd.display()))?;
-    if let Some(rules) = &spec.rules {
-        let landlock_abi = restrict::confine(spec, rules, namespaces)?;
-        wire::send(parent, &Event::Restricted { landlock_abi }, None).step(Stage::Other, "report")?;
-    }
-    let Some((program, args)) = spec.argv.split_first() else { return Ok(()) };
-    let error = Command::new(program).args(args).env_clear().envs(spec.env.iter().cloned()).exec();
-    let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
-    wire::send(parent, &Event::NotStarted(errno), None).step(Stage::Other, "report")
-}
-
-/// In a session of its own, the command has no way to the caller's terminal.
-fn attach_streams(
-    spec: &Spec,
-    input: Option<BorrowedFd<'_>>,
-    terminal: Option<BorrowedFd<'_>>,
-) -> rustix::io::Result<()> {
-    process::setsid()?;
-    let null = || rustix::fs::open("/dev/null", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
-    input.map_or_else(|| stdio::dup2_stdin(null()?), stdio::dup2_stdin)?;
-    if let (Some(terminal), Some(Terminal { streams, .. })) = (terminal, spec.terminal) {
-        process::ioctl_tiocsctty(terminal)?;
-        let attach = [stdio::dup2_stdin, stdio::dup2_stdout, stdio::dup2_stderr];
-        attach
-            .iter()
-            .zip(streams)
-            .filter(|(_, wanted)| *wanted)
-            .try_for_each(|(attach, _)| attach(terminal))?;
-    }
-    Ok(())
 }

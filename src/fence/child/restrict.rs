@@ -1,6 +1,7 @@
 //! Takes rights away for good: capabilities, resource limits, Landlock and seccomp.
 
 use std::ffi::OsString;
+use std::os::fd::OwnedFd;
 
 use landlock::{ABI, Access as _, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr};
 use landlock::{RulesetCreatedAttr, RulesetError, Scope};
@@ -42,8 +43,14 @@ pub(super) fn set_rlimits(bounds: &Bounds, namespaces: bool) -> rustix::io::Resu
     Ok(())
 }
 
-/// Applies Landlock and seccomp, and gives the Landlock ABI in force.
-pub(super) fn confine(spec: &Spec, rules: &[(OsString, Access)], namespaces: bool) -> Result<u32, Fault> {
+/// Applies Landlock and seccomp. Gives the Landlock ABI in force, and the listener for the `held` calls, unless the
+/// host refuses one.
+pub(super) fn confine(
+    spec: &Spec,
+    rules: &[(OsString, Access)],
+    namespaces: bool,
+    held: &[libc::c_long],
+) -> Result<(u32, Option<OwnedFd>), Fault> {
     let mut abi = sys::landlock_abi().min(spec.abi_cap).min(NEWEST_ABI);
     if namespaces && abi < 2 {
         // ABI 1 forbids every rename across folders, which breaks compilers, and the mounts hold without it.
@@ -55,10 +62,16 @@ pub(super) fn confine(spec: &Spec, rules: &[(OsString, Access)], namespaces: boo
         abi = if abi >= 6 { 5 } else { return Err(error).step(Stage::Landlock, "apply Landlock") };
         landlock(rules, abi).step(Stage::Landlock, "apply Landlock")?;
     }
-    let filter = seccomp::filter(namespaces, spec.host_network, abi);
-    sys::install_filter(&filter)
+    let filter = |held| seccomp::filter(namespaces, spec.host_network, abi, held);
+    // A process can have only one listener, and some containers have taken it.
+    if !held.is_empty()
+        && let Ok(listener) = sys::install_holding_filter(&filter(held))
+    {
+        return Ok((abi, Some(listener)));
+    }
+    sys::install_filter(&filter(&[]))
         .step(if namespaces { Stage::Other } else { Stage::Landlock }, "apply seccomp")?;
-    Ok(abi)
+    Ok((abi, None))
 }
 
 fn landlock(rules: &[(OsString, Access)], abi: u32) -> Result<(), RulesetError> {

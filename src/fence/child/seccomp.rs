@@ -84,7 +84,13 @@ fn by_value(
     [&[jump(BPF_JMP | BPF_JEQ, call as u32, 0, body.len())], &body[..]].concat()
 }
 
-pub(super) fn filter(namespaces: bool, host_network: bool, landlock_abi: u32) -> Vec<sock_filter> {
+/// The calls in `held` wait until pid 1 has seen them.
+pub(super) fn filter(
+    namespaces: bool,
+    host_network: bool,
+    landlock_abi: u32,
+    held: &[c_long],
+) -> Vec<sock_filter> {
     let calls = |calls: &[c_long], errno| when(BPF_JEQ, calls.iter().map(|&call| call as u32), fail(errno));
     let (refuse, permit) = ([fail(libc::EPERM), allow()], [allow(), fail(libc::EPERM)]);
     let masked = |index, mask: i32| [argument(index), op(BPF_ALU | BPF_AND, mask as u32)];
@@ -132,6 +138,8 @@ pub(super) fn filter(namespaces: bool, host_network: bool, landlock_abi: u32) ->
         #[cfg(target_arch = "x86_64")]
         parts.push(emptying(libc::SYS_open, 1));
     }
+    let hold = op(BPF_RET, libc::SECCOMP_RET_USER_NOTIF);
+    parts.push(when(BPF_JEQ, held.iter().map(|&call| call as u32), hold));
     parts.push(vec![allow()]);
     parts.concat()
 }

@@ -74,7 +74,7 @@ fn kilobytes(pid: Pid, file: &str, fields: [&str; 3]) -> Option<u64> {
     String::from_utf8_lossy(&text).lines().filter_map(value).reduce(|sum, value| sum + value)
 }
 
-fn all() -> impl Iterator<Item = Pid> {
+pub(super) fn all() -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
 }
