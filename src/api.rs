@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use crate::fence::{Input, Program};
 use crate::ops::{self, Keep, Recipe, Report, Request, Source};
-use crate::session::{Options, Project, Session};
-use crate::support::cancel::Cancel;
+use crate::project::{Options, Project};
+use crate::support::control::Control;
 use crate::support::error::Result;
 use crate::support::host::Host;
 use crate::support::units::Span;
@@ -101,9 +101,9 @@ impl Sandbox {
             }
         };
         host.vars.extend(self.state.iter().map(|state| ("SANDBOX_STATE_DIR".into(), state.into())));
-        let cancel = Cancel::new()?;
+        let control = Control::new()?;
         let project =
-            Project { cwd: Default::default(), ..Project::open(host, Some(&self.project), &cancel)? };
+            Project { cwd: Default::default(), ..ops::open_project(host, Some(&self.project), &control)? };
         project.store.prune();
         let source = match proposal {
             Proposal::Edits(bytes) => Source::Edits(bytes, None),
@@ -113,6 +113,6 @@ impl Sandbox {
             Proposal::Command(argv) => Source::Command(Program::Argv(argv.clone()), Input::Null),
         };
         let request = Request { source, recipe: self.recipe.clone(), keep: Keep::Unnamed, commit };
-        Ok(ops::apply(&Session::open(project, self.options.clone(), cancel)?, &request))
+        Ok(ops::apply(&ops::open_runner(project, self.options.clone(), &control)?, &request))
     }
 }

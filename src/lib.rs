@@ -26,7 +26,6 @@ mod oracle;
 mod project;
 mod proposal;
 mod scratch;
-mod session;
 mod support;
 mod tree;
 

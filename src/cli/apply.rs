@@ -6,12 +6,12 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::ci::Reports;
-use super::{Context, Exit, stop_on_signals};
+use super::{Exit, Invocation};
 use crate::fence::{Input, Program};
 use crate::ops::{self, Keep, Recipe, Report, Request, Source};
+use crate::project::Options;
 use crate::project::config::Config;
 use crate::proposal::{self, Format};
-use crate::session::{Options, Project, Session};
 use crate::support::error::{Error, Result};
 
 #[derive(clap::Args)]
@@ -79,47 +79,43 @@ pub(super) fn read_proposal(path: &Path) -> Result<Vec<u8>> {
     })
 }
 
-pub(super) fn run(context: &Context, args: Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, args: Args) -> Result<Exit> {
     let reports = args.reports.clone();
     reports.publish(context, apply(context, args).unwrap_or_else(Report::from))
 }
 
-fn apply(context: &Context, args: Args) -> Result<Report> {
-    let project = Project::open(
+fn apply(context: &Invocation, args: Args) -> Result<Report> {
+    let project = ops::open_project(
         context.host.clone(),
         args.root.as_deref().or(context.folder.as_deref()),
-        &context.cancel,
+        &context.control,
     )?;
     let proposal = args.proposal.as_deref().map(read_proposal).transpose()?;
-    stop_on_signals(context)?;
+    context.stop_on_signals()?;
     if let (Some(_), Some(proposal)) = (&args.root, &proposal) {
-        let session = Session::with_config(project, Config::default(), args.options, context.cancel.clone())?;
-        return Ok(ops::edit_in_place(&session, proposal, args.format));
+        let runner = ops::open_runner_with(project, Config::default(), args.options, &context.control)?;
+        return Ok(ops::edit_in_place(&runner, proposal, args.format));
     }
-    let mut session = context.session(project, args.options)?;
-    args.reports.name_outputs(&mut session)?;
+    let mut runner = context.runner(project, args.options)?;
+    args.reports.name_outputs(&mut runner)?;
     let source =
         proposal.as_ref().map_or(Source::Command(Program::Argv(args.command), Input::Copied), |bytes| {
             Source::Edits(bytes, args.format)
         });
     let keep = args.scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
-    Ok(ops::apply(&session, &Request { source, recipe: args.recipe, keep, commit: args.commit }))
+    Ok(ops::apply(&runner, &Request { source, recipe: args.recipe, keep, commit: args.commit }))
 }
 
 pub(super) fn verify(
-    context: &Context,
+    context: &Invocation,
     VerifyArgs { from, recipe, reports, options }: VerifyArgs,
 ) -> Result<Exit> {
-    stop_on_signals(context)?;
+    context.stop_on_signals()?;
     let report = context.project().and_then(|project| {
         ops::verify_revision(&project, &from, recipe, |config| {
-            let mut session = context.watched(Session::with_config(
-                project.clone(),
-                config,
-                options,
-                context.cancel.clone(),
-            )?);
-            reports.name_outputs(&mut session).map(|()| session)
+            let mut runner = ops::open_runner_with(project.clone(), config, options, &context.control)?;
+            project.store.prune();
+            reports.name_outputs(&mut runner).map(|()| runner)
         })
     });
     reports.publish(context, report.unwrap_or_else(Report::from))

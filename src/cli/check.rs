@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::console::Tone;
-use super::{Context, Exit};
+use super::{Exit, Invocation};
 use crate::fence::{self, Backend, Isolation, Tier};
-use crate::ops::SCHEMA;
+use crate::ops::{self, SCHEMA};
 use crate::project::config::Config;
-use crate::session::{Options, Project, Session};
+use crate::project::{Options, Project};
 use crate::support::error::{Context as _, ErrorKind, Result};
 use crate::support::host::Host;
 
@@ -51,18 +51,17 @@ pub(super) struct Diagnosis {
     isolation: Option<Isolation>,
 }
 
-pub(super) fn run(context: &Context, Args { options }: Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, Args { options }: Args) -> Result<Exit> {
     let host = &context.host;
     // It works from any folder, but the news of a recovery must not be lost.
-    if let Some(error) = context.project_and_news().err().filter(|error| error.kind == ErrorKind::Conflict) {
+    if let Some(error) = context.project().err().filter(|error| error.kind == ErrorKind::Conflict) {
         return Err(error);
     }
     let folder = tempfile::tempdir().context("make a temporary folder")?;
-    let project = Project::open(host.clone(), Some(folder.path()), &context.cancel)?;
+    let project = Project::find(host.clone(), Some(folder.path()))?;
     let probe = |options: Options| {
-        let session =
-            Session::with_config(project.clone(), Config::default(), options, context.cancel.clone())?;
-        session.probe(&session.glance())
+        let runner = ops::open_runner_with(project.clone(), Config::default(), options, &context.control)?;
+        runner.probe(&runner.glance())
     };
     // What the host can do, then what these flags make of it.
     let own = probe(Options { allow_unsafe_host: true, ..Options::default() })?;
@@ -162,7 +161,7 @@ fn fixes(host: &Host, own: &Isolation) -> Vec<String> {
     fixes
 }
 
-fn describe(context: &Context, diagnosis: &Diagnosis) -> String {
+fn describe(context: &Invocation, diagnosis: &Diagnosis) -> String {
     let paint = |ok, text: &str| context.console.out.paint(if ok { Tone::Good } else { Tone::Caution }, text);
     let row = |probe: &Probe| {
         format!(

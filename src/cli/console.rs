@@ -1,11 +1,14 @@
 //! Where text goes, and whether it has colour. A closed pipe is never an error here.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
+use std::sync::Mutex;
 
 use serde::Serialize;
 
 use crate::ops::Report;
 use crate::support::error::Error;
+use crate::support::parallel::locked;
 use crate::support::text;
 
 #[derive(Clone, Copy)]
@@ -67,7 +70,11 @@ impl Console {
     }
 
     pub fn warn(self, warning: &str) {
-        self.tell(Tone::Caution, "warning", warning);
+        // One that was shown at once comes again with the report.
+        static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+        if locked(&SHOWN).insert(warning.into()) {
+            self.tell(Tone::Caution, "warning", warning);
+        }
     }
 
     pub fn hint(self, hint: &str) {

@@ -7,7 +7,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 
 use super::args::Cli;
-use super::{Context, Exit, batch, check, init, journal, scratches, trust, undo};
+use super::{Exit, Invocation, batch, check, init, journal, scratches, trust, undo};
 use crate::loops;
 use crate::ops::{Report, RunReport};
 use crate::support::error::{Context as _, Error, Result};
@@ -68,7 +68,7 @@ const SCHEMAS: [Named; 23] = [
     ("journal-records", output::<journal::Records>),
 ];
 
-pub(super) fn schema(context: &Context, args: &SchemaArgs) -> Result<Exit> {
+pub(super) fn schema(context: &Invocation, args: &SchemaArgs) -> Result<Exit> {
     let names = SCHEMAS.map(|(name, _)| name);
     let Some(name) = &args.name else {
         context.console.show(&serde_json::json!({"schemas": names}), || names.join("\n") + "\n");
@@ -80,7 +80,7 @@ pub(super) fn schema(context: &Context, args: &SchemaArgs) -> Result<Exit> {
     Ok(Exit::Green)
 }
 
-pub(super) fn completions(context: &Context, args: &CompletionsArgs) -> Result<Exit> {
+pub(super) fn completions(context: &Invocation, args: &CompletionsArgs) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "sandbox", &mut script);
     context.console.print(&String::from_utf8_lossy(&script));

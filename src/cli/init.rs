@@ -7,7 +7,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Context, Exit};
+use super::{Exit, Invocation};
 use crate::ops::SCHEMA;
 use crate::project::config::FILE;
 use crate::support::error::{Context as _, Error, Result};
@@ -155,8 +155,8 @@ fn compose(toolchains: &[Toolchain], neighbours: &[String]) -> String {
     }
 }
 
-pub(super) fn run(context: &Context) -> Result<Exit> {
-    let project = context.project_and_news()?;
+pub(super) fn run(context: &Invocation) -> Result<Exit> {
+    let project = context.project()?;
     let top = project.root.path();
     let (path, toolchains, neighbours) = (top.join(FILE), detect(top), neighbours(top));
     match File::create_new(&path) {

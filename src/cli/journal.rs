@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Context, Exit};
+use super::{Exit, Invocation};
 use crate::loops::{self, CHANNEL_VARIABLE, Claim, Journal, State};
 use crate::ops::SCHEMA;
 use crate::support::error::{Error, Result};
@@ -75,7 +75,7 @@ pub(super) struct Records {
     records: Vec<Value>,
 }
 
-pub(super) fn run(context: &Context, Args { journal, verb }: Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, Args { journal, verb }: Args) -> Result<Exit> {
     let (host, console) = (&context.host, context.console);
     let path = journal
         .or_else(|| host.var("GRIND_JOURNAL").map(PathBuf::from))
@@ -131,7 +131,7 @@ pub(super) fn run(context: &Context, Args { journal, verb }: Args) -> Result<Exi
     Ok(Exit::Green)
 }
 
-fn status(context: &Context, state: State, driven: bool) {
+fn status(context: &Invocation, state: State, driven: bool) {
     let name = if driven {
         "running"
     } else if state.ended.is_some() {
@@ -159,7 +159,7 @@ fn status(context: &Context, state: State, driven: bool) {
     });
 }
 
-fn tail(context: &Context, journal: &Journal, count: usize, follow: bool) -> Result<()> {
+fn tail(context: &Invocation, journal: &Journal, count: usize, follow: bool) -> Result<()> {
     let mut most = count;
     journal.skip_to_last(count)?;
     loop {

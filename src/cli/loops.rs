@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::console::Tone;
-use super::{Context, Exit, render, stop_on_signals};
+use super::{Exit, Invocation, render};
 use crate::loops::{self, CampaignReport, Ending, Ledger, Replay, Settings};
-use crate::session::Options;
+use crate::project::Options;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
@@ -36,7 +36,7 @@ fn exit_of(result: &str, ending: Ending, error: Option<&Error>) -> Exit {
     }
 }
 
-pub(super) fn run(context: &Context, Args { mut settings, options }: Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, Args { mut settings, options }: Args) -> Result<Exit> {
     let ended = drive(context, &mut settings, options);
     let (state, exit) =
         ended.as_ref().map_or_else(|error| (error.kind.name(), Exit::of_error(error)), |ended| *ended);
@@ -44,15 +44,19 @@ pub(super) fn run(context: &Context, Args { mut settings, options }: Args) -> Re
     ended.map(|(_, exit)| exit)
 }
 
-fn drive(context: &Context, settings: &mut Settings, mut options: Options) -> Result<(&'static str, Exit)> {
-    stop_on_signals(context)?;
+fn drive(
+    context: &Invocation,
+    settings: &mut Settings,
+    mut options: Options,
+) -> Result<(&'static str, Exit)> {
+    context.stop_on_signals()?;
     let mut project = context.project()?;
     (*settings, options) = loops::recall(&mut project, settings.clone(), options)?;
     settings.validate()?;
-    let session = context.session(project, options)?;
+    let runner = context.runner(project, options)?;
     let console = context.console;
     if let Some((journal, prompt_file)) = settings.journal.as_ref().zip(settings.prompt_file.as_ref()) {
-        let report = loops::campaign(session, settings, journal, prompt_file)?;
+        let report = loops::campaign(runner, settings, journal, prompt_file)?;
         let CampaignReport { result, iterations, committed, scratch, warnings, error, ending, .. } = &report;
         let said = format!("after {}", text::count(*iterations as usize, "iteration"));
         console.show(&report, || {
@@ -60,7 +64,7 @@ fn drive(context: &Context, settings: &mut Settings, mut options: Options) -> Re
         });
         return Ok((result, exit_of(result, *ending, error.as_ref())));
     }
-    let ledger = loops::repair(session, settings)?;
+    let ledger = loops::repair(runner, settings)?;
     let Ledger { result, attempts_run, merged, scratch, error, ending, .. } = &ledger;
     console.show(&ledger, || {
         let attempts = format!("after {}", text::count(*attempts_run, "attempt"));
@@ -77,7 +81,7 @@ fn drive(context: &Context, settings: &mut Settings, mut options: Options) -> Re
 }
 
 fn summary(
-    context: &Context,
+    context: &Invocation,
     (result, ending): (&str, Ending),
     said: &str,
     committed: bool,
@@ -97,7 +101,7 @@ fn summary(
     )
 }
 
-pub(super) fn replay(context: &Context, args: ReplayArgs) -> Result<Exit> {
+pub(super) fn replay(context: &Invocation, args: ReplayArgs) -> Result<Exit> {
     let replay = Replay::of(&args.ledger.or(args.out).unwrap_or_default())?;
     context.console.show(&replay, || {
         let Replay { result, attempts_run, k, passk_determinism, integrity, attempts, .. } = &replay;

@@ -10,6 +10,7 @@ mod console;
 mod exit;
 mod generate;
 mod init;
+mod invocation;
 mod journal;
 mod loops;
 mod mcp;
@@ -20,50 +21,14 @@ mod scratches;
 mod trust;
 mod undo;
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
 use args::{Cli, Verb};
 use clap::Parser;
 use console::Console;
 pub(crate) use exit::Exit;
 
-use crate::session::{Options, Project, Session};
-use crate::support::cancel::Cancel;
+use invocation::Invocation;
+
 use crate::support::error::{Error, Result};
-use crate::support::host::Host;
-
-/// What every verb is given.
-struct Context {
-    host: Host,
-    /// The value of `-C`.
-    folder: Option<PathBuf>,
-    console: Console,
-    cancel: Cancel,
-}
-
-impl Context {
-    fn project(&self) -> Result<Project> {
-        Project::open(self.host.clone(), self.folder.as_deref(), &self.cancel)
-    }
-
-    /// For a verb that has no report to carry the news of a recovery.
-    fn project_and_news(&self) -> Result<Project> {
-        let project = self.project()?;
-        project.recovered.iter().for_each(|news| self.console.warn(news));
-        Ok(project)
-    }
-
-    fn session(&self, project: Project, options: Options) -> Result<Session> {
-        Session::open(project, options, self.cancel.clone()).map(|session| self.watched(session))
-    }
-
-    fn watched(&self, mut session: Session) -> Session {
-        session.project.store.prune();
-        session.observer = Arc::new(progress::Progress::new(self.console));
-        session
-    }
-}
 
 /// Runs the command line, and gives its exit code.
 pub(crate) fn main() -> u8 {
@@ -97,8 +62,7 @@ fn seems_to_be_run() -> bool {
 }
 
 fn dispatch(cli: Cli, console: Console) -> Result<u8> {
-    let context =
-        &Context { host: Host::of_this_process()?, folder: cli.folder, console, cancel: Cancel::new()? };
+    let context = &Invocation::new(cli.folder, console)?;
     let exit = match cli.verb {
         Verb::Run(args) => return run::run(context, args),
         Verb::Init => init::run(context),
@@ -122,11 +86,6 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
         Verb::Trust(args) => trust::run(context, &args),
     };
     exit.map(|exit| exit as u8)
-}
-
-/// Makes Ctrl-C and its kin a stop request, so that the work ends in order. Until then they end the process.
-fn stop_on_signals(context: &Context) -> Result<()> {
-    context.cancel.on_signals(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])
 }
 
 /// A refusal is one JSON object too, where that was asked for.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::{Duration, Instant};
 
 use super::console::Console;
-use crate::session::Observer;
+use crate::support::control::Observer;
 use crate::support::parallel::locked;
 use crate::support::text;
 
@@ -96,7 +96,12 @@ impl Observer for Progress {
         }
     }
 
-    fn round(&self, text: &str) {
+    fn warning(&self, warning: &str) {
+        locked(&self.line).clear();
+        self.console.warn(warning);
+    }
+
+    fn news(&self, text: &str) {
         if self.console.live || !self.console.json {
             let mut line = locked(&self.line);
             line.clear();

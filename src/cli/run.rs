@@ -5,10 +5,10 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use super::console::Tone;
-use super::{Context, render};
+use super::{Invocation, render};
 use crate::fence::{End, Input, Job, Program, Stream};
 use crate::ops::{self, RunReport};
-use crate::session::{Options, Session};
+use crate::project::Options;
 use crate::support::error::{Context as _, Result};
 use crate::support::text;
 
@@ -42,10 +42,10 @@ fn write_all(fd: std::os::fd::BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()
     Ok(())
 }
 
-pub(super) fn run(context: &Context, args: Args) -> Result<u8> {
+pub(super) fn run(context: &Invocation, args: Args) -> Result<u8> {
     let console = context.console;
-    let mut session = Session::open(context.project()?, args.options, context.cancel.clone())?;
-    let out = args.out.map(|out| session.name_output(&out)).transpose()?;
+    let mut runner = ops::open_runner(context.project()?, args.options, &context.control)?;
+    let out = args.out.map(|out| runner.project.name_output(&out)).transpose()?;
     let log = match &out {
         Some(out) => Some(
             std::fs::create_dir_all(out)
@@ -53,21 +53,21 @@ pub(super) fn run(context: &Context, args: Args) -> Result<u8> {
                 .context(format_args!("make {}", out.display()))?,
         ),
         None if console.json => {
-            session.project.store.prune();
-            Some(session.project.store.log("run")?)
+            runner.project.store.prune();
+            Some(runner.project.store.log("run")?)
         }
         None => None,
     };
     let mut job = Job {
-        cwd: session.project.cwd.clone(),
+        cwd: runner.project.cwd.clone(),
         input: Input::Attached,
-        ..session.job(Program::Argv(args.command), None)
+        ..runner.job(Program::Argv(args.command), None)
     };
     // Someone at a terminal ends a command themselves.
     job.time = job.time.filter(|_| {
-        session.options.timeout.is_some() || !io::stdin().is_terminal() || !io::stdout().is_terminal()
+        runner.options.timeout.is_some() || !io::stdin().is_terminal() || !io::stdout().is_terminal()
     });
-    context.cancel.on_signals(&[
+    context.control.cancel.on_signals(&[
         libc::SIGINT,
         libc::SIGTERM,
         libc::SIGHUP,
@@ -85,7 +85,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<u8> {
             bytes,
         )
     };
-    let report = ops::run(&session, &job, args.scratch.as_deref(), log, &mut sink)?;
+    let report = ops::run(&runner, &job, args.scratch.as_deref(), log, &mut sink)?;
     if let Some(path) = out.map(|out| out.join("result.json")) {
         serde_json::to_vec_pretty(&report)
             .map_err(io::Error::from)
@@ -100,7 +100,7 @@ pub(super) fn run(context: &Context, args: Args) -> Result<u8> {
     Ok(report.exit_code as u8)
 }
 
-fn remark(context: &Context, job: &Job, report: &RunReport) {
+fn remark(context: &Invocation, job: &Job, report: &RunReport) {
     let console = context.console;
     let notes = report.isolation.iter().flat_map(render::degradation);
     report.warnings.iter().cloned().chain(notes).for_each(|warning| console.warn(&warning));

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Context, Exit, render, stop_on_signals};
+use super::{Exit, Invocation, render};
 use crate::ops::{self, ChangeReport, Note, Outcome, Recipe, SCHEMA};
-use crate::scratch::{Kept, Scratches};
-use crate::session::{Options, Project, Session};
+use crate::project::{Options, Project};
+use crate::scratch::{Kept, Runner, Scratches};
 use crate::support::error::{Context as _, Result};
 use crate::support::{text, units};
 use crate::tree::{Change, write_patch};
@@ -160,8 +160,8 @@ impl Discarded {
     }
 }
 
-pub(super) fn list(context: &Context) -> Result<Exit> {
-    let listing = Listing::of(&context.project_and_news()?);
+pub(super) fn list(context: &Invocation) -> Result<Exit> {
+    let listing = Listing::of(&context.project()?);
     context.console.show(&listing, || {
         listing.warnings.iter().for_each(|warning| context.console.warn(warning));
         let width = listing.scratches.iter().map(|scratch| scratch.name.chars().count()).max().unwrap_or(0);
@@ -179,8 +179,8 @@ pub(super) fn list(context: &Context) -> Result<Exit> {
     Ok(Exit::Green)
 }
 
-pub(super) fn diff(context: &Context, name: &Name) -> Result<Exit> {
-    let Kept { name, change, .. } = load(&context.project_and_news()?, name.given())?;
+pub(super) fn diff(context: &Invocation, name: &Name) -> Result<Exit> {
+    let Kept { name, change, .. } = load(&context.project()?, name.given())?;
     if context.console.json || io::IsTerminal::is_terminal(&io::stdout()) {
         let diff = Diff::of(name, &change, 256 << 20)?;
         // A terminal must not obey what a file holds.
@@ -194,30 +194,30 @@ pub(super) fn diff(context: &Context, name: &Name) -> Result<Exit> {
     }
 }
 
-/// A session with the flags that the scratch was made with, and the scratch's name.
-fn resume(context: &Context, name: &Name, options: Options) -> Result<(Session, String)> {
-    stop_on_signals(context)?;
+/// A runner with the flags that the scratch was made with, and the scratch's name.
+fn resume(context: &Invocation, name: &Name, options: Options) -> Result<(Runner, String)> {
+    context.stop_on_signals()?;
     let project = context.project()?;
     let kept = load(&project, name.given())?;
-    Ok((context.session(project, options.over(kept.note.options))?, kept.name))
+    Ok((context.runner(project, options.over(kept.note.options))?, kept.name))
 }
 
-pub(super) fn commit(context: &Context, args: CommitArgs) -> Result<Exit> {
-    let (session, name) = resume(context, &args.name, args.options)?;
-    let report = ops::commit_kept(&session, &name, args.recipe, args.digest.as_deref());
+pub(super) fn commit(context: &Invocation, args: CommitArgs) -> Result<Exit> {
+    let (runner, name) = resume(context, &args.name, args.options)?;
+    let report = ops::commit_kept(&runner, &name, args.recipe, args.digest.as_deref());
     render::show(context.console, &report);
     Ok(Exit::of_report(&report))
 }
 
-pub(super) fn rebase(context: &Context, args: RebaseArgs) -> Result<Exit> {
-    let (session, name) = resume(context, &args.name, args.options)?;
-    let report = ops::rebase_kept(&session, &name, args.recipe, args.commit);
+pub(super) fn rebase(context: &Invocation, args: RebaseArgs) -> Result<Exit> {
+    let (runner, name) = resume(context, &args.name, args.options)?;
+    let report = ops::rebase_kept(&runner, &name, args.recipe, args.commit);
     render::show(context.console, &report);
     Ok(Exit::of_report(&report))
 }
 
-pub(super) fn discard(context: &Context, name: &Name) -> Result<Exit> {
-    let done = Discarded::of(&context.project_and_news()?, name.given(), &context.cancel)?;
+pub(super) fn discard(context: &Invocation, name: &Name) -> Result<Exit> {
+    let done = Discarded::of(&context.project()?, name.given(), &context.control.cancel)?;
     context.console.show(&done, || format!("discarded {}\n", done.discarded));
     Ok(Exit::Green)
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Context, Exit};
+use super::{Exit, Invocation};
 use crate::ops::SCHEMA;
 use crate::project::trust::{self, Wishes};
 use crate::support::error::Result;
@@ -25,9 +25,10 @@ pub(super) struct Trusted {
     digest: Option<String>,
 }
 
-pub(super) fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let project = context.project_and_news()?;
-    let wishes = if args.revoke { None } else { Some(Wishes::of(&project.config()?, project.root.path())?) };
+pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
+    let project = context.project()?;
+    let wishes =
+        if args.revoke { None } else { Some(Wishes::of(&project.read_config()?, project.root.path())?) };
     let digest = wishes.as_ref().map(Wishes::digest);
     trust::record(&project.store, digest)?;
     let done = Trusted {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Context, Exit, render, stop_on_signals};
+use super::{Exit, Invocation, render};
 use crate::commit::Lock;
 use crate::ops::{ChangeReport, SCHEMA};
 use crate::support::error::Result;
@@ -16,10 +16,10 @@ pub(super) struct Undone {
     change: ChangeReport,
 }
 
-pub(super) fn run(context: &Context) -> Result<Exit> {
-    stop_on_signals(context)?;
-    let project = context.project_and_news()?;
-    let change = Lock::take(&project.root, &project.store, &context.cancel)?.undo()?;
+pub(super) fn run(context: &Invocation) -> Result<Exit> {
+    context.stop_on_signals()?;
+    let project = context.project()?;
+    let change = Lock::take(&project.root, &project.store, &context.control.cancel)?.undo()?;
     let done = Undone { schema: SCHEMA, change: ChangeReport::of(&change) };
     context.console.show(&done, || format!("{}the last commit is undone\n", render::files(&done.change)));
     Ok(Exit::Green)

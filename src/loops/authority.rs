@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fence::{AllowList, Network};
 use crate::project::profile::Profile;
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::support::error::Result;
 use crate::tree::{Globs, Manifest};
 
@@ -69,9 +69,9 @@ impl Authority {
             .map_err(|error| format!("network: {error}"))
     }
 
-    pub fn narrow(&self, session: &Session) -> Result<Session> {
-        let mut profile = session.profile.clone();
-        let mut config = session.config.clone();
+    pub fn narrow(&self, runner: &Runner) -> Result<Runner> {
+        let mut profile = runner.profile.clone();
+        let mut config = runner.project.config.clone();
         if let Some(hosts) = self.network.list() {
             if profile.network.replace(Network::None) == Some(Network::Host) {
                 profile.allow_hosts = hosts.to_vec();
@@ -87,7 +87,7 @@ impl Authority {
             profile.forward_ports.clear();
         }
         if let Some(names) = self.secrets.list() {
-            let ordinary = Profile::load("default", session.project.root.path())?.env;
+            let ordinary = Profile::load("default", runner.project.root.path())?.env;
             profile.env.retain(|entry| {
                 ordinary.contains(entry) || names.iter().any(|name| entry.split('=').next() == Some(name))
             });
@@ -95,13 +95,13 @@ impl Authority {
         if !self.deploy {
             (profile.write, profile.forward_ports) = (Vec::new(), Vec::new());
         }
-        let mut narrowed = session.with_profile(profile)?;
-        narrowed.config = config;
+        let mut narrowed = runner.with_profile(profile)?;
+        narrowed.project.config = config;
         Ok(narrowed)
     }
 
     /// Takes the source that may not be read out of the fixer's view.
-    pub fn conceal(&self, fixer: &mut Session) -> Result<()> {
+    pub fn conceal(&self, fixer: &mut Runner) -> Result<()> {
         if let Some(readable) = self.read.globs()? {
             let base = fixer.base()?;
             fixer.concealed.extend(

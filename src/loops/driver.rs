@@ -16,8 +16,7 @@ use super::{Journal, Settings, State};
 use crate::fence::Isolation;
 use crate::ops::{self, Outcome, Plan, Proposed, Recipe};
 use crate::project::store::Shelf;
-use crate::scratch::Base;
-use crate::session::Session;
+use crate::scratch::{Base, Runner};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::tree::{self, Change};
 
@@ -26,7 +25,7 @@ pub(super) const VERSION: u32 = 1;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30 * 60);
 
 pub(super) struct Driver<'a> {
-    pub session: &'a Session,
+    pub runner: &'a Runner,
     pub settings: &'a Settings,
     pub referee: &'a Referee,
     pub journal: &'a Journal,
@@ -44,9 +43,9 @@ pub(super) struct Driver<'a> {
 }
 
 /// The loop's own folder in the store.
-pub(super) fn folder(session: &Session, id: &str) -> Result<PathBuf> {
+pub(super) fn folder(runner: &Runner, id: &str) -> Result<PathBuf> {
     crate::scratch::Scratches::check_name(id)?;
-    Ok(session.project.store.shelf(Shelf::Loops)?.join(id))
+    Ok(runner.project.store.shelf(Shelf::Loops)?.join(id))
 }
 
 pub(super) struct Opening<'a> {
@@ -65,19 +64,19 @@ pub(super) struct Opening<'a> {
 
 impl<'a> Driver<'a> {
     pub fn open(
-        session: &'a Session,
+        runner: &'a Runner,
         settings: &'a Settings,
         referee: &'a Referee,
         opening: Opening<'a>,
     ) -> Result<Self> {
         let Opening { journal, state, id, scratch, recipe, isolation, mut start, limits, spent } = opening;
-        let mut work = Work::open(session, scratch, folder(session, id)?, recipe)?;
+        let mut work = Work::open(runner, scratch, folder(runner, id)?, recipe)?;
         if let Some(change) = work.pending(state.work).filter(|_| state.sealed.is_none()) {
             work.set(change, Outcome::Unverified)?;
         }
         let (started, landed) = (Instant::now(), Vec::new());
         let mut driver = Self {
-            session,
+            runner,
             settings,
             referee,
             journal,
@@ -106,7 +105,7 @@ impl<'a> Driver<'a> {
     pub fn record(&mut self, mut record: Value) -> Result<()> {
         for value in record.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
             if let Value::String(text) = value {
-                *text = self.session.masker.text(text);
+                *text = self.runner.masker.text(text);
             }
         }
         record["spent_ms"] = json!(self.spent().as_millis() as u64);
@@ -131,18 +130,18 @@ impl<'a> Driver<'a> {
         self.time_left().map(|left| Instant::now() + left)
     }
 
-    /// The checks' session. They get a little more than the budget, so that the last round's work is judged.
-    pub fn for_checks(&self, session: &Session) -> Session {
+    /// The checks' runner. They get a little more than the budget, so that the last round's work is judged.
+    pub fn for_checks(&self, runner: &Runner) -> Runner {
         let longest = self.state.run.rounds.first().map_or(0.0, |round| round.duration_s);
         let grace = Duration::from_secs(1)
             + Duration::try_from_secs_f64(longest * 2.0).unwrap_or_default().min(LONGEST_BACK_OFF);
-        let mut session = session.clone();
-        session.deadline = self.deadline().map(|deadline| deadline + grace);
-        session
+        let mut runner = runner.clone();
+        runner.deadline = self.deadline().map(|deadline| deadline + grace);
+        runner
     }
 
     pub fn facts(&mut self) -> Result<Facts> {
-        self.session.cancel.check()?;
+        self.runner.control.cancel.check()?;
         self.journal.catch_up(&mut self.state)?;
         Ok(Facts {
             time_ms: self.spent().as_millis() as u64,
@@ -163,9 +162,9 @@ impl<'a> Driver<'a> {
 
     /// Today's base, with the work moved onto it if the project has changed under it.
     pub fn base(&mut self) -> Result<Base> {
-        let base = self.session.base()?;
+        let base = self.runner.base()?;
         if !self.work.change.conflicts(base.root())?.is_empty() {
-            self.move_to(tree::rebase(&self.work.change, base.root(), &self.session.project.store.packs())?)?;
+            self.move_to(tree::rebase(&self.work.change, base.root(), &self.runner.project.store.packs())?)?;
         }
         Ok(base)
     }
@@ -184,7 +183,7 @@ impl<'a> Driver<'a> {
     /// Judges the work as it stands.
     pub fn try_work(&mut self, judge: &Judge<'_>) -> Result<Trial> {
         let base = self.base()?;
-        let trial = judge.trial(&self.for_checks(self.session), base, self.work.change.clone())?;
+        let trial = judge.trial(&self.for_checks(self.runner), base, self.work.change.clone())?;
         self.move_to(trial.change.clone()).map(|()| trial)
     }
 
@@ -197,7 +196,7 @@ impl<'a> Driver<'a> {
     /// Runs the `[[prepare]]` steps and the checks on a candidate that the referee has let through.
     pub fn try_out(
         &self,
-        session: &Session,
+        runner: &Runner,
         judge: &Judge<'_>,
         base: Base,
         change: Change,
@@ -205,7 +204,7 @@ impl<'a> Driver<'a> {
     ) -> Result<Verdicts> {
         let start = Instant::now();
         let trial =
-            ops::prepare(session, &base, change.clone()).and_then(
+            ops::prepare(runner, &base, change.clone()).and_then(
                 |Proposed { change, failure }| match failure {
                     Some(verdict) => Ok(Trial {
                         change,
@@ -214,7 +213,7 @@ impl<'a> Driver<'a> {
                         runs: Vec::new(),
                         counts: Default::default(),
                     }),
-                    None => judge.trial(session, base, change),
+                    None => judge.trial(runner, base, change),
                 },
             );
         let trial = trial.map_err(|error| self.set_aside(&change, error))?;
@@ -234,7 +233,7 @@ impl<'a> Driver<'a> {
         if error.kind != ErrorKind::Conflict {
             return error;
         }
-        match self.work.set_aside(self.session, candidate) {
+        match self.work.set_aside(self.runner, candidate) {
             Ok(name) => Error { hint: format!("the candidate is kept as {name}; {}", error.hint), ..error },
             Err(failure) => failure,
         }
@@ -284,7 +283,7 @@ impl<'a> Driver<'a> {
                 return Ok(None);
             }
             if ops::land_if_green_holds(
-                self.session,
+                self.runner,
                 &trial.change,
                 &judge.plan,
                 green,
@@ -309,7 +308,7 @@ impl<'a> Driver<'a> {
 
     /// Sleeps, but not past the budget.
     pub fn sleep(&self, time: Duration) -> Result<()> {
-        self.session.cancel.sleep(self.time_left().map_or(time, |left| left.min(time)))
+        self.runner.control.cancel.sleep(self.time_left().map_or(time, |left| left.min(time)))
     }
 
     /// The wait before the next try after so many rate limits in a row.
@@ -329,7 +328,7 @@ impl<'a> Driver<'a> {
             self.state.limits.tokens.map(|most| format!("{} tokens", most.saturating_sub(self.state.tokens)));
         let left: Vec<_> = time.into_iter().chain(tokens).collect();
         let left = if left.is_empty() { String::new() } else { format!(" ({} left)", left.join(", ")) };
-        self.session.observer.round(&format!("{label}: {state}: {headline}{left}"));
+        self.runner.control.observer.news(&format!("{label}: {state}: {headline}{left}"));
     }
 }
 

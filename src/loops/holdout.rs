@@ -7,7 +7,7 @@ use super::Settings;
 use super::named::files_named;
 use crate::oracle::Guard;
 use crate::project::config::Check;
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::tree::RelPath;
 
 /// What only the holdout sees.
@@ -21,17 +21,17 @@ impl Concealed {
     /// A holdout may also name the source under repair, so only what looks like a test of its own counts: a shell
     /// script, a test, or a name that says so. What a visible command names does not.
     pub fn find<'a>(
-        session: &Session,
+        runner: &Runner,
         settings: &'a Settings,
         visible: impl Iterator<Item = &'a Check>,
     ) -> Self {
-        let (host, top) = (&session.project.host, session.project.root.path());
+        let (host, top) = (&runner.project.host, runner.project.root.path());
         let Some(holdout) = &settings.holdout else { return Self::default() };
         let known: BTreeSet<_> =
             visible.flat_map(|check| files_named(&check.run, host)).map(|path| host.resolve(&path)).collect();
         let secret = |path: &PathBuf| {
             let shown =
-                session.grants.read.iter().any(|shown| path.starts_with(shown)) || top.starts_with(path);
+                runner.grants.read.iter().any(|shown| path.starts_with(shown)) || top.starts_with(path);
             let telling = |name: &str| {
                 ["holdout", "held", "hidden", "sealed", "secret"]
                     .iter()
@@ -56,10 +56,10 @@ impl Concealed {
         concealed
     }
 
-    pub fn hide_from(&self, session: &mut Session) {
-        session.concealed.extend(self.inside.iter().cloned());
+    pub fn hide_from(&self, runner: &mut Runner) {
+        runner.concealed.extend(self.inside.iter().cloned());
         // The history holds them too.
-        session.concealed.extend((!self.inside.is_empty()).then(|| RelPath::ROOT.join(".git")));
-        session.grants.hide.extend(self.outside.iter().cloned());
+        runner.concealed.extend((!self.inside.is_empty()).then(|| RelPath::ROOT.join(".git")));
+        runner.grants.hide.extend(self.outside.iter().cloned());
     }
 }

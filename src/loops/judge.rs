@@ -11,8 +11,7 @@ use crate::fence::{Input, Job, Program};
 use crate::ops::{self, Plan};
 use crate::oracle::{self, CheckRun, Colour, Evidence, GreenRecord, Log, Verdict};
 use crate::project::config::Check;
-use crate::scratch::Base;
-use crate::session::{Session, Stage};
+use crate::scratch::{Base, Runner, Stage};
 use crate::support::error::{Context, ErrorKind, Result};
 use crate::tree::{self, Change};
 
@@ -53,12 +52,12 @@ impl Trial {
 }
 
 impl Judge<'_> {
-    pub fn trial(&self, session: &Session, mut base: Base, mut change: Change) -> Result<Trial> {
+    pub fn trial(&self, runner: &Runner, mut base: Base, mut change: Change) -> Result<Trial> {
         let mut rebases = 0;
         loop {
             let (mut runs, mut counts) = (Vec::new(), BTreeMap::new());
-            let judge = |base: &Base| self.judge(session, base, &change, &mut runs, &mut counts);
-            match ops::verify(session, base, &change, &self.plan, false, judge) {
+            let judge = |base: &Base| self.judge(runner, base, &change, &mut runs, &mut counts);
+            match ops::verify(runner, base, &change, &self.plan, false, judge) {
                 Ok(verified) => {
                     return Ok(Trial {
                         green: verified.record(),
@@ -71,24 +70,24 @@ impl Judge<'_> {
                 Err(error) if error.kind == ErrorKind::Conflict && rebases < MOST_REBASES => rebases += 1,
                 Err(error) => return Err(error),
             }
-            base = session.base()?;
-            change = tree::rebase(&change, base.root(), &session.project.store.packs())?;
+            base = runner.base()?;
+            change = tree::rebase(&change, base.root(), &runner.project.store.packs())?;
         }
     }
 
     fn judge(
         &self,
-        session: &Session,
+        runner: &Runner,
         base: &Base,
         change: &Change,
         runs: &mut Vec<(i32, bool)>,
         counts: &mut BTreeMap<String, u64>,
     ) -> Result<Verdict> {
         let hook = |name, line: &Option<String>| {
-            line.as_ref().filter(|_| self.with_hooks).map(|line| Check::new(name, line, &session.project.cwd))
+            line.as_ref().filter(|_| self.with_hooks).map(|line| Check::new(name, line, &runner.project.cwd))
         };
         let lint = hook(LINT, &self.settings.lint_hook).filter(|_| !change.is_empty());
-        let mut blind = session.clone();
+        let mut blind = runner.clone();
         self.concealed.hide_from(&mut blind);
         let mut verdict = ops::judge_with(&blind, base, change, &self.plan, |stage| {
             runs.clear();
@@ -109,9 +108,9 @@ impl Judge<'_> {
             }
             Ok(all)
         })?;
-        let alone = |session: &Session, check: Check, furnish: &dyn Fn(&mut Job)| {
+        let alone = |runner: &Runner, check: Check, furnish: &dyn Fn(&mut Job)| {
             let plan = Plan { checks: vec![check], exits: Vec::new(), ..self.plan.clone() };
-            ops::judge_with(session, base, change, &plan, |stage| {
+            ops::judge_with(runner, base, change, &plan, |stage| {
                 Ok(vec![run(stage, &plan.checks[0], furnish)?])
             })
         };
@@ -119,7 +118,7 @@ impl Judge<'_> {
             hook(HOLDOUT, &self.settings.holdout).filter(|_| verdict.colour() == Colour::Green)
         {
             let hidden =
-                alone(session, holdout, &|job| job.read.extend(self.concealed.outside.iter().cloned()))?;
+                alone(runner, holdout, &|job| job.read.extend(self.concealed.outside.iter().cloned()))?;
             // Nothing that it printed goes any further.
             let silent = |run| CheckRun {
                 gap: String::new(),
@@ -134,7 +133,7 @@ impl Judge<'_> {
         if let Some(veto) = hook(VETO, &self.settings.judge_hook)
             .filter(|_| verdict.colour() == Colour::Green && !change.is_empty())
         {
-            let (mut desk, diff) = (Desk::new(session)?, patch(change)?);
+            let (mut desk, diff) = (Desk::new(runner)?, patch(change)?);
             desk.put("DIFF", "candidate.diff", &diff)?;
             let vetoed = alone(&blind, veto, &|job| {
                 desk.furnish(job);
@@ -169,9 +168,9 @@ impl Judge<'_> {
 
 /// A script that the operator's own flag names is made readable; one in the repository's config is not.
 fn run(stage: &Stage<'_>, check: &Check, furnish: impl Fn(&mut Job)) -> Result<CheckRun> {
-    let mut job = stage.session.job(Program::Probe, check.timeout);
-    if !stage.session.config.check.iter().any(|configured| configured.run == check.run) {
-        job.read = scripts_named(&check.run, &stage.session.project.host);
+    let mut job = stage.runner.job(Program::Probe, check.timeout);
+    if !stage.runner.project.config.check.iter().any(|configured| configured.run == check.run) {
+        job.read = scripts_named(&check.run, &stage.runner.project.host);
     }
     furnish(&mut job);
     oracle::run_check(check, stage, job)

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{Settings, driver};
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::support::error::{Context, Result};
 use crate::support::files;
 
@@ -14,10 +14,10 @@ pub(super) struct Out(pub PathBuf);
 
 impl Out {
     /// `--out`, or else the loop's own folder in the store.
-    pub fn choose(session: &mut Session, settings: &Settings, id: &str) -> Result<Self> {
+    pub fn choose(runner: &mut Runner, settings: &Settings, id: &str) -> Result<Self> {
         match &settings.out {
-            Some(out) => session.name_output(out),
-            None => driver::folder(session, id),
+            Some(out) => runner.project.name_output(out),
+            None => driver::folder(runner, id),
         }
         .map(Self)
     }

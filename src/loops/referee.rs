@@ -11,7 +11,7 @@ use super::verdicts::Verdicts;
 use crate::ops;
 use crate::oracle::Guard;
 use crate::project::config::Check;
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::support::error::{Context, Result};
 use crate::support::text;
 use crate::tree::{Change, Globs, RelPath};
@@ -39,18 +39,18 @@ pub(super) struct Standing<'a> {
 
 impl Referee {
     pub fn new(
-        session: &Session,
+        runner: &Runner,
         settings: &Settings,
         mut fixer: Option<Fixer>,
         visible: &[Check],
     ) -> Result<Self> {
-        let concealed = Concealed::find(session, settings, visible.iter());
-        fixer.iter_mut().for_each(|fixer| concealed.hide_from(&mut fixer.session));
+        let concealed = Concealed::find(runner, settings, visible.iter());
+        fixer.iter_mut().for_each(|fixer| concealed.hide_from(&mut fixer.runner));
         let hooks = [&settings.lint_hook, &settings.judge_hook]
             .into_iter()
             .flatten()
-            .map(|line| Check::new("", line, &session.project.cwd));
-        let guard = Guard::new(visible.iter().chain(&hooks.collect::<Vec<_>>()), &session.project.root);
+            .map(|line| Check::new("", line, &runner.project.cwd));
+        let guard = Guard::new(visible.iter().chain(&hooks.collect::<Vec<_>>()), &runner.project.root);
         let guard = (!settings.allow_test_edits).then_some((guard, Globs::new(&settings.allow_edit)?));
         Ok(Self { fixer, concealed, guard })
     }
@@ -58,7 +58,7 @@ impl Referee {
     /// Why a sealed candidate may not be tried.
     fn objection(
         &self,
-        session: &Session,
+        runner: &Runner,
         judge: &Judge<'_>,
         change: &Change,
         standing: &Standing<'_>,
@@ -67,7 +67,7 @@ impl Referee {
         if edited.is_empty() {
             return Ok(Some(("no-change", "the fixer made no change".into())));
         }
-        if let Some(error) = ops::screen(session, change, &judge.plan.protect)? {
+        if let Some(error) = ops::screen(runner, change, &judge.plan.protect)? {
             return Ok(Some((if error.code == PROTECTED { PROTECTED } else { "secret" }, error.message)));
         }
         let beyond: Vec<_> =
@@ -81,7 +81,7 @@ impl Referee {
         if let Some((guard, allowed)) = &self.guard {
             let mut found = guard.findings(change).context("read the change")?;
             // A proposal can name an ignored file, which would plant a build output for the checks to trust.
-            let base = session.glance();
+            let base = runner.glance();
             for path in &edited {
                 found
                     .extend((!base.rules.is_source(path).context("read the project")?).then(|| path.clone()));
@@ -102,7 +102,7 @@ impl Referee {
     /// Looks a candidate over, and gives its change if it is worth a trial. `idle` lets it be no change at all.
     pub fn screen(
         &self,
-        session: &Session,
+        runner: &Runner,
         judge: &Judge<'_>,
         made: Made,
         standing: &Standing<'_>,
@@ -112,7 +112,7 @@ impl Referee {
         let mut verdicts =
             Verdicts { edited: change.differences(standing.work), handoff, ..Verdicts::default() };
         let objection = self
-            .objection(session, judge, &change, standing)?
+            .objection(runner, judge, &change, standing)?
             .filter(|(name, _)| !idle || *name != "no-change");
         let grave = objection.as_ref().is_some_and(|(name, _)| [PROTECTED, "secret"].contains(name));
         verdicts.change =

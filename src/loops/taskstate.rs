@@ -128,7 +128,7 @@ pub(super) struct Account<'a> {
 impl TaskState {
     pub(super) fn of(driver: &Driver<'_>, account: &Account<'_>) -> Self {
         let (state, task) = (&driver.state, account.task);
-        let oracle = |check: &Check| driver.session.masker.text(&check.run);
+        let oracle = |check: &Check| driver.runner.masker.text(&check.run);
         let criterion = |check: &Check| Criterion {
             id: check.name.clone(),
             signal: "it exits with success".into(),

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use crate::ops::{Keep, Outcome, Recipe, Report, Slot};
 use crate::project::stored;
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Result};
 use crate::support::files;
@@ -26,9 +26,9 @@ pub(super) struct Work<'a> {
 
 impl<'a> Work<'a> {
     /// `recipe` is what `sandbox commit` will judge the scratch by.
-    pub fn open(session: &'a Session, name: &'a str, folder: PathBuf, recipe: Recipe) -> Result<Self> {
+    pub fn open(runner: &'a Runner, name: &'a str, folder: PathBuf, recipe: Recipe) -> Result<Self> {
         fs::create_dir_all(&folder).context("make the loop's folder")?;
-        let slot = Slot::open(session, Keep::Named(name), recipe)?;
+        let slot = Slot::open(runner, Keep::Named(name), recipe)?;
         let pending = stored::load::<StoredChange>(&folder.join(PENDING))?
             .map(|stored| stored.open(&folder))
             .transpose()?;
@@ -69,10 +69,10 @@ impl<'a> Work<'a> {
     }
 
     /// Keeps a candidate apart from the work, and gives its scratch's name.
-    pub fn set_aside(&self, session: &Session, candidate: &Change) -> Result<String> {
+    pub fn set_aside(&self, runner: &Runner, candidate: &Change) -> Result<String> {
         let mut report = Report::new();
         report.verdict = Outcome::Conflict;
-        Slot::open(session, Keep::Unnamed, self.slot.recipe().clone())?.keep(candidate, None, &mut report)?;
+        Slot::open(runner, Keep::Unnamed, self.slot.recipe().clone())?.keep(candidate, None, &mut report)?;
         let _ = fs::remove_file(self.folder.join(PENDING));
         Ok(self.aside.get_or_init(|| report.scratch.unwrap_or_default()).clone())
     }

@@ -3,13 +3,13 @@
 use super::{Report, edits};
 use crate::commit::Lock;
 use crate::proposal::Format;
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::tree::Change;
 
-pub(crate) fn edit_in_place(session: &Session, proposal: &[u8], format: Option<Format>) -> Report {
-    Report::of(session, |report| {
-        let lock = Lock::take(&session.project.root, &session.project.store, &session.cancel)?;
-        let (proposed, results) = edits(session, &Change::default(), proposal, format)?;
+pub(crate) fn edit_in_place(runner: &Runner, proposal: &[u8], format: Option<Format>) -> Report {
+    Report::of(runner, |report| {
+        let lock = Lock::take(&runner.project.root, &runner.project.store, &runner.control.cancel)?;
+        let (proposed, results) = edits(runner, &Change::default(), proposal, format)?;
         report.edited(results);
         if let Some(verdict) = proposed.failure {
             report.judged(&verdict);
@@ -17,8 +17,9 @@ pub(crate) fn edit_in_place(session: &Session, proposal: &[u8], format: Option<F
         }
         report.sealed(&proposed.change);
         lock.edit_in_place(&proposed.change)?;
-        session
-            .warn(format!("{} was edited in place, without checks", session.project.root.path().display()));
+        runner
+            .control
+            .warn(format!("{} was edited in place, without checks", runner.project.root.path().display()));
         Ok(())
     })
 }

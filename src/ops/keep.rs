@@ -6,8 +6,8 @@ use super::judge::leaks;
 use super::{Keep, Outcome, Plan, Recipe, Report};
 use crate::commit;
 use crate::oracle::GreenRecord;
-use crate::scratch::{Base, Kept, KeptLock, Scratches};
-use crate::session::{Options, Session};
+use crate::project::Options;
+use crate::scratch::{Base, Kept, KeptLock, Runner, Scratches};
 use crate::support::error::Result;
 use crate::tree::Change;
 
@@ -22,7 +22,7 @@ pub(crate) struct Note {
 
 /// The scratch that a command works on, locked once it has a name.
 pub(crate) struct Slot<'a> {
-    session: &'a Session,
+    runner: &'a Runner,
     keep: Keep<'a>,
     name: Option<String>,
     kept: Option<Kept<Note>>,
@@ -31,11 +31,11 @@ pub(crate) struct Slot<'a> {
 }
 
 impl<'a> Slot<'a> {
-    pub fn open(session: &'a Session, keep: Keep<'a>, recipe: Recipe) -> Result<Self> {
-        let recipe = Recipe { cwd: session.project.cwd.clone(), ..recipe };
-        let mut slot = Self { session, keep, name: None, kept: None, recipe, lock: None };
+    pub fn open(runner: &'a Runner, keep: Keep<'a>, recipe: Recipe) -> Result<Self> {
+        let recipe = Recipe { cwd: runner.project.cwd.clone(), ..recipe };
+        let mut slot = Self { runner, keep, name: None, kept: None, recipe, lock: None };
         if let Keep::Named(name) = keep {
-            slot.lock = Some(slot.scratches().lock(name, &session.cancel)?);
+            slot.lock = Some(slot.scratches().lock(name, &runner.control.cancel)?);
             slot.kept = slot.scratches().load(name)?;
             slot.name = Some(name.to_owned());
             slot.recipe =
@@ -45,7 +45,7 @@ impl<'a> Slot<'a> {
     }
 
     fn scratches(&self) -> Scratches<'a> {
-        Scratches(&self.session.project.store)
+        Scratches(&self.runner.project.store)
     }
 
     pub fn recipe(&self) -> &Recipe {
@@ -71,11 +71,11 @@ impl<'a> Slot<'a> {
             Keep::Green => green.is_some() && !change.is_empty(),
             Keep::Nothing => false,
         };
-        if !wanted || !leaks(self.session, change)?.is_empty() {
+        if !wanted || !leaks(self.runner, change)?.is_empty() {
             return Ok(());
         }
         let name = self.name.take().map_or_else(|| self.scratches().reserve(), Ok)?;
-        let options = self.session.options.without_secrets(&self.session.masker);
+        let options = self.runner.options.without_secrets(&self.runner.masker);
         let note = Note { verdict: report.verdict, green, recipe: self.recipe.clone(), options };
         self.scratches().save(self.name.insert(name), change, &note)?;
         report.scratch.clone_from(&self.name);
@@ -89,7 +89,7 @@ impl<'a> Slot<'a> {
         }
         report.sealed(change);
         let recipe = self.recipe.clone();
-        Self { keep: Keep::Unnamed, name: None, kept: None, lock: None, recipe, session: self.session }
+        Self { keep: Keep::Unnamed, name: None, kept: None, lock: None, recipe, runner: self.runner }
             .keep(change, None, report)
     }
 
@@ -100,16 +100,16 @@ impl<'a> Slot<'a> {
 
     /// Opens a scratch that has to exist.
     pub(super) fn reopen(
-        session: &'a Session,
+        runner: &'a Runner,
         name: &'a str,
         recipe: Recipe,
         report: &mut Report,
     ) -> Result<(Self, Plan, Kept<Note>)> {
-        let mut slot = Self::open(session, Keep::Named(name), recipe)?;
+        let mut slot = Self::open(runner, Keep::Named(name), recipe)?;
         let kept = slot.kept.take().ok_or_else(|| Scratches::missing(Some(name)))?;
         report.scratch = Some(name.to_owned());
         report.sealed(&kept.change);
-        let plan = Plan::new(session, &slot.recipe)?;
+        let plan = Plan::new(runner, &slot.recipe)?;
         Ok((slot, plan, kept))
     }
 }

@@ -4,6 +4,7 @@
 mod in_place;
 mod judge;
 mod keep;
+mod open;
 mod plan;
 mod propose;
 mod report;
@@ -16,6 +17,7 @@ mod verify;
 pub(crate) use in_place::edit_in_place;
 pub(crate) use judge::{judge, judge_with, screen};
 pub(crate) use keep::{Note, Slot};
+pub(crate) use open::{open_project, open_runner, open_runner_with, recover};
 pub(crate) use plan::{Plan, Recipe};
 pub(crate) use propose::{Proposed, Source, edits, prepare, seal};
 pub(crate) use report::{ChangeReport, FileKind, SCHEMA};
@@ -25,8 +27,7 @@ pub(crate) use run::{RunReport, run};
 pub(crate) use take_up::{commit_kept, land_if_green_holds, rebase_kept};
 pub(crate) use verify::verify;
 
-use crate::scratch::Base;
-use crate::session::Session;
+use crate::scratch::{Base, Runner};
 use crate::support::error::{Error, Result};
 use crate::tree::Change;
 
@@ -48,19 +49,19 @@ pub(crate) enum Keep<'a> {
     Nothing,
 }
 
-pub(crate) fn apply(session: &Session, request: &Request<'_>) -> Report {
-    Report::of(session, |report| {
-        let mut slot = Slot::open(session, request.keep, request.recipe.clone())?;
-        let plan = Plan::new(session, slot.recipe())?;
+pub(crate) fn apply(runner: &Runner, request: &Request<'_>) -> Report {
+    Report::of(runner, |report| {
+        let mut slot = Slot::open(runner, request.keep, request.recipe.clone())?;
+        let plan = Plan::new(runner, slot.recipe())?;
         if plan.checks.is_empty() && (request.commit || !matches!(request.keep, Keep::Named(_))) {
             return Err(no_check());
         }
-        let base = session.base()?;
+        let base = runner.base()?;
         let earlier = slot.earlier(&base)?;
 
-        let proposed = propose::propose(session, &base, &earlier, &request.source, report)?;
+        let proposed = propose::propose(runner, &base, &earlier, &request.source, report)?;
         let Proposed { change, failure } = match proposed {
-            Proposed { change, failure: None } => prepare(session, &base, change)?,
+            Proposed { change, failure: None } => prepare(runner, &base, change)?,
             failed => failed,
         };
         if let Some(verdict) = failure {
@@ -71,13 +72,13 @@ pub(crate) fn apply(session: &Session, request: &Request<'_>) -> Report {
             // A command's work cannot be had again, so it is safe before the checks start.
             slot.keep(&change, None, report)?;
         }
-        conclude(session, base, &change, &plan, &mut slot, request.commit, report)
+        conclude(runner, base, &change, &plan, &mut slot, request.commit, report)
     })
 }
 
 /// Judges a sealed change, then lands it or keeps it.
 fn conclude(
-    session: &Session,
+    runner: &Runner,
     base: Base,
     change: &Change,
     plan: &Plan,
@@ -86,8 +87,8 @@ fn conclude(
     report: &mut Report,
 ) -> Result<()> {
     report.sealed(change);
-    plan.warn_of_test_edits(session, change)?;
-    let verified = verify(session, base, change, plan, commit, |base| judge(session, base, change, plan))
+    plan.warn_of_test_edits(runner, change)?;
+    let verified = verify(runner, base, change, plan, commit, |base| judge(runner, base, change, plan))
         .and_then(|verified| {
             report.judged(&verified.verdict);
             report.committed = verified.land()?;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::oracle::Guard;
 use crate::project::config::{Check, Exit, runs_nothing};
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::support::digest::{Digest, Hasher};
 use crate::support::error::{Context, Error, Result};
 use crate::support::text;
@@ -70,8 +70,8 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn new(session: &Session, recipe: &Recipe) -> Result<Self> {
-        let config = &session.config;
+    pub fn new(runner: &Runner, recipe: &Recipe) -> Result<Self> {
+        let config = &runner.project.config;
         if recipe.checks.iter().any(|run| runs_nothing(run)) {
             return Err(Error::usage("a check is empty", "give a command that fails when the change is bad"));
         }
@@ -82,7 +82,7 @@ impl Plan {
                 .map_err(|problem| Error::usage(format_args!("--exit {text}: {problem}"), "write TYPE:ARG"))
         };
         // A pattern may name the project's own folder first.
-        let top = format!("{}/", session.project.root.path().display());
+        let top = format!("{}/", runner.project.root.path().display());
         let mut plan = Self {
             checks: if checks.is_empty() { config.check.clone() } else { checks },
             exits: Vec::new(),
@@ -123,16 +123,17 @@ impl Plan {
     }
 
     /// Names the checks and the profile that a verdict is bound to.
-    pub fn terms(&self, session: &Session) -> Digest {
-        let Session { grants, config, options, .. } = session;
+    pub fn terms(&self, runner: &Runner) -> Digest {
+        let Runner { grants, project, options, .. } = runner;
+        let config = &project.config;
         let mut hasher = Hasher::default();
         hasher.shape(&(&self.checks, &self.exits, &self.protect, &config.setup, &config.ignore));
         hasher.shape(&(grants, options.clean, options.timeout)).field(self.since.digest().0).finish()
     }
 
-    pub fn warn_of_test_edits(&self, session: &Session, change: &Change) -> Result<()> {
+    pub fn warn_of_test_edits(&self, runner: &Runner, change: &Change) -> Result<()> {
         let mut paths =
-            Guard::new(&self.checks, &session.project.root).findings(change).context("read the change")?;
+            Guard::new(&self.checks, &runner.project.root).findings(change).context("read the change")?;
         paths.extend(
             change
                 .files()
@@ -143,7 +144,7 @@ impl Plan {
         paths.sort();
         paths.dedup();
         if !paths.is_empty() {
-            session.warn(format!(
+            runner.control.warn(format!(
                 "the change touches tests or files that define the checks: {}",
                 text::some(paths)
             ));

@@ -5,8 +5,7 @@ use crate::fence::{Input, Job, Program};
 use crate::oracle::{self, CheckResult, CheckRun, Ran, Verdict};
 use crate::project::config::Check;
 use crate::proposal::{self, EditResult, Format, Proposal, Status};
-use crate::scratch::{Base, Sealed};
-use crate::session::{Session, Stage};
+use crate::scratch::{Base, Runner, Sealed, Stage};
 use crate::support::error::{Context, Error, Result};
 use crate::support::text;
 use crate::tree::{Change, Globs, RelPath};
@@ -23,7 +22,7 @@ pub(crate) struct Proposed {
 }
 
 pub(super) fn propose(
-    session: &Session,
+    runner: &Runner,
     base: &Base,
     earlier: &Change,
     source: &Source<'_>,
@@ -31,19 +30,19 @@ pub(super) fn propose(
 ) -> Result<Proposed> {
     match source {
         Source::Edits(bytes, format) => {
-            let (proposed, results) = edits(session, earlier, bytes, *format)?;
+            let (proposed, results) = edits(runner, earlier, bytes, *format)?;
             report.edited(results);
             Ok(proposed)
         }
         Source::Command(program, input) => {
             let job = Job {
-                cwd: session.project.cwd.clone(),
+                cwd: runner.project.cwd.clone(),
                 input: input.clone(),
-                ..session.job(program.clone(), None)
+                ..runner.job(program.clone(), None)
             };
-            session.on_stage(&session.layer_spec(base, earlier), |stage| {
-                let ran = stage.watched("proposal", &job, &mut |_, bytes| {
-                    session.observer.output(bytes);
+            runner.on_stage(&runner.layer_spec(base, earlier), |stage| {
+                let ran = oracle::run_watched(stage, "proposal", &job, &mut |_, bytes| {
+                    runner.control.observer.output(bytes);
                     Ok(())
                 })?;
                 Ok(Proposed {
@@ -56,22 +55,22 @@ pub(super) fn propose(
 }
 
 pub(crate) fn edits(
-    session: &Session,
+    runner: &Runner,
     earlier: &Change,
     bytes: &[u8],
     format: Option<Format>,
 ) -> Result<(Proposed, Vec<EditResult>)> {
     let proposal = Proposal::read(bytes, format)?;
     // A failed edit quotes its file, so an edit may not reach what commands cannot.
-    let mut ignores = session.ignores.clone();
-    ignores.outputs.extend(session.hidden());
-    let base = Base::unwalked(session.project.root.clone(), ignores);
+    let mut ignores = runner.project.ignores.clone();
+    ignores.outputs.extend(runner.hidden());
+    let base = Base::unwalked(runner.project.root.clone(), ignores);
     let mut applied =
-        proposal::apply(&proposal.edits()?, &base.rules, earlier, &session.project.store.packs())?;
-    applied.warnings.into_iter().for_each(|warning| session.warn(warning));
+        proposal::apply(&proposal.edits()?, &base.rules, earlier, &runner.project.store.packs())?;
+    applied.warnings.into_iter().for_each(|warning| runner.control.warn(warning));
     let mut failed = Vec::new();
     for result in applied.results.iter_mut().filter(|result| result.status != Status::Applied) {
-        result.detail = session.masker.text(&result.detail);
+        result.detail = runner.masker.text(&result.detail);
         failed.push(text::visible(&result.path));
     }
     let failure = applied.change.is_none().then(|| {
@@ -94,7 +93,8 @@ pub(crate) fn seal(stage: &Stage<'_>) -> Result<Change> {
     let Sealed { change, dropped } = stage.layer.seal(None)?;
     if !dropped.is_empty() {
         stage
-            .session
+            .runner
+            .control
             .warn(format!("writes that are ignored or cannot land were dropped: {}", text::some(dropped)));
     }
     Ok(change)
@@ -122,9 +122,9 @@ pub(super) fn failed_step(
 }
 
 /// Runs each `[[prepare]]` whose inputs the change touches, and adds its declared writes.
-pub(crate) fn prepare(session: &Session, base: &Base, change: Change) -> Result<Proposed> {
+pub(crate) fn prepare(runner: &Runner, base: &Base, change: Change) -> Result<Proposed> {
     let mut proposed = Proposed { change, failure: None };
-    for step in &session.config.prepare {
+    for step in &runner.project.config.prepare {
         let (inputs, writes, change) =
             (Globs::new(&step.inputs)?, Globs::new(&step.writes)?, &proposed.change);
         if proposed.failure.is_some() || !change.paths().any(|path| inputs.is_empty() || inputs.matches(path))
@@ -133,16 +133,16 @@ pub(crate) fn prepare(session: &Session, base: &Base, change: Change) -> Result<
         }
         let job = Job {
             allow_hosts: step.allow_hosts.clone(),
-            ..session.job(Program::Shell(step.run.clone()), step.timeout)
+            ..runner.job(Program::Shell(step.run.clone()), step.timeout)
         };
-        proposed = session.on_stage(&session.layer_spec(base, change), |stage| {
-            let ran = stage.watched("prepare", &job, &mut |_, _| Ok(()))?;
+        proposed = runner.on_stage(&runner.layer_spec(base, change), |stage| {
+            let ran = oracle::run_watched(stage, "prepare", &job, &mut |_, _| Ok(()))?;
             if let failure @ Some(_) = failed_step("prepare", stage, ran, &job.cwd, true)? {
                 return Ok(Proposed { change: change.clone(), failure });
             }
             let Sealed { change, dropped } = stage.layer.seal(Some(&writes))?;
             if !dropped.is_empty() {
-                session.warn(format!(
+                runner.control.warn(format!(
                     "[[prepare]] wrote what its `writes` does not declare, which was dropped: {}",
                     text::some(dropped)
                 ));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::fence::Isolation;
 use crate::oracle::{CheckRun, Colour, ExitRun, Verdict};
 use crate::proposal::{EditResult, Status};
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::tree::Change;
 
@@ -125,13 +125,13 @@ impl Report {
     }
 
     /// Runs `work`, and reports as much as it got done.
-    pub(crate) fn of(session: &Session, work: impl FnOnce(&mut Self) -> Result<()>) -> Self {
+    pub(crate) fn of(runner: &Runner, work: impl FnOnce(&mut Self) -> Result<()>) -> Self {
         let mut report = Self::new();
         if let Err(error) = work(&mut report) {
             report.failed(error);
         }
-        report.warnings = session.warnings();
-        report.error.iter_mut().for_each(|error| error.message = session.masker.text(&error.message));
+        report.warnings = runner.warnings();
+        report.error.iter_mut().for_each(|error| error.message = runner.masker.text(&error.message));
         report
     }
 

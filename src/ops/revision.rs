@@ -6,9 +6,9 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Command, Stdio};
 
 use super::{Keep, Plan, Recipe, Report, Slot, conclude, no_check};
+use crate::project::Project;
 use crate::project::config::{self, Config};
-use crate::scratch::Base;
-use crate::session::{Project, Session};
+use crate::scratch::{Base, Runner};
 use crate::support::digest::{Digest, Hasher};
 use crate::support::error::{Context, Error, Result};
 use crate::support::{document, parallel};
@@ -131,12 +131,12 @@ impl<'a> Revision<'a> {
     }
 }
 
-/// `open` makes the session from the revision's config.
+/// `open` makes the runner from the revision's config.
 pub(crate) fn verify_revision(
     project: &Project,
     name: &str,
     recipe: Recipe,
-    open: impl FnOnce(Config) -> Result<Session>,
+    open: impl FnOnce(Config) -> Result<Runner>,
 ) -> Result<Report> {
     let revision = Revision::open(project, name)?;
     let own_config = RelPath::ROOT.join(config::FILE);
@@ -153,16 +153,16 @@ pub(crate) fn verify_revision(
             Ok(())
         },
     )?;
-    let mut session = open(Config::parse(&document::decode(config::FILE, &source)?)?)?;
-    session.ignores.files = Some(ignore_files);
-    Ok(Report::of(&session, |report| {
-        let mut slot = Slot::open(&session, Keep::Nothing, recipe)?;
-        let mut plan = Plan { applied: true, ..Plan::new(&session, slot.recipe())? };
+    let mut runner = open(Config::parse(&document::decode(config::FILE, &source)?)?)?;
+    runner.project.ignores.files = Some(ignore_files);
+    Ok(Report::of(&runner, |report| {
+        let mut slot = Slot::open(&runner, Keep::Nothing, recipe)?;
+        let mut plan = Plan { applied: true, ..Plan::new(&runner, slot.recipe())? };
         if plan.checks.is_empty() {
             return Err(no_check());
         }
         // Profile files and schemas are read from the tree, so they have to be the revision's.
-        let profiles = session
+        let profiles = runner
             .profile
             .sources
             .iter()
@@ -176,15 +176,15 @@ pub(crate) fn verify_revision(
                 .map(String::from)
         });
         plan.protect = Globs::new(plan.protect.patterns().iter().cloned().chain(profiles).chain(schemas))?;
-        let base = session.base()?;
+        let base = runner.base()?;
         let change = revision.change(&base)?;
-        conclude(&session, base, &change, &plan, &mut slot, false, report)
+        conclude(&runner, base, &change, &plan, &mut slot, false, report)
     }))
 }
 
 /// The tree against a git revision.
-pub(crate) fn since_revision(session: &Session, name: &str) -> Result<Change> {
-    Revision::open(&session.project, name)?.change(&session.base()?)
+pub(crate) fn since_revision(runner: &Runner, name: &str) -> Result<Change> {
+    Revision::open(&runner.project, name)?.change(&runner.base()?)
 }
 
 /// Names the source by its paths, bytes and git modes, so that it is the same on any machine. Unlike the main

@@ -8,9 +8,8 @@ use serde::Serialize;
 use super::{ChangeReport, Keep, Recipe, Report, SCHEMA, Slot};
 use crate::commit;
 use crate::fence::{End, Isolation, Job, Outcome, Sink, Stream};
-use crate::oracle::{Bench, Evidence};
-use crate::scratch::Tampering;
-use crate::session::{Session, Stage};
+use crate::oracle::{self, Evidence};
+use crate::scratch::{Runner, Stage, Tampering};
 use crate::support::error::{Context, Error, Result};
 use crate::support::{text, units};
 
@@ -46,16 +45,16 @@ pub(crate) struct RunReport {
 
 /// With `log`, the output is kept there and the report is a full one.
 pub(crate) fn run(
-    session: &Session,
+    runner: &Runner,
     job: &Job,
     scratch: Option<&str>,
     log: Option<PathBuf>,
     sink: &mut Sink<'_>,
 ) -> Result<RunReport> {
-    let mut slot = Slot::open(session, scratch.map_or(Keep::Nothing, Keep::Named), Recipe::default())?;
-    let base = if scratch.is_some() { session.base()? } else { session.glance() };
+    let mut slot = Slot::open(runner, scratch.map_or(Keep::Nothing, Keep::Named), Recipe::default())?;
+    let base = if scratch.is_some() { runner.base()? } else { runner.glance() };
     let earlier = slot.earlier(&base)?;
-    let mut report = session.on_stage(&session.layer_spec(&base, &earlier), |stage| {
+    let mut report = runner.on_stage(&runner.layer_spec(&base, &earlier), |stage| {
         let mut report = RunReport { schema: SCHEMA, ..RunReport::default() };
         let outcome = execute(stage, job, log.clone(), sink, &mut report)?;
         let Tampering { rewritten, created, other } = stage.layer.tampering()?;
@@ -82,7 +81,7 @@ pub(crate) fn run(
         (report.end, report.isolation) = (Some(outcome.end), Some(outcome.isolation));
         Ok(report)
     })?;
-    report.warnings = session.warnings();
+    report.warnings = runner.warnings();
     Ok(report)
 }
 
@@ -102,7 +101,7 @@ fn execute(
     let outcome = match log {
         None => stage.stream(job, &mut pass_on)?,
         Some(path) => {
-            let ran = stage.logged(path, job, &mut pass_on)?;
+            let ran = oracle::run_logged(stage, path, job, &mut pass_on)?;
             report.output_tail = ran.log.tail(4000).context("read the log")?;
             report.full_log = Some(ran.log.path().to_string_lossy().into_owned());
             if ran.outcome.end != End::Exited(0) {
@@ -115,7 +114,7 @@ fn execute(
         if let End::NotStarted(_) = outcome.end {
             recent = format!("{}: not found", text::head(&job.program.line(), 500)).into_bytes();
         }
-        report.hints = stage.hints(&String::from_utf8_lossy(&recent), &outcome, &job.cwd);
+        report.hints = oracle::hints_after(stage, &String::from_utf8_lossy(&recent), &outcome, &job.cwd);
     }
     Ok(outcome)
 }

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 
 use super::propose::failed_step;
 use crate::fence::{Job, Program};
-use crate::oracle::{Bench, Verdict};
+use crate::oracle::{self, Verdict};
 use crate::project::store::Shelf;
-use crate::scratch::{Base, LayerSpec};
-use crate::session::Session;
+use crate::scratch::{Base, LayerSpec, Runner};
 use crate::support::digest::Hasher;
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -16,16 +15,16 @@ use crate::tree::{Change, Globs, Manifest, RelPath};
 
 /// Gives the kept result of the `[[setup]]` steps, making it first if need be, or the verdict on one that failed.
 pub(super) fn set_up(
-    session: &Session,
+    runner: &Runner,
     base: &Base,
     change: &Change,
 ) -> Result<ControlFlow<Verdict, Option<PathBuf>>> {
-    let steps = &session.config.setup;
+    let steps = &runner.project.config.setup;
     if steps.is_empty() {
         return Ok(Continue(None));
     }
     let mut key = Hasher::default();
-    key.shape(&(steps, &session.grants, session.options.clean, base.manifest().map(Manifest::digest)));
+    key.shape(&(steps, &runner.grants, runner.options.clean, base.manifest().map(Manifest::digest)));
     for step in steps {
         let inputs = Globs::new(&step.inputs)?;
         for (path, delta) in
@@ -34,8 +33,8 @@ pub(super) fn set_up(
             key.field(path.bytes()).shape(&delta.after());
         }
     }
-    let (key, shelf) = (key.finish().short(), session.project.store.shelf(Shelf::Setups)?);
-    session.on_stage(&LayerSpec { keep_caches: true, ..session.layer_spec(base, change) }, |stage| {
+    let (key, shelf) = (key.finish().short(), runner.project.store.shelf(Shelf::Setups)?);
+    runner.on_stage(&LayerSpec { keep_caches: true, ..runner.layer_spec(base, change) }, |stage| {
         // An overlay's result holds only differences, so each back end keeps its own.
         let kept = shelf.join(format!("{key}-{:?}", stage.layer.view().backend));
         if let Ok(folder) = std::fs::File::open(&kept) {
@@ -46,11 +45,15 @@ pub(super) fn set_up(
         for step in steps {
             let job = Job {
                 allow_hosts: step.allow_hosts.clone(),
-                ..session.job(Program::Shell(step.run.clone()), step.timeout)
+                ..runner.job(Program::Shell(step.run.clone()), step.timeout)
             };
-            if let Some(verdict) =
-                failed_step("setup", stage, stage.run("setup", job)?, &RelPath::ROOT, true)?
-            {
+            if let Some(verdict) = failed_step(
+                "setup",
+                stage,
+                oracle::run_watched(stage, "setup", &job, &mut |_, _| Ok(()))?,
+                &RelPath::ROOT,
+                true,
+            )? {
                 return Ok(Break(verdict));
             }
         }

@@ -6,8 +6,7 @@ use crate::commit::{self, Lock};
 use crate::oracle::{Binding, Colour, Green, GreenRecord, Verdict};
 use crate::project::config;
 use crate::project::store::Shelf;
-use crate::scratch::Base;
-use crate::session::Session;
+use crate::scratch::{Base, Runner};
 use crate::support::error::{Context, Error, Result};
 use crate::support::text;
 use crate::tree::{Change, Recent, RelPath};
@@ -36,20 +35,20 @@ impl Verified<'_> {
 /// Calls `judge` until it has judged a tree that stood still. Drift in a path of the change is a conflict; drift
 /// elsewhere means judging again under the project's lock, so that racing commits queue.
 pub(crate) fn verify<'s>(
-    session: &'s Session,
+    runner: &'s Runner,
     mut base: Base,
     change: &Change,
     plan: &Plan,
     commit: bool,
     mut judge: impl FnMut(&Base) -> Result<Verdict>,
 ) -> Result<Verified<'s>> {
-    let (root, store) = (&*session.project.root, &session.project.store);
+    let (root, store) = (&*runner.project.root, &runner.project.store);
     let (mut lock, mut retries) = (None, plan.drift_retries);
     loop {
         let verdict = judge(&base)?;
         let is_green = verdict.colour() == Colour::Green;
         if commit && is_green && lock.is_none() {
-            lock = Some(Lock::take(root, store, &session.cancel)?);
+            lock = Some(Lock::take(root, store, &runner.control.cancel)?);
         }
         let drift = base.drift().context("read the project")?;
         let own_config = RelPath::ROOT.join(config::FILE);
@@ -62,14 +61,14 @@ pub(crate) fn verify<'s>(
         if !clashes.is_empty() {
             return Err(commit::conflict(&clashes));
         }
-        session.cancel.check()?;
+        runner.control.cancel.check()?;
         if drift.is_empty() {
-            let green = bind(session, &base, change, plan, &verdict);
+            let green = bind(runner, &base, change, plan, &verdict);
             return Ok(Verified { verdict, green, lock: lock.filter(|_| commit) });
         }
         let drift = text::some(drift);
         if !is_green && (!commit || retries == 0 || verdict.checks.is_empty()) {
-            session.warn(format!("the project changed during the checks: {drift}"));
+            runner.control.warn(format!("the project changed during the checks: {drift}"));
             return Ok(Verified { verdict, green: None, lock: None });
         }
         retries = retries.checked_sub(1).ok_or_else(|| {
@@ -80,9 +79,9 @@ pub(crate) fn verify<'s>(
                 hint,
             )
         })?;
-        session.warn(format!("the project changed during the checks, so they ran again: {drift}"));
-        lock = Some(lock.map_or_else(|| Lock::take(root, store, &session.cancel), Ok)?);
-        base = session.base()?;
+        runner.control.warn(format!("the project changed during the checks, so they ran again: {drift}"));
+        lock = Some(lock.map_or_else(|| Lock::take(root, store, &runner.control.cancel), Ok)?);
+        base = runner.base()?;
         let clashes = if plan.applied { Vec::new() } else { change.conflicts(root)? };
         if !clashes.is_empty() {
             return Err(commit::conflict(&clashes));
@@ -92,21 +91,23 @@ pub(crate) fn verify<'s>(
 
 /// Remembers a red for its whole binding, and warns of a later green on the same one.
 fn bind(
-    session: &Session,
+    runner: &Runner,
     base: &Base,
     change: &Change,
     plan: &Plan,
     verdict: &Verdict,
 ) -> Option<(Green, Recent)> {
     let manifest = base.manifest()?;
-    let binding = Binding::new(change, manifest.digest(), plan.terms(session), verdict.isolation()?);
+    let binding = Binding::new(change, manifest.digest(), plan.terms(runner), verdict.isolation()?);
     let memory = |shelf: std::path::PathBuf| shelf.join(binding.0.to_string());
     if verdict.colour() == Colour::Red {
-        let _ = session.project.store.shelf(Shelf::Reds).map(|shelf| std::fs::File::create(memory(shelf)));
+        let _ = runner.project.store.shelf(Shelf::Reds).map(|shelf| std::fs::File::create(memory(shelf)));
     }
     let green = verdict.green(change, binding)?;
-    if memory(session.project.store.path(Shelf::Reds)).exists() {
-        session.warn("flaky: this same change was red before, on the same base with the same checks".into());
+    if memory(runner.project.store.path(Shelf::Reds)).exists() {
+        runner
+            .control
+            .warn("flaky: this same change was red before, on the same base with the same checks".into());
     }
     Some((green, manifest.recent()))
 }

@@ -5,29 +5,13 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::command::{Ran, hints_after, run_watched};
 use super::{Evidence, Log};
-use crate::fence::{End, Isolation, Job, Outcome, Program};
+use crate::fence::{End, Isolation, Job, Program};
 use crate::project::config::{Check, CheckClass, Judged};
+use crate::scratch::Stage;
 use crate::support::error::{Context, Result};
 use crate::support::{text, units};
-use crate::tree::RelPath;
-
-/// A layer in which checks run.
-pub(crate) trait Bench {
-    /// Runs a job, with its output in a log named for `name`.
-    fn run(&self, name: &str, job: Job) -> Result<Ran>;
-    /// The source that differs from the sealed change.
-    fn rewritten(&self) -> Result<Vec<RelPath>>;
-    /// What might help after a failure with this output.
-    fn hints(&self, output: &str, outcome: &Outcome, cwd: &RelPath) -> Vec<String>;
-}
-
-pub(crate) struct Ran {
-    pub outcome: Outcome,
-    pub log: Log,
-    /// The project's folder as the command saw it.
-    pub top: PathBuf,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -97,7 +81,7 @@ impl CheckRun {
     /// Reads the result of a job that ran for `check`. `objection` overrules a green.
     pub fn read(
         check: &Check,
-        bench: &dyn Bench,
+        stage: &Stage<'_>,
         ran: Ran,
         objection: Option<(CheckResult, String)>,
     ) -> Result<Self> {
@@ -134,7 +118,7 @@ impl CheckRun {
             let output = log.sample().context("read the log")?;
             run.gap = log.gap(check.keep.as_ref().map(|keep| &keep.0)).context("read the log")?;
             run.evidence = Evidence::from_output(output, &top);
-            run.hints = bench.hints(output, &outcome, &check.cwd);
+            run.hints = hints_after(stage, output, &outcome, &check.cwd);
             if let Some((_, why)) = objection.filter(|(_, why)| Some(why) == run.cause.as_ref()) {
                 run.gap = format!("{why}\n{}", run.gap);
             }
@@ -157,12 +141,12 @@ impl CheckRun {
     }
 }
 
-pub(crate) fn run_check(check: &Check, bench: &dyn Bench, mut job: Job) -> Result<CheckRun> {
+pub(crate) fn run_check(check: &Check, stage: &Stage<'_>, mut job: Job) -> Result<CheckRun> {
     job.program = Program::Shell(check.run.clone());
     job.cwd = check.cwd.clone();
     job.env.push(("CI".into(), "true".into()));
-    let ran = bench.run(&check.name, job)?;
-    let rewritten = bench.rewritten()?;
+    let ran = run_watched(stage, &check.name, &job, &mut |_, _| Ok(()))?;
+    let rewritten = stage.rewritten()?;
     let objection = if rewritten.is_empty() {
         check.judged.as_ref().map(|judged| too_little(judged, &ran.log)).transpose()?.flatten()
     } else {
@@ -170,7 +154,7 @@ pub(crate) fn run_check(check: &Check, bench: &dyn Bench, mut job: Job) -> Resul
         let advice = "a command that writes source belongs in [[prepare]], and build outputs in .gitignore";
         Some((CheckResult::Red, format!("it rewrote the source that it judges: {files}; {advice}")))
     };
-    CheckRun::read(check, bench, ran, objection)
+    CheckRun::read(check, stage, ran, objection)
 }
 
 fn too_little(judged: &Judged, log: &Log) -> Result<Option<(CheckResult, String)>> {

@@ -2,6 +2,7 @@
 //! It writes nothing but logs.
 
 mod check;
+mod command;
 mod count;
 mod evidence;
 mod exits;
@@ -10,11 +11,12 @@ mod hints;
 mod log;
 mod verdict;
 
-pub(crate) use check::{Bench, CheckResult, CheckRun, Ran, run_check};
+pub(crate) use check::{CheckResult, CheckRun, run_check};
+pub(crate) use command::{Ran, hints_after, run_logged, run_watched};
 pub(crate) use count::tests_counted;
 pub(crate) use evidence::Evidence;
 pub(crate) use exits::{ExitRun, Subject, evaluate};
 pub(crate) use guard::Guard;
-pub(crate) use hints::{hints, suggests_folder_rename, suggests_network_failure};
-pub(crate) use log::{Log, LogWriter};
+pub(crate) use hints::suggests_network_failure;
+pub(crate) use log::Log;
 pub(crate) use verdict::{Binding, Colour, Green, GreenRecord, Verdict};

@@ -2,7 +2,12 @@
 //! folder. It reads the project, and writes only the state folder.
 
 pub(crate) mod config;
+mod facts;
+mod options;
 pub(crate) mod profile;
 pub(crate) mod store;
 pub(crate) mod stored;
 pub(crate) mod trust;
+
+pub(crate) use facts::Project;
+pub(crate) use options::{BackendChoice, LeastTier, Options};

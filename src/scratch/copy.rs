@@ -7,7 +7,8 @@ use std::io;
 
 use rustix::fs::{self, AtFlags, Stat, Timespec, Timestamps};
 
-use super::{Base, LayerSpec, Pinned, Written};
+use super::written::{Pinned, Written};
+use super::{Base, LayerSpec};
 use crate::fence::View;
 use crate::support::parallel;
 use crate::tree::{Manifest, Mode, RelPath, Root, copy_sparse, is_folder, walk};

@@ -5,25 +5,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::copy::Copy;
-use super::{Base, Pinned, Written, overlay};
+use super::written::{Pinned, Written};
+use super::{LayerSpec, overlay};
 use crate::fence::{Backend, View};
 use crate::project::store::{Store, Workroom};
 use crate::support::error::{Context, Error, Result};
 use crate::support::parallel;
 use crate::tree::{Change, ChangeBuilder, Delta, Globs, Manifest, Mode, RelPath, Root, Stamp};
-
-#[derive(Clone)]
-pub(crate) struct LayerSpec<'a> {
-    pub base: &'a Base,
-    pub change: &'a Change,
-    /// Hide the base's ignored files.
-    pub clean: bool,
-    /// The kept result of the set-up steps.
-    pub setup: Option<PathBuf>,
-    pub keep_caches: bool,
-    /// Paths of the base that are left out of the view. Writes to them are dropped.
-    pub hidden: Vec<RelPath>,
-}
 
 pub(crate) struct Layer<'a> {
     pub(super) spec: LayerSpec<'a>,

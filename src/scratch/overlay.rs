@@ -6,7 +6,8 @@ use std::io;
 
 use rustix::fs::{self, AtFlags, FileType, Stat};
 
-use super::{Base, LayerSpec, Pinned, Written};
+use super::written::{Pinned, Written};
+use super::{Base, LayerSpec};
 use crate::support::parallel;
 use crate::tree::{Class, Mode, Place, RelPath, Root, beneath, is_folder, kind, list};
 

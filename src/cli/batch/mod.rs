@@ -16,11 +16,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::apply::read_proposal;
-use super::{Context, Exit, ci, stop_on_signals};
+use super::{Exit, Invocation, ci};
 use crate::fence::{Input, Program};
 use crate::ops::{self, Keep, Outcome, Plan, Recipe, Report, Request, SCHEMA, Source};
-use crate::scratch::Scratches;
-use crate::session::{Options, Session};
+use crate::project::Options;
+use crate::scratch::{Runner, Scratches};
 use crate::support::digest::Digest;
 use crate::support::error::{Context as _, Error, ErrorKind, Result};
 use crate::support::parallel::locked;
@@ -68,10 +68,10 @@ pub(super) struct BaseDigest {
 }
 
 struct Batch<'a> {
-    context: &'a Context,
+    context: &'a Invocation,
     args: &'a Args,
     /// Its stop request is for the jobs alone.
-    session: Session,
+    runner: Runner,
     /// The content digest, for as long as the stat digest stays the same.
     base: Mutex<Option<(Option<Digest>, Digest)>>,
     /// The green to land, held back until no earlier one can come.
@@ -80,16 +80,16 @@ struct Batch<'a> {
 }
 
 /// Any verdict gives exit code 0, or a scheduler's retry could turn a flaky red into a green.
-pub(super) fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let mut session = context.session(context.project()?, args.options.clone())?;
+pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
+    let mut runner = context.runner(context.project()?, args.options.clone())?;
     let file = args.file.as_ref().filter(|file| *file != "-");
-    args.junit.iter().try_for_each(|path| session.name_output(path).map(drop))?;
+    args.junit.iter().try_for_each(|path| runner.project.name_output(path).map(drop))?;
     if args.print_base {
-        let base = BaseDigest { schema: SCHEMA, base: ops::content_digest(&session.base()?)?.to_string() };
+        let base = BaseDigest { schema: SCHEMA, base: ops::content_digest(&runner.base()?)?.to_string() };
         context.console.show(&base, || format!("{}\n", base.base));
         return Ok(Exit::Green);
     }
-    if Plan::new(&session, &args.recipe)?.checks.is_empty() {
+    if Plan::new(&runner, &args.recipe)?.checks.is_empty() {
         return Err(Error::refused(
             "no_check",
             "there is no check to run: give --check CMD",
@@ -107,12 +107,12 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<Exit> {
         Some(file) => Box::new(File::open(file).map_err(unreadable)?),
         None => Box::new(io::stdin()),
     };
-    stop_on_signals(context)?;
+    context.stop_on_signals()?;
     let lines = Mutex::new(lines(input).context("start a thread")?);
     let batch = Batch {
         context,
         args,
-        session: session.branch()?,
+        runner: runner.branch()?,
         base: Mutex::default(),
         winner: Mutex::default(),
         suites: Mutex::default(),
@@ -124,12 +124,12 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<Exit> {
         })
     })
     .context("start a thread")?;
-    context.cancel.check()?;
+    context.control.cancel.check()?;
 
     if let Some((_, Answer { id, report })) = locked(&batch.winner).take() {
         let digest = report.change.as_ref().map(|change| change.digest.as_str());
         let landed =
-            ops::commit_kept(&session, report.scratch().unwrap_or_default(), args.recipe.clone(), digest);
+            ops::commit_kept(&runner, report.scratch().unwrap_or_default(), args.recipe.clone(), digest);
         let report = if landed.committed && landed.checks.is_empty() { report.landed() } else { landed };
         batch.emit(&Answer { id, report });
     }
@@ -141,7 +141,7 @@ pub(super) fn run(context: &Context, args: &Args) -> Result<Exit> {
 
 impl Batch<'_> {
     fn work(&self, lines: &Mutex<Receiver<Line>>) {
-        while !self.context.cancel.raised() {
+        while !self.context.control.cancel.raised() {
             let next = locked(lines).recv_timeout(Duration::from_millis(100));
             match next {
                 Ok((number, line)) => self.answer(number, line),
@@ -169,7 +169,7 @@ impl Batch<'_> {
         let mut report = job.and_then(|job| self.attempt(job, &bad)).unwrap_or_else(Report::from);
         if report.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Stopped) {
             // A job that a signal cut short has no verdict, so that another worker can give it one.
-            if self.context.cancel.raised() {
+            if self.context.control.cancel.raised() {
                 return;
             }
             report = Error::fault(
@@ -181,7 +181,7 @@ impl Batch<'_> {
         }
         let mut answer = Answer { id, report };
         if answer.report.verdict == Outcome::Green && self.args.first_green {
-            self.session.cancel.raise();
+            self.runner.control.cancel.raise();
         }
         if answer.report.verdict == Outcome::Green && self.args.commit {
             let mut winner = locked(&self.winner);
@@ -195,13 +195,13 @@ impl Batch<'_> {
                 .scratch
                 .take()
                 .into_iter()
-                .for_each(|name| Scratches(&self.session.project.store).remove(&name));
+                .for_each(|name| Scratches(&self.runner.project.store).remove(&name));
         }
         self.emit(&answer);
     }
 
     fn attempt(&self, job: Job, bad: &dyn Fn(&dyn std::fmt::Display) -> Error) -> Result<Report> {
-        self.session.cancel.check()?;
+        self.runner.control.cancel.check()?;
         let Job { proposal, proposal_file, command, base, .. } = job;
         if [proposal.is_some(), proposal_file.is_some(), command.is_some()]
             .iter()
@@ -225,13 +225,13 @@ impl Batch<'_> {
         };
         let keep = if self.args.commit { Keep::Green } else { Keep::Nothing };
         Ok(ops::apply(
-            &self.session.branch()?,
+            &self.runner.branch()?,
             &Request { source, recipe: self.args.recipe.clone(), keep, commit: false },
         ))
     }
 
     fn check_base(&self, wanted: &str) -> Result<()> {
-        let base = self.session.base()?;
+        let base = self.runner.base()?;
         let (stat, mut known) = (base.manifest().map(Manifest::digest), locked(&self.base));
         let content = known
             .filter(|(earlier, _)| *earlier == stat)

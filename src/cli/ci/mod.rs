@@ -10,10 +10,10 @@ use github::{annotations, summary};
 pub(super) use junit::{suite, write_junit};
 use quick_junit::NonSuccessKind;
 
-use super::{Context, Exit, render};
+use super::{Exit, Invocation, render};
 use crate::ops::{Outcome, Report};
 use crate::proposal::Status;
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::support::error::{Context as _, Result};
 use crate::support::text::word;
 
@@ -69,12 +69,12 @@ fn cases(report: &Report) -> Vec<Case> {
 }
 
 impl Reports {
-    pub fn name_outputs(&self, session: &mut Session) -> Result<()> {
-        self.junit.iter().try_for_each(|path| session.name_output(path).map(drop))
+    pub fn name_outputs(&self, runner: &mut Runner) -> Result<()> {
+        self.junit.iter().try_for_each(|path| runner.project.name_output(path).map(drop))
     }
 
     /// Shows the report, writes the files that were asked for, and gives the exit code.
-    pub fn publish(&self, context: &Context, mut report: Report) -> Result<Exit> {
+    pub fn publish(&self, context: &Invocation, mut report: Report) -> Result<Exit> {
         let (host, console) = (&context.host, context.console);
         let github = self.github.unwrap_or(host.var("GITHUB_ACTIONS").is_some_and(|value| value == "true"));
         let junit = self

@@ -15,9 +15,10 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tokio::sync::watch;
 use tools::Tools;
 
-use super::{Context, Exit};
-use crate::ops::{Plan, Recipe};
-use crate::session::{Observer, Options, Session};
+use super::{Exit, Invocation};
+use crate::ops::{self, Plan, Recipe};
+use crate::project::Options;
+use crate::support::control::Observer;
 use crate::support::error::{Context as _, Error, Result};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -44,14 +45,14 @@ impl Observer for Activity {
     }
 }
 
-pub(super) fn run(context: &Context, Args { allow_commit, mut recipe, options }: Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, Args { allow_commit, mut recipe, options }: Args) -> Result<Exit> {
     let mut project = context.project()?;
     project.cwd = Default::default();
-    let session = Session::open(project, options, context.cancel.clone())?;
+    let runner = ops::open_runner(project, options, &context.control)?;
     // The config is read once, and an agent may not rewrite it for the server's next start either.
     recipe.protect.push(crate::project::config::FILE.into());
     recipe.fixed = true;
-    if Plan::new(&session, &recipe)?.checks.is_empty() && allow_commit {
+    if Plan::new(&runner, &recipe)?.checks.is_empty() && allow_commit {
         return Err(Error::refused(
             "no_check",
             "--allow-commit needs a check: give --check CMD",
@@ -61,14 +62,14 @@ pub(super) fn run(context: &Context, Args { allow_commit, mut recipe, options }:
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().build().context("start the server")?;
     let served = runtime.block_on(async {
-        let service = Server(Tools { session, recipe, allow_commit })
+        let service = Server(Tools { runner, recipe, allow_commit })
             .serve(rmcp::transport::stdio())
             .await
             .map_err(|error| error.to_string())?;
         service.waiting().await.map_err(|error| error.to_string())
     });
     // The client is gone, so whatever still runs is stopped.
-    context.cancel.raise();
+    context.control.cancel.raise();
     runtime.shutdown_timeout(Duration::from_secs(10));
     served.map(|_| Exit::Green).map_err(|why| Error::fault("mcp", why, "start this from an MCP client"))
 }
@@ -98,9 +99,9 @@ impl ServerHandler for Server {
         let internal = |error: &dyn std::fmt::Display| ErrorData::internal_error(error.to_string(), None);
         let (activity, mut current) = watch::channel(String::new());
         let mut tools =
-            Tools { session: self.0.session.branch().map_err(|error| internal(&error))?, ..self.0.clone() };
-        tools.session.observer = Arc::new(Activity(activity.clone()));
-        let cancel = tools.session.cancel.clone();
+            Tools { runner: self.0.runner.branch().map_err(|error| internal(&error))?, ..self.0.clone() };
+        tools.runner.control.observer = Arc::new(Activity(activity.clone()));
+        let cancel = tools.runner.control.cancel.clone();
         let mut work = tokio::task::spawn_blocking(move || {
             tools.call(&request.name, request.arguments.unwrap_or_default())
         });

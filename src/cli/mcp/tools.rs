@@ -10,11 +10,10 @@ use serde_json::Value;
 
 use crate::cli::generate;
 use crate::cli::scratches::{self, Diff, Discarded, Listing};
-use crate::commit;
 use crate::fence::{Input, Program};
 use crate::ops::{self, Keep, Outcome, Recipe, Report, Request, RunReport, Source};
 use crate::proposal::{Format, Status};
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::support::error::{Error, Result};
 
 const MOST_DIFF: usize = 64 << 10;
@@ -105,7 +104,7 @@ pub(super) fn describe() -> Vec<Tool> {
 
 #[derive(Clone)]
 pub(super) struct Tools {
-    pub session: Session,
+    pub runner: Runner,
     pub recipe: Recipe,
     pub allow_commit: bool,
 }
@@ -149,12 +148,10 @@ fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T> {
 impl Tools {
     /// `None` if there is no such tool.
     pub fn call(&self, name: &str, arguments: JsonObject) -> Option<Answer> {
-        let Session { project, cancel, .. } = &self.session;
+        let Runner { project, control, .. } = &self.runner;
         project.store.prune();
         let answer = || {
-            commit::recover(&project.root, &project.store, cancel)?
-                .into_iter()
-                .for_each(|news| self.session.warn(news));
+            ops::recover(project, control)?;
             Ok::<_, Error>(Some(match name {
                 "run" => self.run(parse(arguments)?)?,
                 "apply" => verdict(self.apply(parse(arguments)?)?),
@@ -162,11 +159,15 @@ impl Tools {
                 "diff" => {
                     let kept = scratches::load(project, parse::<DiffArgs>(arguments)?.scratch.as_deref())?;
                     let mut diff = Diff::of(kept.name, &kept.change, MOST_DIFF)?;
-                    diff.diff = self.session.masker.text(&diff.diff);
+                    diff.diff = self.runner.masker.text(&diff.diff);
                     bounded(&diff, false)
                 }
                 "discard" => bounded(
-                    &Discarded::of(project, Some(&parse::<DiscardArgs>(arguments)?.scratch), cancel)?,
+                    &Discarded::of(
+                        project,
+                        Some(&parse::<DiscardArgs>(arguments)?.scratch),
+                        &control.cancel,
+                    )?,
                     false,
                 ),
                 "list" => parse(arguments).map(|ListArgs {}| bounded(&Listing::of(project), false))?,
@@ -178,9 +179,9 @@ impl Tools {
 
     fn run(&self, RunArgs { command, scratch }: RunArgs) -> Result<Answer> {
         let (job, log) =
-            (self.session.job(Program::Shell(command), None), self.session.project.store.log("run")?);
-        self.session.observer.started("the command");
-        Ok(bounded(&ops::run(&self.session, &job, scratch.as_deref(), Some(log), &mut |_, _| Ok(()))?, false))
+            (self.runner.job(Program::Shell(command), None), self.runner.project.store.log("run")?);
+        self.runner.control.observer.started("the command");
+        Ok(bounded(&ops::run(&self.runner, &job, scratch.as_deref(), Some(log), &mut |_, _| Ok(()))?, false))
     }
 
     fn apply(&self, ApplyArgs { proposal, command, format, scratch }: ApplyArgs) -> Result<Report> {
@@ -195,7 +196,7 @@ impl Tools {
             }
         };
         let keep = scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
-        Ok(ops::apply(&self.session, &Request { source, recipe: self.recipe.clone(), keep, commit: false }))
+        Ok(ops::apply(&self.runner, &Request { source, recipe: self.recipe.clone(), keep, commit: false }))
     }
 
     fn commit(&self, CommitArgs { scratch, digest }: &CommitArgs) -> Result<Report> {
@@ -203,6 +204,6 @@ impl Tools {
             let hint = "ask the user to run `sandbox commit`, or to start the server with --allow-commit";
             return Err(Error::refused("commit_not_allowed", "the operator has not allowed commits", hint));
         }
-        Ok(ops::commit_kept(&self.session, scratch, self.recipe.clone(), Some(digest)))
+        Ok(ops::commit_kept(&self.runner, scratch, self.recipe.clone(), Some(digest)))
     }
 }

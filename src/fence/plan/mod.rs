@@ -8,9 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::layout;
 use super::spec::{Access, Bounds, Door, Op, Spec};
-use super::{AllowList, Fence, Job, Program, Tier, View};
+use super::{AllowList, Fence, Job, Program, Tier, View, layout};
 use crate::fence::Network;
 use crate::support::error::{Context, Error, Result};
 use crate::support::text::quote;

@@ -73,7 +73,7 @@ impl Campaign<'_> {
         [written, self.driver.record(record)]
             .into_iter()
             .filter_map(Result::err)
-            .for_each(|error| self.driver.session.warn(error.message));
+            .for_each(|error| self.driver.runner.control.warn(error.message));
         let driver = self.driver;
         CampaignReport {
             schema: SCHEMA,
@@ -85,7 +85,7 @@ impl Campaign<'_> {
             scratch: driver.work.kept_as(),
             out_dir: out.0.to_string_lossy().into_owned(),
             isolation: driver.isolation.clone(),
-            warnings: driver.session.warnings(),
+            warnings: driver.runner.warnings(),
             error,
             ending,
         }

@@ -23,8 +23,7 @@ use super::referee::Standing;
 use super::verdicts::Verdicts;
 use crate::ops::Plan;
 use crate::oracle::CheckRun;
-use crate::scratch::Base;
-use crate::session::Session;
+use crate::scratch::{Base, Runner};
 use crate::support::document;
 use crate::support::error::{Context, Error, Result};
 
@@ -69,20 +68,20 @@ impl Campaign<'_> {
             let mut decision = decide(&facts, &self.driver.state.limits);
             let mut why = None;
             if decision == Decision::AskGate {
-                let (Session { project, cancel, .. }, left) = (self.driver.session, self.driver.time_left());
+                let (Runner { project, control, .. }, left) = (self.driver.runner, self.driver.time_left());
                 why = self
                     .driver
                     .settings
                     .gate
                     .as_ref()
-                    .and_then(|line| ask_gate(&project.host, line, left, cancel));
+                    .and_then(|line| ask_gate(&project.host, line, left, &control.cancel));
                 decision =
                     decide(&Facts { gate_open: Some(why.is_none()), ..facts }, &self.driver.state.limits);
             }
             if let Decision::End(ending) = decision {
                 return Ok(ending);
             }
-            self.driver.session.cancel.check()?;
+            self.driver.runner.control.cancel.check()?;
             self.passes += 1;
             match why {
                 Some(why) => self.wait(&why, self.driver.settings.pause())?,
@@ -144,13 +143,13 @@ impl Campaign<'_> {
     }
 
     fn wait(&mut self, why: &str, time: Duration) -> Result<()> {
-        let Driver { session, settings, .. } = self.driver;
+        let Driver { runner, settings, .. } = self.driver;
         self.waits += 1;
         self.driver.record(json!({"kind": "wait", "pass": self.passes, "why": why}))?;
-        session.observer.round(&format!("pass {}: waiting: {}", self.passes, session.masker.text(why)));
+        runner.control.observer.news(&format!("pass {}: waiting: {}", self.passes, runner.masker.text(why)));
         if u64::from(self.waits) == settings.wait_alert.unwrap_or(6) {
             notify(
-                &session.project.host,
+                &runner.project.host,
                 settings,
                 "waiting",
                 &[("GRIND_WAITS", self.waits.to_string()), ("GRIND_WHY", why.into())],
@@ -160,17 +159,17 @@ impl Campaign<'_> {
     }
 
     fn iterate(&mut self) -> Result<()> {
-        let Driver { session, settings, referee, journal, .. } = self.driver;
+        let Driver { runner, settings, referee, journal, .. } = self.driver;
         let Some(fixer) = &referee.fixer else { return Ok(()) };
         let (start, iteration) = (read_prompt(&self.prompt_file)?, self.driver.state.iterations + 1);
         let base = self.driver.base()?;
         self.driver.record(json!({"kind": "iter", "i": iteration}))?;
 
         if iteration % PRUNE_EVERY == 0 {
-            session.project.store.prune();
+            runner.project.store.prune();
         }
-        let mut desk = Desk::new(session)?;
-        let binary = std::fs::canonicalize(&session.project.host.helper)
+        let mut desk = Desk::new(runner)?;
+        let binary = std::fs::canonicalize(&runner.project.host.helper)
             .or_else(|_| std::env::current_exe())
             .context("find this program")?;
         let script = desk.put_journal_script(&binary)?;
@@ -187,7 +186,7 @@ impl Campaign<'_> {
             dropped: self.dropped.as_deref(),
         };
         let prompt = prompt::compose(&start, &self.driver.state, &blocks);
-        let mut own = fixer.session.clone();
+        let mut own = fixer.runner.clone();
         own.deadline = self.driver.deadline();
         let made = fixer.run(
             &own,
@@ -195,7 +194,7 @@ impl Campaign<'_> {
             &self.driver.work.change,
             desk,
             &prompt,
-            Some(&Channel { journal, masker: &session.masker, iteration }),
+            Some(&Channel { journal, masker: &runner.masker, iteration }),
         )?;
 
         let mut end = json!({"kind": "iter_end", "i": iteration, "exit": made.exit_code});
@@ -217,12 +216,12 @@ impl Campaign<'_> {
     fn weigh(&mut self, base: Base, made: Made, is_new: bool) -> Result<()> {
         let (work, landed) = (self.driver.work.change.clone(), self.driver.landed_tree);
         self.keep.since = work.clone();
-        let (session, standing) = (
-            self.driver.for_checks(self.driver.session),
+        let (runner, standing) = (
+            self.driver.for_checks(self.driver.runner),
             Standing { work: &work, trees: &self.trees, landed, writes: &[] },
         );
         let (mut verdicts, change) = self.driver.referee.screen(
-            &session,
+            &runner,
             &self.driver.judge(&self.keep, true),
             made,
             &standing,
@@ -233,13 +232,8 @@ impl Campaign<'_> {
                 self.driver.seal(&change)?;
             }
             self.try_baseline()?;
-            verdicts = self.driver.try_out(
-                &session,
-                &self.driver.judge(&self.keep, true),
-                base,
-                change,
-                verdicts,
-            )?;
+            verdicts =
+                self.driver.try_out(&runner, &self.driver.judge(&self.keep, true), base, change, verdicts)?;
         }
         let kept = verdicts.round.passed;
         self.driver.announce(
@@ -259,9 +253,9 @@ impl Campaign<'_> {
         if !std::mem::replace(&mut self.has_baseline, true) && !self.keep.checks.is_empty() {
             let mut judge = self.driver.judge(&Plan { exits: Vec::new(), ..self.keep.clone() }, false);
             judge.counts.clear();
-            let base = self.driver.session.base()?;
+            let base = self.driver.runner.base()?;
             let trial = judge.trial(
-                &self.driver.for_checks(self.driver.session),
+                &self.driver.for_checks(self.driver.runner),
                 base,
                 self.driver.work.change.clone(),
             )?;

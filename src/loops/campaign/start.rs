@@ -16,7 +16,7 @@ use crate::loops::{CampaignReport, Journal, Settings};
 use crate::ops::{Plan, Recipe};
 use crate::oracle::Guard;
 use crate::project::config::Check;
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::support::digest::Digest;
 use crate::support::error::Result;
 use crate::tree::{Globs, RelPath};
@@ -33,8 +33,8 @@ fn limits(settings: &Settings) -> Limits {
 }
 
 /// The keep plan and the goal's.
-fn plans(session: &Session, settings: &Settings, prompt_file: &Path) -> Result<(Plan, Plan)> {
-    let (cwd, root) = (&session.project.cwd, &session.project.root);
+fn plans(runner: &Runner, settings: &Settings, prompt_file: &Path) -> Result<(Plan, Plan)> {
+    let (cwd, root) = (&runner.project.cwd, &runner.project.root);
     // The operator's commands run on the host, and the prompt is the operator's: no runner may rewrite them.
     let own: Vec<_> =
         settings.gate.iter().chain(&settings.notify).map(|line| Check::new("", line, cwd)).collect();
@@ -45,7 +45,7 @@ fn plans(session: &Session, settings: &Settings, prompt_file: &Path) -> Result<(
         .chain(RelPath::within(root.path(), prompt_file))
         .map(String::from)
         .collect::<Vec<_>>();
-    let mut keep = Plan::new(session, &settings.recipe(&settings.keep, cwd))?;
+    let mut keep = Plan::new(runner, &settings.recipe(&settings.keep, cwd))?;
     keep.protect = Globs::new(keep.protect.patterns().iter().chain(&own))?;
     let name = |index| if settings.check.len() == 1 { "goal".into() } else { format!("goal-{index}") };
     let checks =
@@ -54,20 +54,20 @@ fn plans(session: &Session, settings: &Settings, prompt_file: &Path) -> Result<(
 }
 
 pub(crate) fn campaign(
-    mut session: Session,
+    mut runner: Runner,
     settings: &Settings,
     journal: &Path,
     prompt_file: &Path,
 ) -> Result<CampaignReport> {
-    let prompt_file = session.project.host.resolve(prompt_file);
+    let prompt_file = runner.project.host.resolve(prompt_file);
     read_prompt(&prompt_file)?;
-    let path = session.name_output(journal)?;
+    let path = runner.project.name_output(journal)?;
     let id = format!("campaign-{}", Digest::of(path.as_os_str().as_encoded_bytes()).short());
-    let out = Out::choose(&mut session, settings, &id)?;
-    let fixer = Fixer::new(&mut session, settings)?;
-    let (keep, goal) = plans(&session, settings, &prompt_file)?;
-    let referee = Referee::new(&session, settings, fixer, &[&keep.checks[..], &goal.checks].concat())?;
-    let isolation = session.probe(&session.glance())?;
+    let out = Out::choose(&mut runner, settings, &id)?;
+    let fixer = Fixer::new(&mut runner, settings)?;
+    let (keep, goal) = plans(&runner, settings, &prompt_file)?;
+    let referee = Referee::new(&runner, settings, fixer, &[&keep.checks[..], &goal.checks].concat())?;
+    let isolation = runner.probe(&runner.glance())?;
 
     let (journal, state) = Journal::drive(&path)?;
     let scratch = settings
@@ -103,7 +103,7 @@ pub(crate) fn campaign(
         limits: limits(settings),
         spent: Duration::ZERO,
     };
-    let driver = Driver::open(&session, settings, &referee, opening)?;
+    let driver = Driver::open(&runner, settings, &referee, opening)?;
     let trees = HashSet::from([driver.work.change.fingerprint()]);
     let mut campaign = Campaign {
         driver,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::channel::CHANNEL_VARIABLE;
 use crate::fence::Job;
 use crate::project::store::Workroom;
-use crate::session::Session;
+use crate::scratch::Runner;
 use crate::support::error::{Context, Result};
 use crate::support::text;
 use crate::tree::{RelPath, Root};
@@ -22,8 +22,8 @@ pub(in crate::loops) struct Desk {
 }
 
 impl Desk {
-    pub fn new(session: &Session) -> Result<Self> {
-        let mut desk = Self { room: session.project.store.workroom()?, env: Vec::new(), read: Vec::new() };
+    pub fn new(runner: &Runner) -> Result<Self> {
+        let mut desk = Self { room: runner.project.store.workroom()?, env: Vec::new(), read: Vec::new() };
         [desk.inbox(), desk.outbox()]
             .iter()
             .try_for_each(fs::create_dir)

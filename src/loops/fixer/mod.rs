@@ -13,11 +13,9 @@ use super::Settings;
 use super::named::scripts_named;
 use crate::fence::{End, Input, Program};
 use crate::ops::{self, Proposed};
-use crate::oracle::{Bench, Ran};
-use crate::project::profile::Profile;
+use crate::oracle::{self, Ran};
 use crate::proposal::{self, EditResult, Status};
-use crate::scratch::Base;
-use crate::session::Session;
+use crate::scratch::{Base, OwnGrants, Runner};
 use crate::support::error::{Context, Error, ErrorKind, Result};
 use crate::support::text;
 use crate::tree::Change;
@@ -26,7 +24,7 @@ use crate::tree::Change;
 const ARGUMENT_LIMIT: usize = (128 << 10) - 1;
 
 pub(super) struct Fixer {
-    pub session: Session,
+    pub runner: Runner,
     line: String,
     preset: Preset,
     prompt_as_argument: bool,
@@ -51,7 +49,7 @@ pub(super) struct Made {
 
 impl Fixer {
     /// From here on, `checks` masks the fixer's secrets too.
-    pub fn new(checks: &mut Session, settings: &Settings) -> Result<Option<Self>> {
+    pub fn new(checks: &mut Runner, settings: &Settings) -> Result<Option<Self>> {
         let preset = settings.runner.as_deref().map(Preset::named).transpose()?.flatten();
         let model = settings
             .model
@@ -60,7 +58,7 @@ impl Fixer {
             .unwrap_or_default();
         let line = match (&preset, &settings.runner, &settings.fix_hook) {
             (Some(preset), ..) => preset.command.replace("{model}", &model),
-            (_, Some(runner), _) => format!("{runner} -p \"$(cat \"$SANDBOX_PROMPT\")\" {model}"),
+            (_, Some(program), _) => format!("{program} -p \"$(cat \"$SANDBOX_PROMPT\")\" {model}"),
             (.., Some(hook)) => hook.clone(),
             _ => return Ok(None),
         };
@@ -70,27 +68,19 @@ impl Fixer {
             return Err(no_usage());
         }
         let name = settings.fixer_profile.as_ref().or(settings.runner.as_ref().filter(|_| preset.is_some()));
-        let profile = match name {
-            Some(name) => Profile::load(name, &checks.project.host.cwd)?
-                .with(checks.config.fence.clone())
-                .with(checks.options.grants()),
-            None => checks.profile.clone(),
-        };
-        let own = Profile {
+        let prompt_as_argument = preset.is_none() && settings.runner.is_some();
+        let runner = checks.split_off(&OwnGrants {
+            profile: name.cloned(),
             env: settings.fixer_env.clone(),
             allow_hosts: settings.fixer_allow_host.clone(),
-            ..Profile::default()
-        };
-        let prompt_as_argument = preset.is_none() && settings.runner.is_some();
-        let session = checks.with_profile(profile.with(own))?;
-        checks.masker = session.masker.clone();
-        Ok(Some(Self { session, line, preset: preset.unwrap_or_default(), prompt_as_argument }))
+        })?;
+        Ok(Some(Self { runner, line, preset: preset.unwrap_or_default(), prompt_as_argument }))
     }
 
-    /// `session` is the fixer's own, or a branch of it.
+    /// `runner` is the fixer's own, or a branch of it.
     pub fn run(
         &self,
-        session: &Session,
+        runner: &Runner,
         base: &Base,
         work: &Change,
         mut desk: Desk,
@@ -105,20 +95,20 @@ impl Fixer {
             ));
         }
         desk.put("PROMPT", "prompt.txt", prompt.as_bytes())?;
-        let mut job = session.job(Program::Shell(self.line.clone()), None);
-        job.cwd = session.project.cwd.clone();
+        let mut job = runner.job(Program::Shell(self.line.clone()), None);
+        job.cwd = runner.project.cwd.clone();
         job.input = if self.prompt_as_argument { Input::Null } else { Input::Bytes(prompt.into()) };
-        job.read = scripts_named(&self.line, &session.project.host);
+        job.read = scripts_named(&self.line, &runner.project.host);
         job.write.push(desk.outbox());
         desk.furnish(&mut job);
         let run = || {
-            session.on_stage(&session.layer_spec(base, work), |stage| {
-                let Ran { outcome, log, .. } = stage.watched_once("the fixer", "fixer", &job)?;
+            runner.on_stage(&runner.layer_spec(base, work), |stage| {
+                let Ran { outcome, log, .. } = oracle::run_watched(stage, "fixer", &job, &mut |_, _| Ok(()))?;
                 let output = log.sample().context("read the log")?.to_owned();
                 let hints = if outcome.end == End::Exited(0) {
                     Vec::new()
                 } else {
-                    stage.hints(text::tail(&output, 8000), &outcome, &job.cwd)
+                    oracle::hints_after(stage, text::tail(&output, 8000), &outcome, &job.cwd)
                 };
                 Ok((ops::seal(stage)?, outcome, output, hints))
             })
@@ -127,7 +117,7 @@ impl Fixer {
             Some(channel) => channel.serve_during(&desk.outbox(), run)?,
             None => run()?,
         };
-        let read = |name| session.masker.text(&String::from_utf8_lossy(&desk.take(name, 1 << 20)));
+        let read = |name| runner.masker.text(&String::from_utf8_lossy(&desk.take(name, 1 << 20)));
         let said = self.preset.read(&output, &read("usage"));
         let mut made = Made {
             change,
@@ -138,7 +128,7 @@ impl Fixer {
         };
         made.handoff = Some(read("handoff")).filter(|text| !text.trim().is_empty());
         if !made.refused_hosts.is_empty() {
-            session.warn(format!(
+            runner.control.warn(format!(
                 "the proxy refused the fixer {}; grant one with --fixer-allow-host",
                 text::some(&made.refused_hosts)
             ));
@@ -156,7 +146,7 @@ impl Fixer {
                 format!("the fixer {how}\n{}{hints}", text::visible(text::head(&last_words, 2000))),
             ));
         } else {
-            add_proposal(session, &desk.take("proposal", proposal::SIZE_LIMIT + 1), &mut made)?;
+            add_proposal(runner, &desk.take("proposal", proposal::SIZE_LIMIT + 1), &mut made)?;
         }
         if made.failure.is_some() || made.change.differences(work).is_empty() {
             made.wait = self.preset.reason_to_wait(&last_words);
@@ -165,12 +155,12 @@ impl Fixer {
     }
 }
 
-fn add_proposal(session: &Session, proposal: &[u8], made: &mut Made) -> Result<()> {
+fn add_proposal(runner: &Runner, proposal: &[u8], made: &mut Made) -> Result<()> {
     if proposal.trim_ascii().is_empty() {
         return Ok(());
     }
-    made.proposal = session.masker.text(&String::from_utf8_lossy(&proposal[..proposal.len().min(16 << 10)]));
-    match ops::edits(session, &made.change, proposal, None) {
+    made.proposal = runner.masker.text(&String::from_utf8_lossy(&proposal[..proposal.len().min(16 << 10)]));
+    match ops::edits(runner, &made.change, proposal, None) {
         Ok((Proposed { change, failure: None }, _)) => made.change = change,
         Ok((_, mut results)) => {
             results.retain(|result| result.status != Status::Applied);

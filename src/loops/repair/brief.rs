@@ -12,8 +12,8 @@ use crate::support::error::{Context, Result};
 impl Repair<'_> {
     /// The fixer's files and variables, and its prompt.
     pub fn brief(&self, candidate: u32) -> Result<(Desk, String)> {
-        let Driver { session, settings, state, work, .. } = &self.driver;
-        let mut desk = Desk::new(session)?;
+        let Driver { runner, settings, state, work, .. } = &self.driver;
+        let mut desk = Desk::new(runner)?;
         let log = desk.put("FULL_LOG", FULL_LOG, b"")?;
         if self.out.0.join(FULL_LOG).exists() {
             fs::copy(self.out.0.join(FULL_LOG), &log).context("copy the log")?;
@@ -55,7 +55,7 @@ impl Repair<'_> {
         let commands =
             self.goal.checks.iter().map(|check| format!("`{}`", check.run)).collect::<Vec<_>>().join(" and ");
         self.task.map_or_else(
-            || self.driver.session.masker.text(&format!("Make {commands} pass.")),
+            || self.driver.runner.masker.text(&format!("Make {commands} pass.")),
             |task| task.objective.clone(),
         )
     }

@@ -108,7 +108,7 @@ impl Repair<'_> {
             cascade_tier_used: self.tier().map(String::from),
             cause: (!passed).then_some(cause),
             isolation: self.results.last().map_or(&driver.isolation, |run| &run.isolation).clone(),
-            warnings: driver.session.warnings(),
+            warnings: driver.runner.warnings(),
             ending: ending.as_ref().map_or(Ending::Failed, |&ending| ending),
             error: ending.err(),
         }
@@ -123,7 +123,7 @@ impl Repair<'_> {
             return Ok(());
         };
         let write = || {
-            let mut whole = ChangeBuilder::new(&self.driver.session.project.store.packs());
+            let mut whole = ChangeBuilder::new(&self.driver.runner.project.store.packs());
             if let Some(earlier) = &self.since_base {
                 whole.carry(earlier, |path| !change.has(path))?;
                 for (path, delta) in change.files() {

@@ -19,8 +19,9 @@ impl Repair<'_> {
         let Some(fixer) = &self.driver.referee.fixer else { return Ok(()) };
         self.driver.base()?;
         let (settings, first) = (self.driver.settings, self.driver.state.run.rounds.len() as u32);
-        let cancels: Vec<_> =
-            (first..=settings.fanout()).map(|_| self.driver.session.cancel.inner()).collect::<Result<_>>()?;
+        let cancels: Vec<_> = (first..=settings.fanout())
+            .map(|_| self.driver.runner.control.cancel.inner())
+            .collect::<Result<_>>()?;
         // A fixer mostly waits for its provider.
         let jobs =
             settings.jobs.map_or_else(|| crate::support::parallel::cores().max(4), |jobs| jobs as usize);
@@ -69,7 +70,7 @@ impl Repair<'_> {
                 break;
             }
         }
-        self.driver.session.cancel.check()
+        self.driver.runner.control.cancel.check()
     }
 
     fn candidate(
@@ -79,8 +80,8 @@ impl Repair<'_> {
         number: u32,
         tokens: &AtomicUsize,
     ) -> Result<Verdicts> {
-        let (mut own, mut checks) = (fixer.session.clone(), self.driver.for_checks(self.driver.session));
-        (own.cancel, checks.cancel) = (cancel.clone(), cancel.clone());
+        let (mut own, mut checks) = (fixer.runner.clone(), self.driver.for_checks(self.driver.runner));
+        (own.control.cancel, checks.control.cancel) = (cancel.clone(), cancel.clone());
         let base = checks.base()?;
         let made = self.fix(fixer, &own, &base, number)?;
         if self.driver.is_unmetered(&made) {

@@ -31,8 +31,7 @@ use super::verdicts::Verdicts;
 use super::{Ending, Task};
 use crate::ops::{Outcome, Plan};
 use crate::oracle::CheckRun;
-use crate::scratch::Base;
-use crate::session::Session;
+use crate::scratch::{Base, Runner};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 use crate::tree::{Change, Globs};
@@ -162,12 +161,12 @@ impl Repair<'_> {
     }
 
     /// Runs the fixer, and again after each wait that its provider asks for.
-    pub fn fix(&self, fixer: &Fixer, session: &Session, base: &Base, candidate: u32) -> Result<Made> {
-        let (mut session, mut tokens) = (session.clone(), None);
-        session.deadline = self.driver.deadline();
+    pub fn fix(&self, fixer: &Fixer, runner: &Runner, base: &Base, candidate: u32) -> Result<Made> {
+        let (mut runner, mut tokens) = (runner.clone(), None);
+        runner.deadline = self.driver.deadline();
         for waits in 0.. {
             let (desk, prompt) = self.brief(candidate)?;
-            let made = fixer.run(&session, base, &self.driver.work.change, desk, &prompt, None)?;
+            let made = fixer.run(&runner, base, &self.driver.work.change, desk, &prompt, None)?;
             made.tokens.iter().try_for_each(|tokens| {
                 self.driver.journal.append(json!({"kind": "usage", "tokens": tokens}))
             })?;
@@ -176,8 +175,9 @@ impl Repair<'_> {
                 return Ok(Made { tokens, ..made });
             };
             self.driver.journal.append(json!({"kind": "wait", "pass": waits + 1, "why": why}))?;
-            session.observer.round(&format!("waiting: {why}"));
-            session
+            runner.control.observer.news(&format!("waiting: {why}"));
+            runner
+                .control
                 .cancel
                 .sleep(self.driver.back_off(waits).min(self.driver.time_left().unwrap_or_default()))?;
         }
@@ -187,14 +187,14 @@ impl Repair<'_> {
     fn round(&mut self) -> Result<()> {
         let Some(fixer) = &self.driver.referee.fixer else { return Ok(()) };
         let base = self.driver.base()?;
-        let made = self.fix(fixer, &fixer.session, &base, 0)?;
+        let made = self.fix(fixer, &fixer.runner, &base, 0)?;
         let unmetered = self.driver.is_unmetered(&made);
         self.weigh(base, made, true)?;
         if unmetered { Err(no_usage()) } else { Ok(()) }
     }
 
     fn weigh(&mut self, base: Base, made: Made, is_new: bool) -> Result<()> {
-        let (step, session) = (self.step(), self.driver.for_checks(self.driver.session));
+        let (step, runner) = (self.step(), self.driver.for_checks(self.driver.runner));
         let judge = self
             .driver
             .judge(&step.map_or_else(|| self.goal.clone(), |step| self.plan_of(step)), step.is_none());
@@ -206,12 +206,12 @@ impl Repair<'_> {
         let trees = if step.is_some() { Default::default() } else { self.driver.state.run.trees.clone() };
         let standing = Standing { work: &self.driver.work.change, trees: &trees, landed: 0, writes: &writes };
         let (mut verdicts, change) =
-            self.driver.referee.screen(&session, &judge, made, &standing, step.is_some())?;
+            self.driver.referee.screen(&runner, &judge, made, &standing, step.is_some())?;
         if let Some(change) = change {
             if is_new {
                 self.driver.seal(&change)?;
             }
-            verdicts = self.driver.try_out(&session, &judge, base, change, verdicts)?;
+            verdicts = self.driver.try_out(&runner, &judge, base, change, verdicts)?;
         }
         let round = &mut verdicts.round;
         (round.goal, round.step) =
@@ -229,7 +229,7 @@ impl Repair<'_> {
     pub fn feed_back(&mut self, verdicts: &Verdicts, attempt: u64) -> Result<()> {
         let ratchet =
             if self.driver.settings.ratchet { self.ratchet.observe(verdicts) } else { String::new() };
-        self.feedback = self.feedback.after(attempt, verdicts, &self.driver.session.masker.text(&ratchet));
+        self.feedback = self.feedback.after(attempt, verdicts, &self.driver.runner.masker.text(&ratchet));
         self.out.write_feedback(&mut self.feedback)
     }
 

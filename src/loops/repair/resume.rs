@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::loops::{Journal, Settings, State};
 use crate::project::store::Shelf;
-use crate::project::stored;
-use crate::session::{Options, Project, Session};
+use crate::project::{Options, Project, stored};
+use crate::scratch::Runner;
 use crate::support::error::Result;
 use crate::support::files;
 
@@ -22,18 +22,18 @@ struct Flags {
     cwd: PathBuf,
 }
 
-pub(super) fn remember(session: &Session, settings: &Settings, id: &str, out: PathBuf) -> Result<()> {
+pub(super) fn remember(runner: &Runner, settings: &Settings, id: &str, out: PathBuf) -> Result<()> {
     let hidden =
-        Options { env: settings.fixer_env.clone(), ..Options::default() }.without_secrets(&session.masker);
+        Options { env: settings.fixer_env.clone(), ..Options::default() }.without_secrets(&runner.masker);
     let settings = Settings { out: Some(out), fixer_env: hidden.env, ..settings.clone() };
     let flags = Flags {
         settings,
-        options: session.options.without_secrets(&session.masker),
-        cwd: session.project.host.cwd.clone(),
+        options: runner.options.without_secrets(&runner.masker),
+        cwd: runner.project.host.cwd.clone(),
     };
     // A path that JSON cannot hold only means that the flags have to be given again.
     serde_json::to_vec(&flags)
-        .map_or(Ok(()), |_| stored::save(&crate::loops::driver::folder(session, id)?.join(FLAGS), &flags))
+        .map_or(Ok(()), |_| stored::save(&crate::loops::driver::folder(runner, id)?.join(FLAGS), &flags))
 }
 
 /// Completes the flags of a `--resume`: the ledger's folder, and if no fixer or check is named, all the rest.

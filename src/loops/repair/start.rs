@@ -15,8 +15,7 @@ use crate::loops::task::Limit;
 use crate::loops::{Journal, Ledger, Settings, State, Task};
 use crate::ops::{self, Plan, Recipe};
 use crate::project::config::Check;
-use crate::scratch::Scratches;
-use crate::session::Session;
+use crate::scratch::{Runner, Scratches};
 use crate::support::error::{Error, Result};
 use crate::support::units;
 
@@ -52,17 +51,17 @@ fn limits(settings: &Settings, task: Option<&Task>, frozen: Limits) -> Limits {
 }
 
 /// The goal's plan, and what `sandbox commit` will judge the scratch by.
-fn goal(session: &Session, settings: &Settings, task: Option<&Task>) -> Result<(Plan, Recipe)> {
-    let cwd = &session.project.cwd;
+fn goal(runner: &Runner, settings: &Settings, task: Option<&Task>) -> Result<(Plan, Recipe)> {
+    let cwd = &runner.project.cwd;
     let mut recipe = settings.recipe(&settings.check, cwd);
-    let mut plan = Plan::new(session, &recipe)?;
+    let mut plan = Plan::new(runner, &recipe)?;
     let phases = [
         ("tests", &settings.tests),
         ("regression", &settings.regression),
         ("reproduction", &settings.reproduction),
     ];
     let phases = phases.into_iter().filter_map(|(name, line)| Some(Check::new(name, line.as_ref()?, cwd)));
-    let own: Vec<_> = task.map_or_else(|| phases.collect(), |task| task.goal(&session.config.check));
+    let own: Vec<_> = task.map_or_else(|| phases.collect(), |task| task.goal(&runner.project.config.check));
     if !own.is_empty() {
         let named = |check: &Check| plan.exits.iter().any(|exit| exit.name.as_ref() == Some(&check.name));
         plan.checks = own
@@ -81,29 +80,29 @@ fn goal(session: &Session, settings: &Settings, task: Option<&Task>) -> Result<(
     Ok((plan, recipe))
 }
 
-pub(crate) fn repair(mut session: Session, settings: &Settings) -> Result<Ledger> {
+pub(crate) fn repair(mut runner: Runner, settings: &Settings) -> Result<Ledger> {
     let task = settings
         .task
         .as_ref()
-        .map(|path| Task::load(&session.project.host.cwd.join(path), &session.config.check))
+        .map(|path| Task::load(&runner.project.host.cwd.join(path), &runner.project.config.check))
         .transpose()?;
     let new_id = units::unique_name();
-    let out = Out::choose(&mut session, settings, &new_id)?;
-    let mut fixer = Fixer::new(&mut session, settings)?;
+    let out = Out::choose(&mut runner, settings, &new_id)?;
+    let mut fixer = Fixer::new(&mut runner, settings)?;
     if let (Some(fixer), Some(Task { authority, .. })) = (&mut fixer, &task) {
-        (session, fixer.session) = (authority.narrow(&session)?, authority.narrow(&fixer.session)?);
-        authority.conceal(&mut fixer.session)?;
+        (runner, fixer.runner) = (authority.narrow(&runner)?, authority.narrow(&fixer.runner)?);
+        authority.conceal(&mut fixer.runner)?;
     }
-    let (goal, recipe) = goal(&session, settings, task.as_ref())?;
-    let for_steps = session.config.check.iter().filter(|_| task.is_some());
+    let (goal, recipe) = goal(&runner, settings, task.as_ref())?;
+    let for_steps = runner.project.config.check.iter().filter(|_| task.is_some());
     let referee = Referee::new(
-        &session,
+        &runner,
         settings,
         fixer,
         &goal.checks.iter().chain(for_steps).cloned().collect::<Vec<_>>(),
     )?;
-    let since_base = settings.base.as_ref().map(|name| ops::since_revision(&session, name)).transpose()?;
-    let isolation = session.probe(&session.glance()).map_err(|error| {
+    let since_base = settings.base.as_ref().map(|name| ops::since_revision(&runner, name)).transpose()?;
+    let isolation = runner.probe(&runner.glance()).map_err(|error| {
         let blocked: String = goal
             .checks
             .iter()
@@ -130,7 +129,7 @@ pub(crate) fn repair(mut session: Session, settings: &Settings) -> Result<Ledger
         .scratch
         .clone()
         .or(settings.scratch.clone())
-        .map_or_else(|| Scratches(&session.project.store).reserve(), Ok)?;
+        .map_or_else(|| Scratches(&runner.project.store).reserve(), Ok)?;
     let (limits, spent) =
         (limits(settings, task.as_ref(), state.limits), Duration::from_millis(state.spent_ms));
     let (extended, unblocked) =
@@ -146,8 +145,8 @@ pub(crate) fn repair(mut session: Session, settings: &Settings) -> Result<Ledger
         limits,
         spent,
     };
-    let mut driver = Driver::open(&session, settings, &referee, opening)?;
-    resume::remember(&session, settings, &id, out.0.clone())?;
+    let mut driver = Driver::open(&runner, settings, &referee, opening)?;
+    resume::remember(&runner, settings, &id, out.0.clone())?;
     for (_, kind) in
         [(extended, "extended"), (unblocked, "unblocked")].into_iter().filter(|(applies, _)| *applies)
     {

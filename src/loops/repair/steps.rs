@@ -22,7 +22,7 @@ impl<'a> Repair<'a> {
             since: self.driver.work.change.clone(),
             ..self.goal.clone()
         };
-        let configured = &self.driver.session.config.check;
+        let configured = &self.driver.runner.project.config.check;
         let criteria = self
             .goal
             .checks

@@ -80,7 +80,7 @@ pub(crate) struct Options {
 
 impl Options {
     /// Makes the paths absolute, so that they mean the same from any folder.
-    pub(super) fn anchored(mut self, host: &Host) -> Result<Self> {
+    pub fn anchored(mut self, host: &Host) -> Result<Self> {
         for (flag, paths) in [("--read", &mut self.read), ("--write", &mut self.write)] {
             for path in paths {
                 let below_home = path.strip_prefix("~/").zip(host.home()).map(|(rest, home)| home.join(rest));
@@ -113,7 +113,7 @@ impl Options {
     }
 
     /// Whether the choice of back end is left to us.
-    pub(super) fn picks_backend(&self) -> bool {
+    pub fn picks_backend(&self) -> bool {
         matches!(self.backend, None | Some(BackendChoice::Auto))
     }
 

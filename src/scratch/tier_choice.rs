@@ -1,21 +1,20 @@
 //! Chooses the tier and the back end. Nothing is probed ahead: the best way is tried, and one that fails before
 //! its command starts gives way to the next, with the reason kept for the verdict.
 
-use super::options::{BackendChoice, LeastTier};
-use super::{Options, Project};
+use super::base::Base;
 use crate::fence::{self, Backend, Tier};
-use crate::scratch::Base;
+use crate::project::{BackendChoice, LeastTier, Options, Project};
 use crate::support::error::{Error, Result};
 use crate::tree::{Manifest, RelPath};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Way {
+pub(super) struct TierChoice {
     pub tier: Tier,
     pub backend: Backend,
     pub reason: Option<String>,
 }
 
-impl Way {
+impl TierChoice {
     pub fn first(options: &Options, project: &Project) -> Result<Self> {
         let tier = options.via.as_deref().map_or(Tier::Namespaces, Tier::of_wrapper);
         let copy = tier != Tier::Namespaces || options.backend == Some(BackendChoice::Copy);

@@ -1,0 +1,43 @@
+//! Runs one fenced command with its output in a log, and says what might help if it fails.
+
+use std::path::PathBuf;
+
+use super::hints::hints;
+use super::log::{Log, LogWriter};
+use crate::fence::{End, Job, Outcome, Sink};
+use crate::scratch::Stage;
+use crate::support::error::{Context, Result};
+use crate::tree::RelPath;
+
+pub(crate) struct Ran {
+    pub outcome: Outcome,
+    pub log: Log,
+    /// The project's folder as the command saw it.
+    pub top: PathBuf,
+}
+
+/// Runs a job with its output in the log at `path`, and also passed to `also`.
+pub(crate) fn run_logged(stage: &Stage<'_>, path: PathBuf, job: &Job, also: &mut Sink<'_>) -> Result<Ran> {
+    let mut log = LogWriter::create(path, &stage.runner.masker)?;
+    let outcome =
+        stage.stream(job, &mut |stream, bytes| log.write(bytes).and_then(|()| also(stream, bytes)))?;
+    if let End::NotStarted(_) = outcome.end {
+        log.write(format!("{} {}\n", job.program.line(), outcome.end).as_bytes()).context("write the log")?;
+    }
+    Ok(Ran { outcome, log: log.finish()?, top: stage.top() })
+}
+
+/// Like `run_logged`, with progress, and a log in the state folder. Both get this name.
+pub(crate) fn run_watched(stage: &Stage<'_>, name: &str, job: &Job, also: &mut Sink<'_>) -> Result<Ran> {
+    let (observer, log) = (&stage.runner.control.observer, stage.runner.project.store.log(name)?);
+    observer.started(name);
+    let ran = run_logged(stage, log, job, also);
+    observer.finished(name);
+    ran
+}
+
+/// What might help after a command that started in `cwd` has failed with this output.
+pub(crate) fn hints_after(stage: &Stage<'_>, output: &str, outcome: &Outcome, cwd: &RelPath) -> Vec<String> {
+    let top = stage.runner.project.root.path();
+    hints(output, outcome, &stage.runner.grants, top, &top.join(cwd.as_path()))
+}

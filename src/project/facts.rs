@@ -1,0 +1,113 @@
+//! The read-only facts of one project: where it is, its part of the state folder, its config and its ignore rules.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::config::{self, Config};
+use super::store::Store;
+use super::trust::Wishes;
+use crate::support::control::Control;
+use crate::support::error::{Error, Result};
+use crate::support::host::Host;
+use crate::support::{document, text};
+use crate::tree::{Ignores, RelPath, Root};
+
+#[derive(Clone)]
+pub(crate) struct Project {
+    pub host: Host,
+    pub root: Arc<Root>,
+    pub store: Store,
+    /// The caller's folder, or the root if that lies outside.
+    pub cwd: RelPath,
+    /// Without the keys that are not trusted. It is empty until `configured`, so that a broken config never keeps
+    /// a user from their scratches.
+    pub config: Config,
+    pub ignores: Ignores,
+}
+
+impl Project {
+    /// `named`, else the nearest folder upward with `sandbox.toml` or `.git`, else the current one.
+    pub fn locate(host: &Host, named: Option<&Path>) -> PathBuf {
+        let marked = |folder: &&Path| folder.join(config::FILE).exists() || folder.join(".git").exists();
+        named.map_or_else(
+            || host.cwd.ancestors().find(marked).unwrap_or(&host.cwd).to_owned(),
+            |named| host.resolve(named),
+        )
+    }
+
+    pub fn find(host: Host, named: Option<&Path>) -> Result<Self> {
+        let top = Self::locate(&host, named);
+        let root = Root::open(&top).map_err(|error| {
+            Error::refused(
+                "project_not_found",
+                format_args!("cannot open the project {}: {error}", top.display()),
+                "name a folder that exists",
+            )
+        })?;
+        let store = Store::open(&host, &top)?;
+        let cwd = RelPath::within(&top, &host.cwd).unwrap_or_default();
+        Ok(Self {
+            host,
+            root: Arc::new(root),
+            store,
+            cwd,
+            config: Config::default(),
+            ignores: Ignores::default(),
+        })
+    }
+
+    /// Reads the config from the real tree, never from a scratch.
+    pub fn read_config(&self) -> Result<Config> {
+        document::read(&self.root.path().join(config::FILE))?
+            .map_or_else(|| Ok(Config::default()), |source| Config::parse(&source))
+    }
+
+    /// Takes a config on. What widens the fence counts only if the user trusts it, lastingly or `this_once`.
+    pub fn configured(mut self, config: Config, this_once: bool, control: &Control) -> Result<Self> {
+        let wishes = Wishes::of(&config, self.root.path())?;
+        self.config = if this_once || wishes.are_trusted(&self.store)? {
+            config
+        } else {
+            control.warn_now(format!(
+                "{} widens the fence, which has no effect until you run `sandbox trust`: {}",
+                config::FILE,
+                text::visible(&wishes.lines.join("; "))
+            ));
+            wishes.without
+        };
+        self.ignores.global = self.global_ignores();
+        self.ignores.patterns.clone_from(&self.config.ignore);
+        Ok(self)
+    }
+
+    /// Names a report or a journal, which is neither change nor drift. Gives its absolute path.
+    pub fn name_output(&mut self, path: &Path) -> Result<PathBuf> {
+        let path = self.host.resolve(path);
+        match RelPath::within(self.root.path(), &path) {
+            Some(inner) if inner.is_root() => {
+                return Err(Error::usage(
+                    "the project itself cannot hold the output",
+                    "name a folder inside it or elsewhere",
+                ));
+            }
+            inner => self.ignores.outputs.extend(inner),
+        }
+        Ok(path)
+    }
+
+    /// The user's own ignore file, as git finds it.
+    fn global_ignores(&self) -> Option<PathBuf> {
+        let (home, folder) = (self.host.home()?, self.host.xdg("XDG_CONFIG_HOME", ".config")?.join("git"));
+        let named = [home.join(".gitconfig"), folder.join("config")].iter().find_map(|file| {
+            let text = std::fs::read_to_string(file).ok()?;
+            let mut pairs = text.lines().filter_map(|line| line.split_once('='));
+            let value = pairs
+                .rfind(|(key, _)| key.trim().eq_ignore_ascii_case("excludesfile"))?
+                .1
+                .trim()
+                .trim_matches('"');
+            Some(value.strip_prefix("~/").map_or_else(|| value.into(), |rest| home.join(rest)))
+        });
+        Some(named.unwrap_or_else(|| folder.join("ignore")))
+    }
+}

@@ -1,0 +1,126 @@
+//! What it takes to start fenced commands in a project: its grants, their secrets, and the best fence to be had.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::base::Base;
+use super::tier_choice::TierChoice;
+use crate::fence::{AllowList, Grants, Job, Program};
+use crate::project::profile::Profile;
+use crate::project::{Options, Project};
+use crate::support::control::Control;
+use crate::support::error::Result;
+use crate::support::mask::Masker;
+use crate::support::units::Span;
+use crate::tree::RelPath;
+
+#[derive(Clone)]
+pub(crate) struct Runner {
+    pub project: Project,
+    pub control: Control,
+    pub options: Options,
+    pub profile: Profile,
+    pub grants: Grants,
+    pub masker: Arc<Masker>,
+    /// Paths in the project that no command sees, besides those that the profile hides.
+    pub concealed: Vec<RelPath>,
+    /// No command runs past this.
+    pub deadline: Option<Instant>,
+    /// Shared by all clones, so that a tier which failed is not tried again.
+    pub(super) choice: Arc<Mutex<TierChoice>>,
+}
+
+/// Grants for the command that makes a change, which never reach the checks.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct OwnGrants {
+    /// In place of the checks' profile.
+    pub profile: Option<String>,
+    pub env: Vec<String>,
+    pub allow_hosts: Vec<String>,
+}
+
+impl Runner {
+    pub fn new(project: Project, options: Options, control: Control) -> Result<Self> {
+        let Project { host, root, config, .. } = &project;
+        let options = options.anchored(host)?;
+        let name = options.profile.as_ref().or(config.profile.as_ref()).or(config.fence.extends.as_ref());
+        let profile = Profile::load(name.map_or("default", String::as_str), root.path())?
+            .with(config.fence.clone())
+            .with(options.grants());
+        let grants = profile.resolve(host, root.path())?;
+        AllowList::new(&grants.allow_hosts)?;
+        Ok(Self {
+            masker: Arc::new(Masker::new(grants.secrets())),
+            choice: Arc::new(Mutex::new(TierChoice::first(&options, &project)?)),
+            concealed: Vec::new(),
+            deadline: None,
+            project,
+            control,
+            options,
+            profile,
+            grants,
+        })
+    }
+
+    /// The same runner for one of several jobs, which can be stopped alone and has its own warnings.
+    pub fn branch(&self) -> Result<Self> {
+        Ok(Self { control: self.control.branch()?, ..self.clone() })
+    }
+
+    /// The same runner with other grants.
+    pub fn with_profile(&self, profile: Profile) -> Result<Self> {
+        let grants = profile.resolve(&self.project.host, self.project.root.path())?;
+        AllowList::new(&grants.allow_hosts)?;
+        let secrets = [self.masker.granted(), &grants.secrets()].concat();
+        Ok(Self { masker: Arc::new(Masker::new(secrets)), profile, grants, ..self.clone() })
+    }
+
+    /// A runner for the command that makes a change. From here on, this one knows that command's secrets too.
+    pub fn split_off(&mut self, own: &OwnGrants) -> Result<Self> {
+        let profile = match &own.profile {
+            Some(name) => Profile::load(name, &self.project.host.cwd)?
+                .with(self.project.config.fence.clone())
+                .with(self.options.grants()),
+            None => self.profile.clone(),
+        };
+        let more =
+            Profile { env: own.env.clone(), allow_hosts: own.allow_hosts.clone(), ..Profile::default() };
+        let maker = self.with_profile(profile.with(more))?;
+        self.masker = maker.masker.clone();
+        Ok(maker)
+    }
+
+    /// The warnings so far, without secrets.
+    pub fn warnings(&self) -> Vec<String> {
+        self.control.warnings().iter().map(|warning| self.masker.text(warning)).collect()
+    }
+
+    /// The source with its rules, not yet walked.
+    pub fn glance(&self) -> Base {
+        Base::of(&self.project)
+    }
+
+    pub fn base(&self) -> Result<Base> {
+        self.glance().walk()
+    }
+
+    /// The paths of the project that no command or edit may see.
+    pub fn hidden(&self) -> Vec<RelPath> {
+        let root = &self.project.root;
+        let hidden = self.grants.hide.iter().filter_map(|path| RelPath::within(root.path(), path));
+        let exists = |path: &RelPath| !path.is_root() && root.stat(path).is_ok_and(|stat| stat.is_some());
+        hidden.chain(self.concealed.iter().cloned()).filter(exists).collect()
+    }
+
+    /// The flag wins over a command's own limit, and that over the profile's.
+    fn time_limit(&self, own: Option<Span>) -> Option<Duration> {
+        let own = self.options.timeout.or(own).or(self.grants.limits.time).and_then(Span::limit);
+        own.into_iter()
+            .chain(self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())))
+            .min()
+    }
+
+    pub fn job(&self, program: Program, own_limit: Option<Span>) -> Job {
+        Job { time: self.time_limit(own_limit), ..Job::new(program) }
+    }
+}

@@ -1,0 +1,104 @@
+//! A layer together with the fence around it: the place where a runner's commands run.
+
+use std::path::PathBuf;
+
+use super::base::Base;
+use super::layer::Layer;
+use super::runner::Runner;
+use super::spec::LayerSpec;
+use super::tier_choice::TierChoice;
+use crate::fence::{End, Fence, Isolation, Job, Outcome, Program, Sink, Tier, View};
+use crate::support::error::{Error, Result};
+use crate::support::parallel::locked;
+use crate::support::text;
+use crate::tree::{Change, RelPath};
+
+pub(crate) struct Stage<'a> {
+    pub runner: &'a Runner,
+    pub layer: Layer<'a>,
+    choice: TierChoice,
+}
+
+impl Runner {
+    /// The layer for `change` as the flags ask for it.
+    pub fn layer_spec<'a>(&self, base: &'a Base, change: &'a Change) -> LayerSpec<'a> {
+        LayerSpec {
+            base,
+            change,
+            clean: self.options.clean,
+            setup: None,
+            keep_caches: false,
+            hidden: self.hidden(),
+        }
+    }
+
+    /// Builds a fresh layer and does `work` in it. Where the fence cannot be had, both are done again in a lesser way.
+    pub fn on_stage<T>(
+        &self,
+        spec: &LayerSpec<'_>,
+        mut work: impl FnMut(&Stage<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let current = || locked(&self.choice);
+        loop {
+            self.control.cancel.check()?;
+            let choice = current().for_base(spec.base, &self.options);
+            let stage = Stage {
+                runner: self,
+                layer: Layer::build(&self.project.store, choice.backend, spec.clone())?,
+                choice,
+            };
+            match work(&stage) {
+                Ok(value) => return Ok(value),
+                Err(error) => *current() = stage.choice.after(error, &self.options)?,
+            }
+        }
+    }
+
+    /// What a command would get, found by building the fence for nothing.
+    pub fn probe(&self, base: &Base) -> Result<Isolation> {
+        let job = Job::new(Program::Probe);
+        self.on_stage(&self.layer_spec(base, &Change::default()), |stage| {
+            Ok(stage.stream(&job, &mut |_, _| Ok(()))?.isolation)
+        })
+    }
+}
+
+impl Stage<'_> {
+    /// The project's folder as a command sees it.
+    pub fn top(&self) -> PathBuf {
+        match self.choice.tier {
+            Tier::Namespaces => self.runner.project.root.path().to_owned(),
+            _ => self.layer.view().folder.join(View::FILES),
+        }
+    }
+
+    /// The source that differs from the change that the layer was built from.
+    pub fn rewritten(&self) -> Result<Vec<RelPath>> {
+        let found = self.layer.tampering()?;
+        if !found.created.is_empty() {
+            let created = text::some(&found.created);
+            self.runner.control.warn(format!("new files that the checks wrote were dropped: {created}"));
+        }
+        Ok(found.rewritten)
+    }
+
+    pub fn stream(&self, job: &Job, sink: &mut Sink<'_>) -> Result<Outcome> {
+        let Runner { project, grants, options, control, .. } = self.runner;
+        let (host, via) = (&project.host, options.via.as_deref());
+        let fence = Fence {
+            host,
+            grants,
+            tier: self.choice.tier,
+            via,
+            project: project.root.path(),
+            state: project.store.top(),
+            cancel: &control.cancel,
+        };
+        let mut outcome = fence.run(self.layer.view(), job, sink)?;
+        if outcome.end == End::Cancelled {
+            return Err(Error::stopped());
+        }
+        outcome.isolation.reason.clone_from(&self.choice.reason);
+        Ok(outcome)
+    }
+}
