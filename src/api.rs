@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::fence::{Input, Program};
-use crate::ops::{self, Keep, Recipe, Report, Request, Source};
+use crate::ops::{self, Keep, Report, Request, Source};
+use crate::project::policy::{PolicyFlags, Terms};
 use crate::project::{Options, Project};
 use crate::support::control::Control;
 use crate::support::error::Result;
@@ -28,7 +29,7 @@ pub enum Proposal {
 #[must_use]
 pub struct Sandbox {
     project: PathBuf,
-    recipe: Recipe,
+    policy: PolicyFlags,
     options: Options,
     helper: Option<PathBuf>,
     state: Option<PathBuf>,
@@ -39,7 +40,7 @@ impl Sandbox {
     pub fn new(project: impl Into<PathBuf>) -> Self {
         Self {
             project: project.into(),
-            recipe: Recipe::default(),
+            policy: PolicyFlags::default(),
             options: Options::default(),
             helper: None,
             state: None,
@@ -48,7 +49,7 @@ impl Sandbox {
 
     /// Adds a shell command as a check, in place of the configured ones. It starts at the project's root.
     pub fn check(mut self, command: impl Into<String>) -> Self {
-        self.recipe.checks.push(command.into());
+        self.policy.checks.push(command.into());
         self
     }
 
@@ -112,7 +113,13 @@ impl Sandbox {
             }
             Proposal::Command(argv) => Source::Command(Program::Argv(argv.clone()), Input::Null),
         };
-        let request = Request { source, recipe: self.recipe.clone(), keep: Keep::Unnamed, commit };
+        let request = Request {
+            source,
+            grants: Default::default(),
+            terms: Terms::of(self.policy.clone(), &project.cwd),
+            keep: Keep::Unnamed,
+            commit,
+        };
         Ok(ops::apply(&ops::open_runner(project, self.options.clone(), &control)?, &request))
     }
 }

@@ -1,18 +1,20 @@
 //! `apply` and `verify`.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use super::Exit;
 use super::ci::Reports;
-use super::{Exit, Invocation};
+use super::invocation::Invocation;
+use super::proposal_file::read_proposal;
 use crate::fence::{Input, Program};
-use crate::ops::{self, Keep, Recipe, Report, Request, Source};
+use crate::ops::{self, Keep, Report, Request, Source};
 use crate::project::Options;
 use crate::project::config::Config;
-use crate::proposal::{self, Format};
-use crate::support::error::{Error, Result};
+use crate::project::policy::PolicyFlags;
+use crate::proposal::Format;
+use crate::scratch::OwnGrants;
+use crate::support::error::Result;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("source").required(true).args(["proposal", "command"])))]
@@ -32,11 +34,20 @@ pub(super) struct Args {
     /// Edit this scratch folder of your own in place, without checks
     #[arg(long, value_name = "DIR", conflicts_with_all = ["commit", "scratch", "command", "checks", "exits", "protect"])]
     root: Option<PathBuf>,
+    /// Pass a variable to CMD alone, and not to the checks
+    #[arg(long, value_name = "NAME[=VALUE]", conflicts_with = "proposal")]
+    command_env: Vec<String>,
+    /// Allow a host to CMD alone
+    #[arg(long, value_name = "HOST[:PORT]", conflicts_with = "proposal")]
+    command_allow_host: Vec<String>,
+    /// CMD's own profile, whose grants never reach the checks
+    #[arg(long, value_name = "NAME|FILE", conflicts_with = "proposal")]
+    command_profile: Option<String>,
     /// A command whose writes are the proposal
     #[arg(last = true, value_name = "CMD")]
     command: Vec<OsString>,
     #[command(flatten)]
-    recipe: Recipe,
+    policy: PolicyFlags,
     #[command(flatten)]
     reports: Reports,
     #[command(flatten)]
@@ -45,38 +56,15 @@ pub(super) struct Args {
 
 #[derive(clap::Args)]
 pub(super) struct VerifyArgs {
-    /// The revision that the change starts from, such as a pull request's base
+    /// The revision that the change starts from, such as a pull request's base [default: judge the tree as it stands]
     #[arg(long, value_name = "REF")]
-    from: String,
+    from: Option<String>,
     #[command(flatten)]
-    recipe: Recipe,
+    policy: PolicyFlags,
     #[command(flatten)]
     reports: Reports,
     #[command(flatten)]
     options: Options,
-}
-
-/// Reads a proposal, but no more of it than the limit allows.
-pub(super) fn read_proposal(path: &Path) -> Result<Vec<u8>> {
-    let (mut bytes, most) = (Vec::new(), proposal::SIZE_LIMIT as u64);
-    let read = if path == Path::new("-") {
-        io::stdin().lock().take(most + 1).read_to_end(&mut bytes)
-    } else if path.metadata().is_ok_and(|meta| meta.len() > most) {
-        return Err(proposal::too_large());
-    } else {
-        File::open(path).and_then(|file| file.take(most + 1).read_to_end(&mut bytes))
-    };
-    let hint = "name a file, or - for standard input";
-    read.map(|_| bytes).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => {
-            Error::refused("proposal_not_found", format_args!("proposal not found: {}", path.display()), hint)
-        }
-        _ => Error::refused(
-            "bad_proposal",
-            format_args!("cannot read the proposal {}: {error}", path.display()),
-            hint,
-        ),
-    })
 }
 
 pub(super) fn run(context: &Invocation, args: Args) -> Result<Exit> {
@@ -96,27 +84,37 @@ fn apply(context: &Invocation, args: Args) -> Result<Report> {
         let runner = ops::open_runner_with(project, Config::default(), args.options, &context.control)?;
         return Ok(ops::edit_in_place(&runner, proposal, args.format));
     }
-    let mut runner = context.runner(project, args.options)?;
+    let (mut runner, terms) = context.judging(project, args.scratch.as_deref(), args.policy, args.options)?;
     args.reports.name_outputs(&mut runner)?;
-    let source =
-        proposal.as_ref().map_or(Source::Command(Program::Argv(args.command), Input::Copied), |bytes| {
-            Source::Edits(bytes, args.format)
-        });
+    let source = match &proposal {
+        Some(bytes) => Source::Edits(bytes, args.format),
+        None => Source::Command(Program::Argv(args.command), Input::Copied),
+    };
+    let grants = OwnGrants {
+        profile: args.command_profile,
+        env: args.command_env,
+        allow_hosts: args.command_allow_host,
+    };
     let keep = args.scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
-    Ok(ops::apply(&runner, &Request { source, recipe: args.recipe, keep, commit: args.commit }))
+    Ok(ops::apply(&runner, &Request { source, grants, terms, keep, commit: args.commit }))
 }
 
 pub(super) fn verify(
     context: &Invocation,
-    VerifyArgs { from, recipe, reports, options }: VerifyArgs,
+    VerifyArgs { from, policy, reports, options }: VerifyArgs,
 ) -> Result<Exit> {
     context.stop_on_signals()?;
     let report = context.project().and_then(|project| {
-        ops::verify_revision(&project, &from, recipe, |config| {
+        let terms = context.terms(&project, policy);
+        project.store.prune();
+        let open = |config| {
             let mut runner = ops::open_runner_with(project.clone(), config, options, &context.control)?;
-            project.store.prune();
             reports.name_outputs(&mut runner).map(|()| runner)
-        })
+        };
+        match &from {
+            Some(revision) => ops::verify_revision(&project, revision, &terms, open),
+            None => Ok(ops::verify_tree(&open(project.read_config()?)?, &terms)),
+        }
     });
     reports.publish(context, report.unwrap_or_else(Report::from))
 }

@@ -29,7 +29,7 @@ pub(super) enum Verb {
     Run(run::Args),
     /// Try a proposal, run the checks, and with --commit land a green
     Apply(apply::Args),
-    /// Judge the tree against a git revision, by that revision's config
+    /// Judge the tree as it stands, or against a git revision and by that revision's config
     Verify(apply::VerifyArgs),
     /// List the kept scratches, newest first
     List,

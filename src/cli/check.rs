@@ -5,8 +5,9 @@ use std::fs;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Exit;
 use super::console::Tone;
-use super::{Exit, Invocation};
+use super::invocation::Invocation;
 use crate::fence::{self, Backend, Isolation, Tier};
 use crate::ops::{self, SCHEMA};
 use crate::project::config::Config;

@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 
-use clap::CommandFactory;
-use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema};
+use schemars::Schema;
 
-use super::args::Cli;
-use super::{Exit, Invocation, batch, check, init, journal, scratches, trust, undo};
+use super::invocation::Invocation;
+use super::json_schema::{input, output};
+use super::{Exit, batch, check, init, journal, trust};
 use crate::loops;
-use crate::ops::{Report, RunReport};
+use crate::ops::{self, Report, RunReport};
 use crate::support::error::{Context as _, Error, Result};
 
 #[derive(clap::Args)]
@@ -30,16 +29,6 @@ pub(super) struct ManArgs {
     pages: PathBuf,
 }
 
-/// The schema of what we read.
-pub(super) fn input<T: JsonSchema>() -> Schema {
-    SchemaSettings::draft2020_12().for_deserialize().into_generator().into_root_schema_for::<T>()
-}
-
-/// The schema of what we write.
-pub(super) fn output<T: JsonSchema>() -> Schema {
-    SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>()
-}
-
 type Named = (&'static str, fn() -> Schema);
 
 const SCHEMAS: [Named; 23] = [
@@ -52,10 +41,10 @@ const SCHEMAS: [Named; 23] = [
     ("check", output::<check::Diagnosis>),
     ("init", output::<init::Initialised>),
     ("trust", output::<trust::Trusted>),
-    ("list", output::<scratches::Listing>),
-    ("diff", output::<scratches::Diff>),
-    ("discard", output::<scratches::Discarded>),
-    ("undo", output::<undo::Undone>),
+    ("list", output::<ops::Listing>),
+    ("diff", output::<ops::Diff>),
+    ("discard", output::<ops::Discarded>),
+    ("undo", output::<ops::Undone>),
     ("batch", output::<batch::Answer>),
     ("batch-base", output::<batch::BaseDigest>),
     ("loop", output::<loops::Ledger>),
@@ -80,14 +69,18 @@ pub(super) fn schema(context: &Invocation, args: &SchemaArgs) -> Result<Exit> {
     Ok(Exit::Green)
 }
 
-pub(super) fn completions(context: &Invocation, args: &CompletionsArgs) -> Result<Exit> {
+pub(super) fn completions(
+    context: &Invocation,
+    args: &CompletionsArgs,
+    mut program: clap::Command,
+) -> Result<Exit> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "sandbox", &mut script);
+    clap_complete::generate(args.shell, &mut program, "sandbox", &mut script);
     context.console.print(&String::from_utf8_lossy(&script));
     Ok(Exit::Green)
 }
 
-pub(super) fn man(ManArgs { pages }: &ManArgs) -> Result<Exit> {
-    let write = std::fs::create_dir_all(pages).and_then(|()| clap_mangen::generate_to(Cli::command(), pages));
+pub(super) fn man(ManArgs { pages }: &ManArgs, program: clap::Command) -> Result<Exit> {
+    let write = std::fs::create_dir_all(pages).and_then(|()| clap_mangen::generate_to(program, pages));
     write.map(|()| Exit::Green).context(format_args!("write in {}", pages.display()))
 }

@@ -7,7 +7,8 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Exit, Invocation};
+use super::Exit;
+use super::invocation::Invocation;
 use crate::ops::SCHEMA;
 use crate::project::config::FILE;
 use crate::support::error::{Context as _, Error, Result};

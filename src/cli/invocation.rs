@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::console::Console;
 use super::progress::Progress;
 use crate::ops;
+use crate::project::policy::{PolicyFlags, Terms, warn_of_idle_globs};
 use crate::project::{Options, Project};
 use crate::scratch::Runner;
 use crate::support::control::Control;
@@ -35,6 +36,24 @@ impl Invocation {
     pub fn runner(&self, project: Project, options: Options) -> Result<Runner> {
         project.store.prune();
         ops::open_runner(project, options, &self.control)
+    }
+
+    /// For a verb that judges: the runner with the grants that `scratch` remembers, and the flags' terms.
+    pub fn judging(
+        &self,
+        project: Project,
+        scratch: Option<&str>,
+        flags: PolicyFlags,
+        options: Options,
+    ) -> Result<(Runner, Terms)> {
+        let terms = self.terms(&project, flags);
+        let options = ops::recalled_options(&project, scratch, options, &terms)?;
+        Ok((self.runner(project, options)?, terms))
+    }
+
+    pub fn terms(&self, project: &Project, flags: PolicyFlags) -> Terms {
+        warn_of_idle_globs(project, flags.protect.iter().map(String::as_str), &self.control);
+        Terms::of(flags, &project.cwd)
     }
 
     /// Makes Ctrl-C and its kin a stop request, so that the work ends in order. Until then they end the process.

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Exit, Invocation};
+use super::Exit;
+use super::invocation::Invocation;
 use crate::loops::{self, CHANNEL_VARIABLE, Claim, Journal, State};
 use crate::ops::SCHEMA;
 use crate::support::error::{Error, Result};

@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 
 use super::console::Tone;
-use super::{Exit, Invocation, render};
+use super::invocation::Invocation;
+use super::{Exit, render};
 use crate::loops::{self, CampaignReport, Ending, Ledger, Replay, Settings};
+use crate::ops;
 use crate::project::Options;
+use crate::project::policy::Terms;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
@@ -53,6 +56,8 @@ fn drive(
     let mut project = context.project()?;
     (*settings, options) = loops::recall(&mut project, settings.clone(), options)?;
     settings.validate()?;
+    let terms = Terms { once: settings.once, ..Terms::default() };
+    let options = ops::recalled_options(&project, settings.scratch.as_deref(), options, &terms)?;
     let runner = context.runner(project, options)?;
     let console = context.console;
     if let Some((journal, prompt_file)) = settings.journal.as_ref().zip(settings.prompt_file.as_ref()) {

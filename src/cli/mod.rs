@@ -12,9 +12,11 @@ mod generate;
 mod init;
 mod invocation;
 mod journal;
+mod json_schema;
 mod loops;
 mod mcp;
 mod progress;
+mod proposal_file;
 mod render;
 mod run;
 mod scratches;
@@ -22,7 +24,7 @@ mod trust;
 mod undo;
 
 use args::{Cli, Verb};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use console::Console;
 pub(crate) use exit::Exit;
 
@@ -81,8 +83,8 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
         Verb::Batch(args) => batch::run(context, &args),
         Verb::Mcp(args) => mcp::run(context, args),
         Verb::Schema(args) => generate::schema(context, &args),
-        Verb::Completions(args) => generate::completions(context, &args),
-        Verb::Man(args) => generate::man(&args),
+        Verb::Completions(args) => generate::completions(context, &args, Cli::command()),
+        Verb::Man(args) => generate::man(&args, Cli::command()),
         Verb::Trust(args) => trust::run(context, &args),
     };
     exit.map(|exit| exit as u8)

@@ -105,6 +105,7 @@ pub(super) fn conclusion(brush: Brush, report: &Report) -> String {
         Outcome::Green if report.committed => {
             (Tone::Good, format!("committed {count}; `sandbox undo` takes it back"))
         }
+        Outcome::Green if report.change.is_none() => (Tone::Good, "the tree passes as it stands".into()),
         Outcome::Green => (Tone::Good, "nothing was committed".into()),
         Outcome::Unchanged => {
             (if report.passed { Tone::Good } else { Tone::Bad }, "there is nothing to commit".into())

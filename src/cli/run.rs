@@ -5,7 +5,8 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use super::console::Tone;
-use super::{Invocation, render};
+use super::invocation::Invocation;
+use super::render;
 use crate::fence::{End, Input, Job, Program, Stream};
 use crate::ops::{self, RunReport};
 use crate::project::Options;

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Exit, Invocation};
+use super::Exit;
+use super::invocation::Invocation;
 use crate::ops::SCHEMA;
 use crate::project::trust::{self, Wishes};
 use crate::support::error::Result;

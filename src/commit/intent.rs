@@ -181,3 +181,5 @@ impl<'a> Intent<'a> {
             .collect()
     }
 }
+
+impl stored::Stored for Record {}

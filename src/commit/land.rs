@@ -6,7 +6,7 @@ use std::io;
 use rustix::fs::{AtFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::conflict;
+use super::conflict::conflict;
 use super::intent::{Folders, Intent, Phase, Record, Step};
 use super::stage::own_like_folder;
 use crate::support::error::{Context, Error, Result};

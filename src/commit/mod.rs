@@ -1,6 +1,7 @@
 //! The only code that changes a project's files: all or nothing, under a lock, and safe against a crash and
 //! against an edit made meanwhile.
 
+mod conflict;
 mod intent;
 mod land;
 mod recover;
@@ -8,6 +9,7 @@ mod stage;
 
 use std::fs::File;
 
+pub(crate) use conflict::conflict;
 use intent::{Intent, Purpose, Record};
 
 use crate::oracle::Green;
@@ -94,14 +96,4 @@ impl<'a> Lock<'a> {
         change.outwait_bytecode(self.root);
         Intent::write(self.root, self.store, change, purpose, folders)?.carry_out()
     }
-}
-
-/// The project no longer holds what the change started from.
-pub(crate) fn conflict<'p>(paths: impl IntoIterator<Item = &'p RelPath>) -> Error {
-    let message = format!("conflict: {} changed in the project meanwhile", text::some(paths));
-    Error::conflict(
-        "conflict",
-        message,
-        "nothing was written; `sandbox rebase` merges the scratch onto today's files",
-    )
 }

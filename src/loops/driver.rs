@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::fixer::Made;
-use super::judge::{Judge, Trial};
+use super::fixer::{Fixer, Made};
 use super::policy::{Facts, Limits};
-use super::referee::Referee;
 use super::state::Round;
+use super::trial::Trial;
 use super::verdicts::Verdicts;
 use super::work::Work;
 use super::{Journal, Settings, State};
 use crate::fence::Isolation;
-use crate::ops::{self, Outcome, Plan, Proposed, Recipe};
+use crate::ops::{self, Outcome, Proposed, Slot};
+use crate::project::policy::Policy;
 use crate::project::store::Shelf;
 use crate::scratch::{Base, Runner};
 use crate::support::error::{Error, ErrorKind, Result};
@@ -27,7 +27,7 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(30 * 60);
 pub(super) struct Driver<'a> {
     pub runner: &'a Runner,
     pub settings: &'a Settings,
-    pub referee: &'a Referee,
+    pub fixer: Option<&'a Fixer>,
     pub journal: &'a Journal,
     pub state: State,
     pub work: Work<'a>,
@@ -53,7 +53,7 @@ pub(super) struct Opening<'a> {
     pub state: State,
     pub id: &'a str,
     pub scratch: &'a str,
-    pub recipe: Recipe,
+    pub slot: Slot<'a>,
     pub isolation: Isolation,
     /// The `start` record, without what the driver adds.
     pub start: Value,
@@ -66,11 +66,11 @@ impl<'a> Driver<'a> {
     pub fn open(
         runner: &'a Runner,
         settings: &'a Settings,
-        referee: &'a Referee,
+        fixer: Option<&'a Fixer>,
         opening: Opening<'a>,
     ) -> Result<Self> {
-        let Opening { journal, state, id, scratch, recipe, isolation, mut start, limits, spent } = opening;
-        let mut work = Work::open(runner, scratch, folder(runner, id)?, recipe)?;
+        let Opening { journal, state, id, scratch, slot, isolation, mut start, limits, spent } = opening;
+        let mut work = Work::open(slot, scratch, folder(runner, id)?)?;
         if let Some(change) = work.pending(state.work).filter(|_| state.sealed.is_none()) {
             work.set(change, Outcome::Unverified)?;
         }
@@ -78,7 +78,7 @@ impl<'a> Driver<'a> {
         let mut driver = Self {
             runner,
             settings,
-            referee,
+            fixer,
             journal,
             state,
             work,
@@ -145,19 +145,16 @@ impl<'a> Driver<'a> {
         self.journal.catch_up(&mut self.state)?;
         Ok(Facts {
             time_ms: self.spent().as_millis() as u64,
-            has_fixer: self.referee.fixer.is_some(),
+            has_fixer: self.fixer.is_some(),
             ..self.state.facts()
         })
     }
 
-    pub fn judge(&self, plan: &Plan, with_hooks: bool) -> Judge<'a> {
-        Judge {
-            settings: self.settings,
-            concealed: &self.referee.concealed,
-            plan: plan.clone(),
-            counts: self.state.run.counts.clone(),
-            with_hooks,
-        }
+    /// The policy as it stands now that the tests have been counted. Without hooks, only its checks and exits run.
+    pub fn policy(&self, policy: &Policy, with_hooks: bool) -> Policy {
+        let mut policy = policy.clone();
+        policy.least_tests.extend(self.state.run.counts.clone());
+        Policy { lint: policy.lint.filter(|_| with_hooks), overrules: with_hooks, ..policy }
     }
 
     /// Today's base, with the work moved onto it if the project has changed under it.
@@ -181,9 +178,9 @@ impl<'a> Driver<'a> {
     }
 
     /// Judges the work as it stands.
-    pub fn try_work(&mut self, judge: &Judge<'_>) -> Result<Trial> {
+    pub fn try_work(&mut self, policy: &Policy) -> Result<Trial> {
         let base = self.base()?;
-        let trial = judge.trial(&self.for_checks(self.runner), base, self.work.change.clone())?;
+        let trial = Trial::run(&self.for_checks(self.runner), base, self.work.change.clone(), policy)?;
         self.move_to(trial.change.clone()).map(|()| trial)
     }
 
@@ -193,11 +190,11 @@ impl<'a> Driver<'a> {
         self.record(json!({"kind": "sealed", "digest": change.digest()}))
     }
 
-    /// Runs the `[[prepare]]` steps and the checks on a candidate that the referee has let through.
+    /// Runs the `[[prepare]]` steps and the checks on a candidate that has passed the screening.
     pub fn try_out(
         &self,
         runner: &Runner,
-        judge: &Judge<'_>,
+        policy: &Policy,
         base: Base,
         change: Change,
         mut verdicts: Verdicts,
@@ -206,14 +203,8 @@ impl<'a> Driver<'a> {
         let trial =
             ops::prepare(runner, &base, change.clone()).and_then(
                 |Proposed { change, failure }| match failure {
-                    Some(verdict) => Ok(Trial {
-                        change,
-                        verdict,
-                        green: None,
-                        runs: Vec::new(),
-                        counts: Default::default(),
-                    }),
-                    None => judge.trial(runner, base, change),
+                    Some(verdict) => Ok(Trial { change, verdict, green: None }),
+                    None => Trial::run(runner, base, change, policy),
                 },
             );
         let trial = trial.map_err(|error| self.set_aside(&change, error))?;
@@ -233,7 +224,7 @@ impl<'a> Driver<'a> {
         if error.kind != ErrorKind::Conflict {
             return error;
         }
-        match self.work.set_aside(self.runner, candidate) {
+        match self.work.set_aside(candidate) {
             Ok(name) => Error { hint: format!("the candidate is kept as {name}; {}", error.hint), ..error },
             Err(failure) => failure,
         }
@@ -262,6 +253,7 @@ impl<'a> Driver<'a> {
             .into_iter()
             .for_each(|fields| fields.retain(|key, value| key == "passed" || !is_blank(value)));
         self.record(record)?;
+        self.work.slot.terms.least_tests.extend(self.state.run.counts.clone());
         match moved {
             Some(change) => self.work.set(change, verdict)?,
             None => self.work.clear_pending(),
@@ -271,25 +263,19 @@ impl<'a> Driver<'a> {
     }
 
     /// Sees that the work is green now, and lands it if that was asked for. Gives the trial that says otherwise.
-    pub fn finish(&mut self, judge: &Judge<'_>) -> Result<Option<Trial>> {
+    pub fn finish(&mut self, policy: &Policy) -> Result<Option<Trial>> {
         for _ in 0..3 {
             let trial = match self.trial.take().filter(|trial| trial.green.is_some()) {
                 Some(trial) => trial,
-                None => self.try_work(judge)?,
+                None => self.try_work(policy)?,
             };
             let Some(green) = &trial.green else { return Ok(Some(trial)) };
             if !self.settings.commit || trial.change.is_empty() {
                 self.trial = Some(trial);
                 return Ok(None);
             }
-            if ops::land_if_green_holds(
-                self.runner,
-                &trial.change,
-                &judge.plan,
-                green,
-                trial.verdict.isolation(),
-            )?
-            .is_some()
+            if ops::land_if_green_holds(self.runner, &trial.change, policy, green, trial.verdict.isolation())?
+                .is_some()
             {
                 self.landed_tree ^= trial.change.fingerprint();
                 self.landed = vec![trial.change.clone()];

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ops::Recipe;
 use crate::project::config::runs_nothing;
+use crate::project::policy::{GuardFlags, RunFlags};
 use crate::support::error::{Error, Result};
 use crate::support::units::Span;
-use crate::tree::RelPath;
 
 const TIERS: [&str; 3] = ["light", "standard", "deep"];
 const REPAIR: &str = "Repair";
@@ -80,12 +79,6 @@ pub(crate) struct Settings {
     /// A change to these paths ends a repair, and is dropped in a campaign
     #[arg(long, value_name = "GLOB", help_heading = GUARD)]
     pub protect: Vec<String>,
-    /// Let the fixer edit these tests or files that define the checks
-    #[arg(long, value_name = "GLOB", help_heading = GUARD)]
-    pub allow_edit: Vec<String>,
-    /// Lift the guard
-    #[arg(long, help_heading = GUARD)]
-    pub allow_test_edits: bool,
     /// A check that runs after a green, and that the fixer never sees
     #[arg(long, value_name = "CMD", help_heading = GUARD)]
     pub holdout: Option<String>,
@@ -160,6 +153,13 @@ pub(crate) struct Settings {
     /// Notify after this many waits in a row; 0 is off [default: 6]
     #[arg(long, value_name = "N", help_heading = CAMPAIGN, requires = "journal")]
     pub wait_alert: Option<u64>,
+
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub guard: GuardFlags,
+    #[command(flatten)]
+    #[serde(skip)]
+    pub once: RunFlags,
 }
 
 impl Settings {
@@ -173,12 +173,6 @@ impl Settings {
 
     pub fn pause(&self) -> std::time::Duration {
         self.sleep.map_or(std::time::Duration::from_secs(60), |span| span.0)
-    }
-
-    /// These commands as the checks, with the exits and the protection that the flags name.
-    pub(super) fn recipe(&self, checks: &[String], cwd: &RelPath) -> Recipe {
-        let (exits, protect) = (self.exits.clone(), self.protect.clone());
-        Recipe { checks: checks.to_vec(), exits, protect, cwd: cwd.clone(), ..Recipe::default() }
     }
 
     /// The commands that the fixer may know of.

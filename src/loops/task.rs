@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::authority::{Authority, Grant};
+use crate::project::Project;
 use crate::project::config::{Check, CheckClass, Exit, ExitType, runs_nothing};
+use crate::project::policy::{CheckChoice, GivenCheck};
 use crate::support::document;
 use crate::support::error::{Error, Result};
 use crate::support::units::Span;
@@ -106,16 +108,15 @@ impl Task {
     }
 
     /// The acceptance criteria as checks.
-    pub(super) fn goal(&self, configured: &[Check]) -> Vec<Check> {
-        let check =
-            |criterion: &Criterion| match configured.iter().find(|check| check.name == criterion.oracle) {
-                Some(check) => Check { name: criterion.id.clone(), ..check.clone() },
-                None => Check {
-                    class: criterion.verifier_class,
-                    ..Check::new(&criterion.id, &criterion.oracle, &RelPath::ROOT)
-                },
-            };
-        self.acceptance_criteria.iter().map(check).collect()
+    pub(super) fn goal(&self, project: &Project) -> Vec<CheckChoice> {
+        let choice = |Criterion { id, oracle, verifier_class, .. }: &Criterion| {
+            if project.config.check.iter().any(|check| check.name == *oracle) {
+                return CheckChoice::Alias { name: id.clone(), of: oracle.clone() };
+            }
+            let check = super::terms::given(project, id, oracle);
+            CheckChoice::Given(GivenCheck { class: *verifier_class, cwd: RelPath::ROOT, ..check })
+        };
+        self.acceptance_criteria.iter().map(choice).collect()
     }
 
     fn validate(&self, configured: &[Check]) -> Result<(), String> {

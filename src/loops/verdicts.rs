@@ -3,11 +3,24 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::judge::{HOLDOUT, LINT, Trial, can_overrule};
 use super::state::Round;
-use crate::oracle::{CheckResult, CheckRun, Colour, Verdict};
+use super::trial::{HOLDOUT, LINT, Trial, can_overrule};
+use crate::oracle::{self, CheckResult, CheckRun, Colour, Verdict};
+use crate::support::error::Error;
 use crate::support::{text, units};
 use crate::tree::{Change, RelPath};
+
+pub(super) const TAMPER: &str = "test-tamper";
+pub(super) const PROTECTED: &str = oracle::PROTECTED;
+
+/// The journal's word for the oracle's objection.
+pub(super) fn rejection(objection: &Error) -> &'static str {
+    match objection.code {
+        oracle::TEST_TAMPER => TAMPER,
+        oracle::SECRET_IN_CHANGE => "secret",
+        code => code,
+    }
+}
 
 /// What a round found.
 #[derive(Default)]
@@ -31,7 +44,7 @@ impl Verdicts {
             .or_else(|| verdict.checks.iter().rfind(|run| !can_overrule(&run.name)))
             .map_or("", |run| &run.name);
         let rejected = match &verdict.objection {
-            Some(error) => error.code,
+            Some(error) => rejection(error),
             None if failure.is_some() && can_overrule(named) => named,
             None => "",
         };
@@ -46,10 +59,10 @@ impl Verdicts {
                 "tests"
             }
             .into(),
-            flaky: trial.is_flaky(),
-            runs: trial.runs.clone(),
+            flaky: verdict.flaky,
+            runs: verdict.repeats.clone(),
             rejected: rejected.into(),
-            why: if passed { String::new() } else { explain(verdict, trial.is_flaky()) },
+            why: if passed { String::new() } else { explain(verdict, verdict.flaky) },
             ..Round::default()
         };
         Self { round, trial: Some(trial), ..self }

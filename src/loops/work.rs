@@ -5,9 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use crate::ops::{Keep, Outcome, Recipe, Report, Slot};
+use crate::ops::{Outcome, Slot};
 use crate::project::stored;
-use crate::scratch::Runner;
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Result};
 use crate::support::files;
@@ -18,17 +17,19 @@ const PENDING: &str = "pending.json";
 pub(super) struct Work<'a> {
     pub change: Change,
     pub name: &'a str,
-    slot: Slot<'a>,
+    pub slot: Slot<'a>,
     folder: PathBuf,
     pending: Option<Change>,
     aside: OnceLock<String>,
 }
 
 impl<'a> Work<'a> {
-    /// `recipe` is what `sandbox commit` will judge the scratch by.
-    pub fn open(runner: &'a Runner, name: &'a str, folder: PathBuf, recipe: Recipe) -> Result<Self> {
+    pub fn open(mut slot: Slot<'a>, name: &'a str, folder: PathBuf) -> Result<Self> {
         fs::create_dir_all(&folder).context("make the loop's folder")?;
-        let slot = Slot::open(runner, Keep::Named(name), recipe)?;
+        // From here on the loop's policy holds for what the scratch has already, however the loop ends.
+        if !slot.change().is_empty() {
+            slot.keep(&slot.change(), Outcome::Unverified, None)?;
+        }
         let pending = stored::load::<StoredChange>(&folder.join(PENDING))?
             .map(|stored| stored.open(&folder))
             .transpose()?;
@@ -56,12 +57,10 @@ impl<'a> Work<'a> {
     }
 
     pub fn set(&mut self, change: Change, verdict: Outcome) -> Result<()> {
-        let mut report = Report::new();
-        report.verdict = verdict;
         if change.is_empty() {
-            self.slot.remove(&mut report)
+            self.slot.remove();
         } else {
-            self.slot.keep(&change, None, &mut report)?
+            self.slot.keep(&change, verdict, None)?;
         }
         self.change = change;
         self.clear_pending();
@@ -69,12 +68,10 @@ impl<'a> Work<'a> {
     }
 
     /// Keeps a candidate apart from the work, and gives its scratch's name.
-    pub fn set_aside(&self, runner: &Runner, candidate: &Change) -> Result<String> {
-        let mut report = Report::new();
-        report.verdict = Outcome::Conflict;
-        Slot::open(runner, Keep::Unnamed, self.slot.recipe().clone())?.keep(candidate, None, &mut report)?;
+    pub fn set_aside(&self, candidate: &Change) -> Result<String> {
+        let name = self.slot.aside()?.keep(candidate, Outcome::Conflict, None)?;
         let _ = fs::remove_file(self.folder.join(PENDING));
-        Ok(self.aside.get_or_init(|| report.scratch.unwrap_or_default()).clone())
+        Ok(self.aside.get_or_init(|| name.unwrap_or_default()).clone())
     }
 
     /// The name of the scratch, if there is one.

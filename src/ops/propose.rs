@@ -1,14 +1,12 @@
-//! From a proposal to a sealed change: edits in memory, or a command in a layer, then the `[[prepare]]` steps.
+//! From a proposal to a sealed change: edits in memory, or a command in a layer.
 
-use super::Report;
 use crate::fence::{Input, Job, Program};
-use crate::oracle::{self, CheckResult, CheckRun, Ran, Verdict};
-use crate::project::config::Check;
+use crate::oracle::{self, Verdict};
 use crate::proposal::{self, EditResult, Format, Proposal, Status};
 use crate::scratch::{Base, Runner, Sealed, Stage};
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Error, Result};
 use crate::support::text;
-use crate::tree::{Change, Globs, RelPath};
+use crate::tree::Change;
 
 pub(crate) enum Source<'a> {
     Edits(&'a [u8], Option<Format>),
@@ -21,34 +19,27 @@ pub(crate) struct Proposed {
     pub failure: Option<Verdict>,
 }
 
+/// Also gives the result of each edit, where the proposal was edits.
 pub(super) fn propose(
     runner: &Runner,
     base: &Base,
     earlier: &Change,
     source: &Source<'_>,
-    report: &mut Report,
-) -> Result<Proposed> {
+) -> Result<(Proposed, Option<Vec<EditResult>>)> {
     match source {
         Source::Edits(bytes, format) => {
-            let (proposed, results) = edits(runner, earlier, bytes, *format)?;
-            report.edited(results);
-            Ok(proposed)
+            edits(runner, earlier, bytes, *format).map(|(proposed, results)| (proposed, Some(results)))
         }
         Source::Command(program, input) => {
-            let job = Job {
-                cwd: runner.project.cwd.clone(),
-                input: input.clone(),
-                ..runner.job(program.clone(), None)
-            };
+            let cwd = runner.project.cwd.clone();
+            let job = Job { cwd, input: input.clone(), ..runner.job(program.clone(), None) };
             runner.on_stage(&runner.layer_spec(base, earlier), |stage| {
                 let ran = oracle::run_watched(stage, "proposal", &job, &mut |_, bytes| {
                     runner.control.observer.output(bytes);
                     Ok(())
                 })?;
-                Ok(Proposed {
-                    failure: failed_step("proposal", stage, ran, &job.cwd, false)?,
-                    change: seal(stage)?,
-                })
+                let failure = oracle::failed_step("proposal", stage, ran, &job.cwd, false)?;
+                Ok((Proposed { failure, change: seal(stage)? }, None))
             })
         }
     }
@@ -98,57 +89,4 @@ pub(crate) fn seal(stage: &Stage<'_>) -> Result<Change> {
             .warn(format!("writes that are ignored or cannot land were dropped: {}", text::some(dropped)));
     }
     Ok(change)
-}
-
-/// The verdict on a command that is no check, if it failed. With `fetches`, a network failure is a fault.
-pub(super) fn failed_step(
-    name: &str,
-    stage: &Stage<'_>,
-    ran: Ran,
-    cwd: &RelPath,
-    fetches: bool,
-) -> Result<Option<Verdict>> {
-    let offline = fetches
-        && ran.outcome.end.code() != 0
-        && oracle::suggests_network_failure(
-            ran.log.sample().context("read the log")?,
-            &ran.outcome.isolation,
-        );
-    let mut run = CheckRun::read(&Check::new(name, "", cwd), stage, ran, None)?;
-    if offline && run.result == CheckResult::Red {
-        (run.result, run.cause) = (CheckResult::Failed, Some("it could not reach the network".into()));
-    }
-    Ok((!run.is_green()).then(|| Verdict { steps: vec![run], ..Verdict::default() }))
-}
-
-/// Runs each `[[prepare]]` whose inputs the change touches, and adds its declared writes.
-pub(crate) fn prepare(runner: &Runner, base: &Base, change: Change) -> Result<Proposed> {
-    let mut proposed = Proposed { change, failure: None };
-    for step in &runner.project.config.prepare {
-        let (inputs, writes, change) =
-            (Globs::new(&step.inputs)?, Globs::new(&step.writes)?, &proposed.change);
-        if proposed.failure.is_some() || !change.paths().any(|path| inputs.is_empty() || inputs.matches(path))
-        {
-            continue;
-        }
-        let job = Job {
-            allow_hosts: step.allow_hosts.clone(),
-            ..runner.job(Program::Shell(step.run.clone()), step.timeout)
-        };
-        proposed = runner.on_stage(&runner.layer_spec(base, change), |stage| {
-            let ran = oracle::run_watched(stage, "prepare", &job, &mut |_, _| Ok(()))?;
-            if let failure @ Some(_) = failed_step("prepare", stage, ran, &job.cwd, true)? {
-                return Ok(Proposed { change: change.clone(), failure });
-            }
-            let Sealed { change, dropped } = stage.layer.seal(Some(&writes))?;
-            if !dropped.is_empty() {
-                runner.control.warn(format!(
-                    "[[prepare]] wrote what its `writes` does not declare, which was dropped: {}",
-                    text::some(dropped)
-                ));
-            }
-            Ok(Proposed { change, failure: None })
-        })?;
-    }
-    Ok(proposed)
 }

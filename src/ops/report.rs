@@ -1,38 +1,18 @@
 //! The one account of an attempt, which text, JSON and JUnit all render.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use super::attempt::{Attempt, Outcome};
 use crate::fence::Isolation;
-use crate::oracle::{CheckRun, Colour, ExitRun, Verdict};
+use crate::oracle::{CheckRun, Colour, ExitRun, GuardReport, Verdict};
 use crate::proposal::{EditResult, Status};
 use crate::scratch::Runner;
-use crate::support::error::{Error, ErrorKind, Result};
+use crate::support::error::{Error, Result};
 use crate::tree::Change;
 
 /// The version of every JSON output. Fields are only ever added.
 pub(crate) const SCHEMA: u32 = 1;
-
-/// The verdict of an attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Outcome {
-    /// Every check and exit passed.
-    Green,
-    /// A check or an exit failed, or an edit did not apply.
-    Red,
-    /// The change is empty. The checks still ran.
-    Unchanged,
-    /// The edits were made, and no check was asked for.
-    Unverified,
-    /// The usage, config or input is wrong.
-    Refused,
-    /// The change could not be judged or landed.
-    Fault,
-    /// The project changed under the change.
-    Conflict,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -97,6 +77,8 @@ pub struct Report {
     pub(crate) steps: Vec<CheckRun>,
     pub(crate) checks: Vec<CheckRun>,
     pub(crate) exits: Vec<ExitRun>,
+    /// What the guard found, unless it is off.
+    pub(crate) guard: Option<GuardReport>,
     pub(crate) isolation: Option<Isolation>,
     pub(crate) warnings: Vec<String>,
     /// Also says why a change is red where no check does.
@@ -106,75 +88,39 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn new() -> Self {
+    fn new(attempt: Attempt) -> Self {
+        let (outcome, passed) = (attempt.outcome(), attempt.passed());
+        let Attempt { change, edits, verdict, held, committed, scratch, error, .. } = attempt;
+        let fault = (verdict.colour() == Colour::Fault).then(|| verdict.fault());
+        let isolation = held.or(verdict.isolation().cloned());
+        let Verdict { steps, checks, exits, objection, guard, .. } = verdict;
         Self {
             schema: SCHEMA,
-            verdict: Outcome::Unverified,
-            passed: false,
-            committed: false,
-            scratch: None,
-            change: None,
-            steps: Vec::new(),
-            checks: Vec::new(),
-            exits: Vec::new(),
-            isolation: None,
+            verdict: outcome,
+            passed,
+            committed,
+            scratch,
+            change: change.as_ref().map(ChangeReport::of),
+            steps,
+            checks,
+            exits,
+            guard,
+            isolation,
             warnings: Vec::new(),
-            error: None,
-            edits: None,
+            error: error.or(fault).or(objection),
+            edits: edits.map(|results| {
+                let applied = results.iter().filter(|result| result.status == Status::Applied).count();
+                Edits { applied, failed: results.len() - applied, ok: applied == results.len(), results }
+            }),
         }
     }
 
-    /// Runs `work`, and reports as much as it got done.
-    pub(crate) fn of(runner: &Runner, work: impl FnOnce(&mut Self) -> Result<()>) -> Self {
-        let mut report = Self::new();
-        if let Err(error) = work(&mut report) {
-            report.failed(error);
-        }
+    /// Runs `work`, and reports its attempt with the runner's warnings and without its secrets.
+    pub(crate) fn of(runner: &Runner, work: impl FnOnce() -> Result<Attempt>) -> Self {
+        let mut report = work().map_or_else(Self::from, Self::new);
         report.warnings = runner.warnings();
         report.error.iter_mut().for_each(|error| error.message = runner.masker.text(&error.message));
         report
-    }
-
-    pub(crate) fn failed(&mut self, error: Error) {
-        self.verdict = match error.kind {
-            ErrorKind::Refused => Outcome::Refused,
-            ErrorKind::Conflict => Outcome::Conflict,
-            ErrorKind::Fault | ErrorKind::Stopped => Outcome::Fault,
-        };
-        (self.passed, self.error) = (false, Some(error));
-    }
-
-    pub(crate) fn edited(&mut self, results: Vec<EditResult>) {
-        let applied = results.iter().filter(|result| result.status == Status::Applied).count();
-        self.edits =
-            Some(Edits { applied, failed: results.len() - applied, ok: applied == results.len(), results });
-    }
-
-    pub(crate) fn sealed(&mut self, change: &Change) {
-        self.change = Some(ChangeReport::of(change));
-    }
-
-    pub(crate) fn judged(&mut self, verdict: &Verdict) {
-        let empty = self.change.as_ref().is_some_and(|change| change.files.is_empty());
-        self.verdict = match verdict.colour() {
-            Colour::Fault => Outcome::Fault,
-            Colour::Green | Colour::Red if empty => Outcome::Unchanged,
-            Colour::Green => Outcome::Green,
-            Colour::Red => Outcome::Red,
-            Colour::Unjudged => Outcome::Unverified,
-        };
-        self.passed = verdict.colour() == Colour::Green;
-        self.isolation = verdict.isolation().cloned();
-        let Verdict { steps, checks, exits, objection } = verdict.clone();
-        (self.steps, self.checks, self.exits, self.error) = (steps, checks, exits, objection);
-        if self.verdict == Outcome::Fault {
-            self.error = Some(verdict.fault());
-        }
-    }
-
-    pub(crate) fn landed_on_earlier_green(&mut self, isolation: Isolation) {
-        (self.verdict, self.passed, self.committed, self.isolation) =
-            (Outcome::Green, true, true, Some(isolation));
     }
 
     /// The same verdict, once its scratch has landed.
@@ -220,8 +166,6 @@ impl Report {
 
 impl From<Error> for Report {
     fn from(error: Error) -> Self {
-        let mut report = Self::new();
-        report.failed(error);
-        report
+        Self::new(Attempt::default().failed(error))
     }
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{ChangeReport, Keep, Recipe, Report, SCHEMA, Slot};
+use super::{ChangeReport, Keep, SCHEMA, Slot};
 use crate::commit;
 use crate::fence::{End, Isolation, Job, Outcome, Sink, Stream};
 use crate::oracle::{self, Evidence};
+use crate::project::policy::Terms;
 use crate::scratch::{Runner, Stage, Tampering};
 use crate::support::error::{Context, Error, Result};
 use crate::support::{text, units};
@@ -51,7 +52,7 @@ pub(crate) fn run(
     log: Option<PathBuf>,
     sink: &mut Sink<'_>,
 ) -> Result<RunReport> {
-    let mut slot = Slot::open(runner, scratch.map_or(Keep::Nothing, Keep::Named), Recipe::default())?;
+    let mut slot = Slot::open(runner, scratch.map_or(Keep::Nothing, Keep::Named), Terms::default())?;
     let base = if scratch.is_some() { runner.base()? } else { runner.glance() };
     let earlier = slot.earlier(&base)?;
     let mut report = runner.on_stage(&runner.layer_spec(&base, &earlier), |stage| {
@@ -72,9 +73,7 @@ pub(crate) fn run(
             if !clashes.is_empty() {
                 return Err(commit::conflict(&clashes));
             }
-            let mut kept = Report::new();
-            slot.keep(&change, None, &mut kept)?;
-            report.scratch = kept.scratch;
+            report.scratch = slot.keep(&change, super::Outcome::Unverified, None)?;
         }
         (report.passed, report.exit_code) = (outcome.end == End::Exited(0), outcome.end.code());
         (report.duration_s, report.limit) = (units::seconds(outcome.duration), outcome.end.limit());

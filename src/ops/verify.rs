@@ -1,113 +1,76 @@
-//! Binds a verdict to the base. The real tree is live under the layer, so the source is compared afterwards with
-//! the manifest from before the proposal ran.
+//! `verify`: judges the tree as it stands, or against a git revision, from which all that judges it then comes.
 
-use super::Plan;
-use crate::commit::{self, Lock};
-use crate::oracle::{Binding, Colour, Green, GreenRecord, Verdict};
-use crate::project::config;
-use crate::project::store::Shelf;
-use crate::scratch::{Base, Runner};
-use crate::support::error::{Context, Error, Result};
-use crate::support::text;
-use crate::tree::{Change, Recent, RelPath};
+use std::collections::BTreeMap;
 
-pub(crate) struct Verified<'s> {
-    pub verdict: Verdict,
-    green: Option<(Green, Recent)>,
-    /// Held from before the last look at the tree, if the green is to land.
-    lock: Option<Lock<'s>>,
+use super::attempt::Attempt;
+use super::report::Report;
+use super::settle::conclude;
+use crate::project::Project;
+use crate::project::config::{self, Config, ExitType};
+use crate::project::policy::{Policy, Terms};
+use crate::scratch::Runner;
+use crate::support::document;
+use crate::support::error::Result;
+use crate::tree::{Change, Globs, RelPath, Revision};
+
+/// Runs the checks on the project as it is. There is no change, so nothing is kept or landed.
+pub(crate) fn verify_tree(runner: &Runner, terms: &Terms) -> Report {
+    Report::of(runner, || {
+        let mut policy = Policy::new(&runner.project, terms)?;
+        policy.require_check()?;
+        policy.exits.retain(|exit| exit.kind != ExitType::TreeChanged);
+        Ok(Attempt { change: None, ..conclude(runner, runner.base()?, Change::default(), &policy, false) })
+    })
 }
 
-impl Verified<'_> {
-    /// Lands the green, if there is one and that was asked for.
-    pub fn land(&self) -> Result<bool> {
-        match (&self.green, &self.lock) {
-            (Some((green, _)), Some(lock)) if !green.change().is_empty() => lock.land(green).map(|()| true),
-            _ => Ok(false),
+/// `open` makes the runner from the revision's config.
+pub(crate) fn verify_revision(
+    project: &Project,
+    name: &str,
+    terms: &Terms,
+    open: impl FnOnce(Config) -> Result<Runner>,
+) -> Result<Report> {
+    let revision = Revision::open(&project.root, &project.host, name)?;
+    let own_config = RelPath::ROOT.join(config::FILE);
+    let (mut source, mut ignore_files) = (Vec::new(), BTreeMap::new());
+    let wanted = revision.paths().filter(|path| path.name() == b".gitignore" || **path == own_config);
+    revision.read(wanted, |path, content| {
+        let bytes = content.map(|content| content.bytes).unwrap_or_default();
+        if *path == own_config {
+            source = bytes
+        } else {
+            ignore_files.insert(path.parent(), bytes);
         }
-    }
-
-    pub fn record(&self) -> Option<GreenRecord> {
-        self.green.as_ref().map(|(green, recent)| green.record(recent.clone()))
-    }
+        Ok(())
+    })?;
+    let mut runner = open(Config::parse(&document::decode(config::FILE, &source)?)?)?;
+    runner.project.ignores.files = Some(ignore_files);
+    Ok(Report::of(&runner, || {
+        let mut policy = Policy { applied: true, ..Policy::new(&runner.project, terms)? };
+        policy.require_check()?;
+        policy.protect = with_own_files(&runner, &policy)?;
+        let base = runner.base()?;
+        let change = revision.change(&base.rules, base.manifest(), &project.store.packs())?;
+        Ok(conclude(&runner, base, change, &policy, false))
+    }))
 }
 
-/// Calls `judge` until it has judged a tree that stood still. Drift in a path of the change is a conflict; drift
-/// elsewhere means judging again under the project's lock, so that racing commits queue.
-pub(crate) fn verify<'s>(
-    runner: &'s Runner,
-    mut base: Base,
-    change: &Change,
-    plan: &Plan,
-    commit: bool,
-    mut judge: impl FnMut(&Base) -> Result<Verdict>,
-) -> Result<Verified<'s>> {
-    let (root, store) = (&*runner.project.root, &runner.project.store);
-    let (mut lock, mut retries) = (None, plan.drift_retries);
-    loop {
-        let verdict = judge(&base)?;
-        let is_green = verdict.colour() == Colour::Green;
-        if commit && is_green && lock.is_none() {
-            lock = Some(Lock::take(root, store, &runner.control.cancel)?);
-        }
-        let drift = base.drift().context("read the project")?;
-        let own_config = RelPath::ROOT.join(config::FILE);
-        let mut clashes: Vec<_> =
-            drift.iter().filter(|path| change.has(path) || **path == own_config).cloned().collect();
-        // The manifest has no ignored files, and the commit itself looks at each path that it swaps.
-        if clashes.is_empty() && !(commit && is_green) && !plan.applied {
-            clashes = change.conflicts(root)?;
-        }
-        if !clashes.is_empty() {
-            return Err(commit::conflict(&clashes));
-        }
-        runner.control.cancel.check()?;
-        if drift.is_empty() {
-            let green = bind(runner, &base, change, plan, &verdict);
-            return Ok(Verified { verdict, green, lock: lock.filter(|_| commit) });
-        }
-        let drift = text::some(drift);
-        if !is_green && (!commit || retries == 0 || verdict.checks.is_empty()) {
-            runner.control.warn(format!("the project changed during the checks: {drift}"));
-            return Ok(Verified { verdict, green: None, lock: None });
-        }
-        retries = retries.checked_sub(1).ok_or_else(|| {
-            let hint = "run `sandbox commit` when the project is quiet, or raise --drift-retries";
-            Error::conflict(
-                "drift",
-                format_args!("conflict: the project kept changing during the checks: {drift}"),
-                hint,
-            )
-        })?;
-        runner.control.warn(format!("the project changed during the checks, so they ran again: {drift}"));
-        lock = Some(lock.map_or_else(|| Lock::take(root, store, &runner.control.cancel), Ok)?);
-        base = runner.base()?;
-        let clashes = if plan.applied { Vec::new() } else { change.conflicts(root)? };
-        if !clashes.is_empty() {
-            return Err(commit::conflict(&clashes));
-        }
-    }
+/// Profile files and schemas are read from the tree, so they have to be the revision's.
+fn with_own_files(Runner { project, profile, .. }: &Runner, policy: &Policy) -> Result<Globs> {
+    let inside =
+        |file: &std::path::PathBuf| RelPath::within(project.root.path(), &project.host.resolve(file));
+    let profiles = profile.sources.iter().filter_map(inside).map(String::from);
+    let schemas = policy.exits.iter().filter_map(|exit| exit.schema.as_ref()?.as_str());
+    let schemas = schemas.filter(|path| !path.trim_start().starts_with('{')).map(String::from);
+    Globs::new(policy.protect.patterns().iter().cloned().chain(profiles).chain(schemas))
 }
 
-/// Remembers a red for its whole binding, and warns of a later green on the same one.
-fn bind(
-    runner: &Runner,
-    base: &Base,
-    change: &Change,
-    plan: &Plan,
-    verdict: &Verdict,
-) -> Option<(Green, Recent)> {
-    let manifest = base.manifest()?;
-    let binding = Binding::new(change, manifest.digest(), plan.terms(runner), verdict.isolation()?);
-    let memory = |shelf: std::path::PathBuf| shelf.join(binding.0.to_string());
-    if verdict.colour() == Colour::Red {
-        let _ = runner.project.store.shelf(Shelf::Reds).map(|shelf| std::fs::File::create(memory(shelf)));
-    }
-    let green = verdict.green(change, binding)?;
-    if memory(runner.project.store.path(Shelf::Reds)).exists() {
-        runner
-            .control
-            .warn("flaky: this same change was red before, on the same base with the same checks".into());
-    }
-    Some((green, manifest.recent()))
+/// The tree against a git revision.
+pub(crate) fn since_revision(runner: &Runner, name: &str) -> Result<Change> {
+    let (project, base) = (&runner.project, runner.base()?);
+    Revision::open(&project.root, &project.host, name)?.change(
+        &base.rules,
+        base.manifest(),
+        &project.store.packs(),
+    )
 }

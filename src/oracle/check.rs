@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Evidence;
 use super::command::{Ran, hints_after, run_watched};
-use super::{Evidence, Log};
+use super::log::Log;
 use crate::fence::{End, Isolation, Job, Program};
 use crate::project::config::{Check, CheckClass, Judged};
 use crate::scratch::Stage;
@@ -67,6 +68,8 @@ pub(crate) struct CheckRun {
     #[serde(flatten)]
     pub evidence: Evidence,
     pub hints: Vec<String>,
+    /// It did not run, since an earlier green on the same inputs still holds.
+    pub cached: bool,
     #[serde(skip)]
     pub isolation: Isolation,
     #[serde(skip)]
@@ -111,6 +114,7 @@ impl CheckRun {
             full_log: log.path().to_string_lossy().into_owned(),
             evidence: Evidence::default(),
             hints: Vec::new(),
+            cached: false,
             isolation: outcome.isolation.clone(),
             log: log.path().to_owned(),
         };
@@ -141,7 +145,7 @@ impl CheckRun {
     }
 }
 
-pub(crate) fn run_check(check: &Check, stage: &Stage<'_>, mut job: Job) -> Result<CheckRun> {
+pub(super) fn run_check(check: &Check, stage: &Stage<'_>, mut job: Job) -> Result<CheckRun> {
     job.program = Program::Shell(check.run.clone());
     job.cwd = check.cwd.clone();
     job.env.push(("CI".into(), "true".into()));

@@ -46,6 +46,10 @@ const LAUNCHERS: [&str; 16] = [
     "run", "pytest",
 ];
 
+/// What the guard found.
+#[derive(Clone, Debug, serde::Serialize, schemars::JsonSchema)]
+pub(crate) struct GuardReport {}
+
 pub(crate) struct Guard {
     /// The scripts that the checks name.
     scripts: BTreeSet<RelPath>,

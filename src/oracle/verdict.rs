@@ -1,9 +1,13 @@
 //! The one place where a `Green` is made.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{CheckRun, ExitRun};
+use super::{CheckRun, ExitRun, GuardReport};
 use crate::fence::Isolation;
+use crate::project::policy::Policy;
+use crate::scratch::{Base, Runner};
 use crate::support::digest::{Digest, Hasher};
 use crate::support::error::Error;
 use crate::tree::{Change, Recent, Root};
@@ -27,11 +31,24 @@ pub(crate) struct Verdict {
     pub exits: Vec<ExitRun>,
     /// A rule that makes it red whatever the checks say.
     pub objection: Option<Error>,
+    /// The exit code of each repeat of the checks, and whether it passed.
+    pub repeats: Vec<(i32, bool)>,
+    /// The checks have both passed and failed on this code.
+    pub flaky: bool,
+    /// How many tests each check counted.
+    pub counts: BTreeMap<String, u64>,
+    pub guard: Option<GuardReport>,
 }
 
 impl Verdict {
     pub fn objecting(objection: Error) -> Self {
         Self { objection: Some(objection), ..Self::default() }
+    }
+
+    /// Takes in the verdict of a later check that ran in a layer of its own.
+    pub(super) fn add(&mut self, later: Self) {
+        self.objection = later.objection;
+        self.checks.extend(later.steps.into_iter().chain(later.checks));
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &CheckRun> {
@@ -92,16 +109,25 @@ impl Verdict {
 pub(crate) struct Binding(pub Digest);
 
 impl Binding {
-    /// `terms` are the checks and the profile.
-    pub fn new(change: &Change, base: Digest, terms: Digest, isolation: &Isolation) -> Self {
-        Self(
-            Hasher::default()
-                .field(change.digest().0)
-                .field(base.0)
-                .field(terms.0)
-                .shape(&isolation.enforcement())
-                .finish(),
-        )
+    /// `None` for a base that was never walked.
+    pub fn new(
+        runner: &Runner,
+        base: &Base,
+        change: &Change,
+        policy: &Policy,
+        isolation: &Isolation,
+    ) -> Option<Self> {
+        let Runner { project, grants, options, .. } = runner;
+        let mut hasher = Hasher::default();
+        hasher.field(change.digest().0).field(base.manifest()?.digest().0).field(policy.digest().0);
+        hasher.shape(&(
+            &project.config.setup,
+            &project.config.ignore,
+            grants,
+            options.clean,
+            options.timeout,
+        ));
+        Some(Self(hasher.shape(&isolation.enforcement()).finish()))
     }
 }
 

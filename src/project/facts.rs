@@ -80,6 +80,12 @@ impl Project {
         Ok(self)
     }
 
+    /// A pattern may name the project's own folder first.
+    pub fn relative<'a>(&self, pattern: &'a str) -> &'a str {
+        let top = self.root.path().to_str().and_then(|top| pattern.strip_prefix(top)?.strip_prefix('/'));
+        top.unwrap_or(pattern)
+    }
+
     /// Names a report or a journal, which is neither change nor drift. Gives its absolute path.
     pub fn name_output(&mut self, path: &Path) -> Result<PathBuf> {
         let path = self.host.resolve(path);

@@ -1,9 +1,11 @@
-//! What is known of a project before any command runs: its config, profiles and trust, and its part of the state
+//! What is known of a project before any command runs: its config, policy, profiles and trust, and its part of the state
 //! folder. It reads the project, and writes only the state folder.
 
 pub(crate) mod config;
 mod facts;
+pub(crate) mod migrations;
 mod options;
+pub(crate) mod policy;
 pub(crate) mod profile;
 pub(crate) mod store;
 pub(crate) mod stored;

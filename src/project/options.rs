@@ -140,11 +140,15 @@ impl Options {
     }
 
     /// These flags on top of stored ones.
-    pub fn over(self, stored: Self) -> Self {
+    pub fn over(self, mut stored: Self) -> Self {
         fn both<T: PartialEq>(mut first: Vec<T>, second: Vec<T>) -> Vec<T> {
             first.retain(|item| !second.contains(item));
             first.extend(second);
             first
+        }
+        // A path that has gone since must not keep the scratch from being judged.
+        for paths in [&mut stored.read, &mut stored.write] {
+            paths.retain(|path| Path::new(path).exists());
         }
         Self {
             profile: self.profile.or(stored.profile),

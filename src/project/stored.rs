@@ -1,55 +1,73 @@
-//! Versioned JSON files in the state folder, replaced in one step.
+//! Versioned JSON files in the state folder, replaced in one step. One of an earlier version is migrated as it is
+//! read, and stays as it is on disk until it is next saved.
 
 use std::path::Path;
 use std::{fs, io};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::support::error::{Context, Error, Result};
 use crate::support::files::{replace, sync_folder};
 
-/// The version of every stored format.
-const VERSION: u32 = 1;
+/// Turns a file's data into that of the next version; `None` if it does not have the shape of its own.
+pub(crate) type Migration = fn(Value) -> Option<Value>;
+
+/// A format in the state folder. Its version is one more than the number of its migrations.
+pub(crate) trait Stored {
+    /// The first one starts from version 1.
+    const MIGRATIONS: &[Migration] = &[];
+}
+
+impl Stored for crate::tree::StoredChange {}
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
-    version: u32,
+    version: usize,
     data: T,
 }
 
-#[derive(Deserialize)]
-struct Header {
-    version: u32,
-}
-
 /// Writes a value so that it is whole and on disk when this returns.
-pub(crate) fn save<T: Serialize>(path: &Path, data: &T) -> Result<()> {
+pub(crate) fn save<T: Stored + Serialize>(path: &Path, data: &T) -> Result<()> {
     let write = || {
-        replace(path, &serde_json::to_vec(&Versioned { version: VERSION, data })?, true)?;
+        replace(path, &serde_json::to_vec(&Versioned { version: T::MIGRATIONS.len() + 1, data })?, true)?;
         sync_folder(path.parent().unwrap_or(path))
     };
     write().context(format_args!("write {}", path.display()))
 }
 
 /// Reads a value; `None` if the file does not exist.
-pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+pub(crate) fn load<T: Stored + DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    #[derive(Deserialize)]
+    struct Header {
+        version: usize,
+    }
+
     let bytes = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         other => other.context(format_args!("read {}", path.display()))?,
     };
-    let damaged = |error| {
+    let damaged = |why: &dyn std::fmt::Display| {
         Error::fault(
             "damaged_state",
-            format_args!("{} is damaged: {error}", path.display()),
+            format_args!("{} is damaged: {why}", path.display()),
             "move its folder aside",
         )
     };
-    let Header { version } = serde_json::from_slice(&bytes).map_err(damaged)?;
-    if version != VERSION {
+    let Header { version } = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
+    let Some(steps) = version.checked_sub(1).and_then(|done| T::MIGRATIONS.get(done..)) else {
+        let newest = T::MIGRATIONS.len() + 1;
         let message =
-            format!("{} has format version {version}, and this release reads {VERSION}", path.display());
+            format!("{} has format version {version}, and this release reads up to {newest}", path.display());
         return Err(Error::refused("newer_format", message, "upgrade sandbox"));
-    }
-    serde_json::from_slice::<Versioned<T>>(&bytes).map(|file| Some(file.data)).map_err(damaged)
+    };
+    let data = if steps.is_empty() {
+        serde_json::from_slice::<Versioned<T>>(&bytes).map(|file| file.data)
+    } else {
+        let old: Versioned<Value> = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
+        let new = steps.iter().try_fold(old.data, |data, step| step(data));
+        serde_json::from_value(new.ok_or_else(|| damaged(&format_args!("it is not of version {version}")))?)
+    };
+    data.map(Some).map_err(|error| damaged(&error))
 }

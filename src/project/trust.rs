@@ -12,6 +12,9 @@ use crate::support::error::Result;
 
 const RECORD: &str = "trusted.json";
 
+/// The trust record: the digest of the wishes, or nothing once the trust is withdrawn.
+impl stored::Stored for Option<Digest> {}
+
 /// What a config asks for beyond the default fence.
 pub(crate) struct Wishes {
     /// Each as `key = value`.

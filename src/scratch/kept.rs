@@ -23,6 +23,10 @@ struct Record<N> {
     note: N,
 }
 
+impl<N> stored::Stored for Record<N> {
+    const MIGRATIONS: &[stored::Migration] = crate::project::migrations::SCRATCH;
+}
+
 /// A kept scratch. The note is its keeper's business.
 pub(crate) struct Kept<N> {
     pub name: String,

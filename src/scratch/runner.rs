@@ -31,7 +31,7 @@ pub(crate) struct Runner {
 }
 
 /// Grants for the command that makes a change, which never reach the checks.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct OwnGrants {
     /// In place of the checks' profile.
     pub profile: Option<String>,
@@ -77,6 +77,9 @@ impl Runner {
 
     /// A runner for the command that makes a change. From here on, this one knows that command's secrets too.
     pub fn split_off(&mut self, own: &OwnGrants) -> Result<Self> {
+        if *own == OwnGrants::default() {
+            return Ok(self.clone());
+        }
         let profile = match &own.profile {
             Some(name) => Profile::load(name, &self.project.host.cwd)?
                 .with(self.project.config.fence.clone())

@@ -17,6 +17,7 @@ mod limits;
 mod manual;
 mod oracle;
 mod plans;
+mod policy;
 mod presets;
 mod random;
 mod refusals;

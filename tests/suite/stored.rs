@@ -54,6 +54,6 @@ fn a_campaign_of_version_1_resumes_with_its_work_and_its_memory() {
 #[test]
 fn a_newer_format_is_refused() {
     let world = version_1();
-    world.ok("sed -i 's/\"version\":1/\"version\":2/' $W/state/projects/*/named/kept/scratch.json");
+    world.ok("sed -i 's/\"version\":1/\"version\":99/' $W/state/projects/*/named/kept/scratch.json");
     world.sh("sandbox diff kept").exits(2).says("upgrade");
 }

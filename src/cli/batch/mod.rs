@@ -15,11 +15,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::apply::read_proposal;
-use super::{Exit, Invocation, ci};
+use super::proposal_file::read_proposal;
+use super::{Exit, ci};
+use crate::cli::invocation::Invocation;
 use crate::fence::{Input, Program};
-use crate::ops::{self, Keep, Outcome, Plan, Recipe, Report, Request, SCHEMA, Source};
+use crate::ops::{self, Keep, Outcome, Report, Request, SCHEMA, Source};
 use crate::project::Options;
+use crate::project::policy::{Policy, PolicyFlags, Terms};
 use crate::scratch::{Runner, Scratches};
 use crate::support::digest::Digest;
 use crate::support::error::{Context as _, Error, ErrorKind, Result};
@@ -47,7 +49,7 @@ pub(super) struct Args {
     #[arg(long, conflicts_with_all = ["file", "commit"])]
     print_base: bool,
     #[command(flatten)]
-    recipe: Recipe,
+    policy: PolicyFlags,
     #[command(flatten)]
     options: Options,
 }
@@ -72,6 +74,7 @@ struct Batch<'a> {
     args: &'a Args,
     /// Its stop request is for the jobs alone.
     runner: Runner,
+    terms: Terms,
     /// The content digest, for as long as the stat digest stays the same.
     base: Mutex<Option<(Option<Digest>, Digest)>>,
     /// The green to land, held back until no earlier one can come.
@@ -81,7 +84,8 @@ struct Batch<'a> {
 
 /// Any verdict gives exit code 0, or a scheduler's retry could turn a flaky red into a green.
 pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
-    let mut runner = context.runner(context.project()?, args.options.clone())?;
+    let (mut runner, terms) =
+        context.judging(context.project()?, None, args.policy.clone(), args.options.clone())?;
     let file = args.file.as_ref().filter(|file| *file != "-");
     args.junit.iter().try_for_each(|path| runner.project.name_output(path).map(drop))?;
     if args.print_base {
@@ -89,13 +93,7 @@ pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
         context.console.show(&base, || format!("{}\n", base.base));
         return Ok(Exit::Green);
     }
-    if Plan::new(&runner, &args.recipe)?.checks.is_empty() {
-        return Err(Error::refused(
-            "no_check",
-            "there is no check to run: give --check CMD",
-            "or configure one with `sandbox init`",
-        ));
-    }
+    Policy::new(&runner.project, &terms)?.require_check()?;
     let unreadable = |error| {
         Error::refused(
             "jobs_not_found",
@@ -113,6 +111,7 @@ pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
         context,
         args,
         runner: runner.branch()?,
+        terms: terms.clone(),
         base: Mutex::default(),
         winner: Mutex::default(),
         suites: Mutex::default(),
@@ -128,8 +127,7 @@ pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
 
     if let Some((_, Answer { id, report })) = locked(&batch.winner).take() {
         let digest = report.change.as_ref().map(|change| change.digest.as_str());
-        let landed =
-            ops::commit_kept(&runner, report.scratch().unwrap_or_default(), args.recipe.clone(), digest);
+        let landed = ops::land(&runner, report.scratch().unwrap_or_default(), terms, digest);
         let report = if landed.committed && landed.checks.is_empty() { report.landed() } else { landed };
         batch.emit(&Answer { id, report });
     }
@@ -226,7 +224,7 @@ impl Batch<'_> {
         let keep = if self.args.commit { Keep::Green } else { Keep::Nothing };
         Ok(ops::apply(
             &self.runner.branch()?,
-            &Request { source, recipe: self.args.recipe.clone(), keep, commit: false },
+            &Request { source, grants: Default::default(), terms: self.terms.clone(), keep, commit: false },
         ))
     }
 

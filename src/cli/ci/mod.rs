@@ -10,7 +10,8 @@ use github::{annotations, summary};
 pub(super) use junit::{suite, write_junit};
 use quick_junit::NonSuccessKind;
 
-use super::{Exit, Invocation, render};
+use super::{Exit, render};
+use crate::cli::invocation::Invocation;
 use crate::ops::{Outcome, Report};
 use crate::proposal::Status;
 use crate::scratch::Runner;

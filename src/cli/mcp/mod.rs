@@ -15,9 +15,10 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tokio::sync::watch;
 use tools::Tools;
 
-use super::{Exit, Invocation};
-use crate::ops::{self, Plan, Recipe};
+use super::Exit;
+use crate::cli::invocation::Invocation;
 use crate::project::Options;
+use crate::project::policy::{Policy, PolicyFlags};
 use crate::support::control::Observer;
 use crate::support::error::{Context as _, Error, Result};
 
@@ -29,7 +30,7 @@ pub(super) struct Args {
     #[arg(long, visible_alias = "commit")]
     allow_commit: bool,
     #[command(flatten)]
-    recipe: Recipe,
+    policy: PolicyFlags,
     #[command(flatten)]
     options: Options,
 }
@@ -45,24 +46,21 @@ impl Observer for Activity {
     }
 }
 
-pub(super) fn run(context: &Invocation, Args { allow_commit, mut recipe, options }: Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, Args { allow_commit, policy, options }: Args) -> Result<Exit> {
     let mut project = context.project()?;
     project.cwd = Default::default();
-    let runner = ops::open_runner(project, options, &context.control)?;
+    let (runner, mut terms) = context.judging(project, None, policy, options)?;
     // The config is read once, and an agent may not rewrite it for the server's next start either.
-    recipe.protect.push(crate::project::config::FILE.into());
-    recipe.fixed = true;
-    if Plan::new(&runner, &recipe)?.checks.is_empty() && allow_commit {
-        return Err(Error::refused(
-            "no_check",
-            "--allow-commit needs a check: give --check CMD",
-            "or configure one with `sandbox init`",
-        ));
+    terms.protect.push(crate::project::config::FILE.into());
+    terms.fixed = true;
+    if Policy::new(&runner.project, &terms)?.checks.is_empty() && allow_commit {
+        let hint = "or configure one with `sandbox init`";
+        return Err(Error::refused("no_check", "--allow-commit needs a check: give --check CMD", hint));
     }
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().build().context("start the server")?;
     let served = runtime.block_on(async {
-        let service = Server(Tools { runner, recipe, allow_commit })
+        let service = Server(Tools { runner, terms, allow_commit })
             .serve(rmcp::transport::stdio())
             .await
             .map_err(|error| error.to_string())?;

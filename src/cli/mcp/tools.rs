@@ -8,10 +8,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cli::generate;
-use crate::cli::scratches::{self, Diff, Discarded, Listing};
+use crate::cli::json_schema;
 use crate::fence::{Input, Program};
-use crate::ops::{self, Keep, Outcome, Recipe, Report, Request, RunReport, Source};
+use crate::ops::{self, Diff, Discarded, Keep, Listing, Outcome, Report, Request, RunReport, Source};
+use crate::project::policy::Terms;
 use crate::proposal::{Format, Status};
 use crate::scratch::Runner;
 use crate::support::error::{Error, Result};
@@ -72,8 +72,8 @@ fn tool<I: JsonSchema, O: JsonSchema>(
     read_only: bool,
 ) -> Tool {
     let object = |schema: schemars::Schema| Arc::new(schema.as_object().cloned().unwrap_or_default());
-    Tool::new(name, description, object(generate::input::<I>()))
-        .with_raw_output_schema(object(generate::output::<O>()))
+    Tool::new(name, description, object(json_schema::input::<I>()))
+        .with_raw_output_schema(object(json_schema::output::<O>()))
         .with_annotations(
             ToolAnnotations::new().read_only(read_only).destructive(matches!(name, "commit" | "discard")),
         )
@@ -105,7 +105,7 @@ pub(super) fn describe() -> Vec<Tool> {
 #[derive(Clone)]
 pub(super) struct Tools {
     pub runner: Runner,
-    pub recipe: Recipe,
+    pub terms: Terms,
     pub allow_commit: bool,
 }
 
@@ -157,7 +157,7 @@ impl Tools {
                 "apply" => verdict(self.apply(parse(arguments)?)?),
                 "commit" => verdict(self.commit(&parse(arguments)?)?),
                 "diff" => {
-                    let kept = scratches::load(project, parse::<DiffArgs>(arguments)?.scratch.as_deref())?;
+                    let kept = ops::load_scratch(project, parse::<DiffArgs>(arguments)?.scratch.as_deref())?;
                     let mut diff = Diff::of(kept.name, &kept.change, MOST_DIFF)?;
                     diff.diff = self.runner.masker.text(&diff.diff);
                     bounded(&diff, false)
@@ -196,7 +196,10 @@ impl Tools {
             }
         };
         let keep = scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
-        Ok(ops::apply(&self.runner, &Request { source, recipe: self.recipe.clone(), keep, commit: false }))
+        Ok(ops::apply(
+            &self.runner,
+            &Request { source, grants: Default::default(), terms: self.terms.clone(), keep, commit: false },
+        ))
     }
 
     fn commit(&self, CommitArgs { scratch, digest }: &CommitArgs) -> Result<Report> {
@@ -204,6 +207,6 @@ impl Tools {
             let hint = "ask the user to run `sandbox commit`, or to start the server with --allow-commit";
             return Err(Error::refused("commit_not_allowed", "the operator has not allowed commits", hint));
         }
-        Ok(ops::commit_kept(&self.runner, scratch, self.recipe.clone(), Some(digest)))
+        Ok(ops::land(&self.runner, scratch, self.terms.clone(), Some(digest)))
     }
 }

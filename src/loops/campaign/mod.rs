@@ -19,10 +19,11 @@ use super::driver::Driver;
 use super::fixer::{Channel, Desk, Made, no_usage};
 use super::operator::{ask_gate, notify};
 use super::policy::{Decision, Facts, decide};
-use super::referee::Standing;
+use super::referee::{self, Standing};
+use super::trial::Trial;
 use super::verdicts::Verdicts;
-use crate::ops::Plan;
 use crate::oracle::CheckRun;
+use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
 use crate::support::document;
 use crate::support::error::{Context, Error, Result};
@@ -32,8 +33,8 @@ const PRUNE_EVERY: u64 = 100;
 
 struct Campaign<'a> {
     driver: Driver<'a>,
-    keep: Plan,
-    goal: Plan,
+    keep: Policy,
+    goal: Policy,
     prompt_file: PathBuf,
     passes: u64,
     waits: u32,
@@ -114,7 +115,7 @@ impl Campaign<'_> {
     fn land(&mut self) -> Result<()> {
         if self.driver.settings.commit && !self.keep.checks.is_empty() && !self.driver.work.change.is_empty()
         {
-            self.driver.finish(&self.driver.judge(&self.keep, true))?;
+            self.driver.finish(&self.driver.policy(&self.keep, true))?;
         }
         Ok(())
     }
@@ -124,8 +125,8 @@ impl Campaign<'_> {
         if !self.driver.work.change.is_empty() && self.driver.settings.commit {
             plan.checks.extend(self.keep.checks.iter().cloned());
         }
-        let judge = self.driver.judge(&plan, true);
-        let verdicts = Verdicts::default().with(self.driver.try_work(&judge)?, Instant::now());
+        let policy = self.driver.policy(&plan, true);
+        let verdicts = Verdicts::default().with(self.driver.try_work(&policy)?, Instant::now());
         let is_fault = verdicts.is_fault();
         let Some(trial) = verdicts.trial else { return Ok(false) };
         if is_fault {
@@ -133,13 +134,13 @@ impl Campaign<'_> {
         }
         self.results.clone_from(&trial.verdict.checks);
         if trial.green.is_none() {
-            if self.driver.state.run.counts.keys().all(|name| !trial.counts.contains_key(name)) {
-                self.driver.state.run.counts.extend(trial.counts);
+            if self.driver.state.run.counts.keys().all(|name| !trial.verdict.counts.contains_key(name)) {
+                self.driver.state.run.counts.extend(trial.verdict.counts);
             }
             return Ok(false);
         }
         self.driver.trial = Some(trial);
-        Ok(self.driver.finish(&judge)?.is_none())
+        Ok(self.driver.finish(&policy)?.is_none())
     }
 
     fn wait(&mut self, why: &str, time: Duration) -> Result<()> {
@@ -159,8 +160,8 @@ impl Campaign<'_> {
     }
 
     fn iterate(&mut self) -> Result<()> {
-        let Driver { runner, settings, referee, journal, .. } = self.driver;
-        let Some(fixer) = &referee.fixer else { return Ok(()) };
+        let Driver { runner, settings, fixer, journal, .. } = self.driver;
+        let Some(fixer) = fixer else { return Ok(()) };
         let (start, iteration) = (read_prompt(&self.prompt_file)?, self.driver.state.iterations + 1);
         let base = self.driver.base()?;
         self.driver.record(json!({"kind": "iter", "i": iteration}))?;
@@ -220,20 +221,20 @@ impl Campaign<'_> {
             self.driver.for_checks(self.driver.runner),
             Standing { work: &work, trees: &self.trees, landed, writes: &[] },
         );
-        let (mut verdicts, change) = self.driver.referee.screen(
-            &runner,
-            &self.driver.judge(&self.keep, true),
-            made,
-            &standing,
-            false,
-        )?;
+        let (mut verdicts, change) =
+            referee::screen(&runner, &self.driver.policy(&self.keep, true), made, &standing, false)?;
         if let Some(change) = change {
             if is_new {
                 self.driver.seal(&change)?;
             }
             self.try_baseline()?;
-            verdicts =
-                self.driver.try_out(&runner, &self.driver.judge(&self.keep, true), base, change, verdicts)?;
+            verdicts = self.driver.try_out(
+                &runner,
+                &self.driver.policy(&self.keep, true),
+                base,
+                change,
+                verdicts,
+            )?;
         }
         let kept = verdicts.round.passed;
         self.driver.announce(
@@ -244,28 +245,25 @@ impl Campaign<'_> {
         self.trees.extend(verdicts.round.tree.take());
         self.dropped = (!kept).then(|| verdicts.round.why.clone());
         let stays = verdicts.trial.filter(|_| kept);
-        verdicts.round.counts = stays.as_ref().map(|trial| trial.counts.clone()).unwrap_or_default();
+        verdicts.round.counts = stays.as_ref().map(|trial| trial.verdict.counts.clone()).unwrap_or_default();
         self.driver.conclude(verdicts.round, stays)
     }
 
     /// Counts the tests once, and sees that the keep check can judge at all.
     fn try_baseline(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.has_baseline, true) && !self.keep.checks.is_empty() {
-            let mut judge = self.driver.judge(&Plan { exits: Vec::new(), ..self.keep.clone() }, false);
-            judge.counts.clear();
-            let base = self.driver.runner.base()?;
-            let trial = judge.trial(
-                &self.driver.for_checks(self.driver.runner),
-                base,
-                self.driver.work.change.clone(),
-            )?;
+            let mut policy = self.driver.policy(&Policy { exits: Vec::new(), ..self.keep.clone() }, false);
+            policy.least_tests.clear();
+            let (runner, work) =
+                (self.driver.for_checks(self.driver.runner), self.driver.work.change.clone());
+            let trial = Trial::run(&runner, runner.base()?, work, &policy)?;
             let verdicts = Verdicts::default().with(trial, Instant::now());
             let is_fault = verdicts.judged_nothing() && !self.driver.is_out_of_time();
             if let Some(trial) = verdicts.trial {
                 if is_fault {
                     return Err(trial.verdict.fault());
                 }
-                self.driver.state.run.counts.extend(trial.counts);
+                self.driver.state.run.counts.extend(trial.verdict.counts);
             }
         }
         Ok(())

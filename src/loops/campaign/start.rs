@@ -11,15 +11,16 @@ use crate::loops::driver::{Driver, Opening};
 use crate::loops::fixer::Fixer;
 use crate::loops::out::Out;
 use crate::loops::policy::Limits;
-use crate::loops::referee::Referee;
-use crate::loops::{CampaignReport, Journal, Settings};
-use crate::ops::{Plan, Recipe};
-use crate::oracle::Guard;
+use crate::loops::{CampaignReport, Journal, Settings, terms};
+use crate::ops::{Keep, Slot};
+use crate::oracle::{self, Guard};
+use crate::project::Project;
 use crate::project::config::Check;
+use crate::project::policy::{CheckChoice, Policy, Terms};
 use crate::scratch::Runner;
 use crate::support::digest::Digest;
 use crate::support::error::Result;
-use crate::tree::{Globs, RelPath};
+use crate::tree::RelPath;
 
 fn limits(settings: &Settings) -> Limits {
     let on = |given: Option<u64>, default| given.or(default).filter(|&limit| limit > 0);
@@ -32,25 +33,31 @@ fn limits(settings: &Settings) -> Limits {
     }
 }
 
-/// The keep plan and the goal's.
-fn plans(runner: &Runner, settings: &Settings, prompt_file: &Path) -> Result<(Plan, Plan)> {
-    let (cwd, root) = (&runner.project.cwd, &runner.project.root);
-    // The operator's commands run on the host, and the prompt is the operator's: no runner may rewrite them.
+/// The operator's commands run on the host, and the prompt is the operator's: no runner may rewrite them.
+fn operators_files(
+    Project { cwd, root, .. }: &Project,
+    settings: &Settings,
+    prompt_file: &Path,
+) -> Vec<String> {
     let own: Vec<_> =
         settings.gate.iter().chain(&settings.notify).map(|line| Check::new("", line, cwd)).collect();
-    let own = Guard::new(&own, root)
-        .scripts()
-        .iter()
-        .cloned()
-        .chain(RelPath::within(root.path(), prompt_file))
-        .map(String::from)
-        .collect::<Vec<_>>();
-    let mut keep = Plan::new(runner, &settings.recipe(&settings.keep, cwd))?;
-    keep.protect = Globs::new(keep.protect.patterns().iter().chain(&own))?;
-    let name = |index| if settings.check.len() == 1 { "goal".into() } else { format!("goal-{index}") };
-    let checks =
-        settings.check.iter().zip(1..).map(|(line, index)| Check::new(&name(index), line, cwd)).collect();
-    Ok((keep.clone(), Plan { checks, exits: Vec::new(), ..keep }))
+    let scripts = Guard::new(&own, root).scripts().clone();
+    scripts.into_iter().chain(RelPath::within(root.path(), prompt_file)).map(String::from).collect()
+}
+
+/// The checks that work has to pass to stay, and the goal's.
+fn checks(project: &Project, settings: &Settings) -> [Vec<CheckChoice>; 2] {
+    let numbered = |name: &str, lines: &[String]| -> Vec<_> {
+        let name = |number| if lines.len() == 1 { name.into() } else { format!("{name}-{number}") };
+        let given = lines.iter().zip(1..).map(|(line, number)| terms::given(project, &name(number), line));
+        given.map(CheckChoice::Given).collect()
+    };
+    let keep = if settings.keep.is_empty() {
+        vec![CheckChoice::Configured]
+    } else {
+        numbered("check", &settings.keep)
+    };
+    [keep, numbered("goal", &settings.check)]
 }
 
 pub(crate) fn campaign(
@@ -64,9 +71,13 @@ pub(crate) fn campaign(
     let path = runner.project.name_output(journal)?;
     let id = format!("campaign-{}", Digest::of(path.as_os_str().as_encoded_bytes()).short());
     let out = Out::choose(&mut runner, settings, &id)?;
-    let fixer = Fixer::new(&mut runner, settings)?;
-    let (keep, goal) = plans(&runner, settings, &prompt_file)?;
-    let referee = Referee::new(&runner, settings, fixer, &[&keep.checks[..], &goal.checks].concat())?;
+    let mut fixer = Fixer::new(&mut runner, settings)?;
+    let [keep, goal] = checks(&runner.project, settings);
+    // `sandbox commit` judges the scratch by the keep checks, or by the goal where there are none.
+    let has_keep = !settings.keep.is_empty() || !runner.project.config.check.is_empty();
+    let mut given = terms::of(&runner, settings, if has_keep { keep.clone() } else { goal.clone() });
+    given.protect.extend(operators_files(&runner.project, settings, &prompt_file));
+    Policy::new(&runner.project, &given)?;
     let isolation = runner.probe(&runner.glance())?;
 
     let (journal, state) = Journal::drive(&path)?;
@@ -83,11 +94,12 @@ pub(crate) fn campaign(
         "model": settings.model.as_deref().unwrap_or_default(),
         "prompt": prompt_file.to_string_lossy(),
     });
-    let recipe = Recipe {
-        checks: if keep.checks.is_empty() { &settings.check } else { &settings.keep }.clone(),
-        protect: settings.protect.clone(),
-        ..Recipe::default()
-    };
+    let slot = Slot::open(&runner, Keep::Named(&scratch), given)?;
+    let with = |checks| Policy::new(&runner.project, &Terms { checks, ..slot.terms.clone() });
+    let (keep, mut goal) = (with(keep)?, with(goal)?);
+    goal.exits.clear();
+    goal.checks.truncate(settings.check.len());
+    fixer.iter_mut().for_each(|fixer| fixer.runner = oracle::blinded(&fixer.runner, &keep));
     let (tokens_before, dropped) = (
         state.tokens,
         state.run.rounds.last().filter(|round| round.kind == "dropped").map(|round| round.why.clone()),
@@ -97,13 +109,13 @@ pub(crate) fn campaign(
         state,
         id: &id,
         scratch: &scratch,
-        recipe,
+        slot,
         isolation,
         start,
         limits: limits(settings),
         spent: Duration::ZERO,
     };
-    let driver = Driver::open(&runner, settings, &referee, opening)?;
+    let driver = Driver::open(&runner, settings, fixer.as_ref(), opening)?;
     let trees = HashSet::from([driver.work.change.fingerprint()]);
     let mut campaign = Campaign {
         driver,

@@ -10,10 +10,10 @@ pub(super) use desk::Desk;
 
 use self::preset::Preset;
 use super::Settings;
-use super::named::scripts_named;
 use crate::fence::{End, Input, Program};
 use crate::ops::{self, Proposed};
 use crate::oracle::{self, Ran};
+use crate::project::policy::scripts_named;
 use crate::proposal::{self, EditResult, Status};
 use crate::scratch::{Base, OwnGrants, Runner};
 use crate::support::error::{Context, Error, ErrorKind, Result};

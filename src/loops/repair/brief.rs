@@ -6,7 +6,7 @@ use super::Repair;
 use super::ledger::{DIFF, FEEDBACK, FULL_LOG, LAST_OUTPUT};
 use crate::loops::driver::Driver;
 use crate::loops::fixer::Desk;
-use crate::loops::judge::patch;
+use crate::loops::trial::patch;
 use crate::support::error::{Context, Result};
 
 impl Repair<'_> {

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::ledger::{Attempt, DIFF, FEEDBACK, HANDOFF, LEDGER, PassK, REPORT};
 use super::{Repair, VACUOUS};
-use crate::loops::judge::{HOLDOUT, VETO};
-use crate::loops::referee::{PROTECTED, TAMPER};
 use crate::loops::taskstate::{Account, TASK_STATE};
+use crate::loops::trial::{HOLDOUT, VETO};
+use crate::loops::verdicts::{PROTECTED, TAMPER};
 use crate::loops::{Ending, Ledger, TaskState};
 use crate::ops::SCHEMA;
 use crate::support::error::{Context, Result};

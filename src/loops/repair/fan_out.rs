@@ -6,17 +6,17 @@ use std::sync::{Mutex, PoisonError};
 
 use super::Repair;
 use crate::loops::fixer::{Fixer, no_usage};
-use crate::loops::judge::patch;
 use crate::loops::policy::Decision;
-use crate::loops::referee::{PROTECTED, Standing};
-use crate::loops::verdicts::Verdicts;
+use crate::loops::referee::{self, Standing};
+use crate::loops::trial::patch;
+use crate::loops::verdicts::{PROTECTED, Verdicts};
 use crate::support::cancel::Cancel;
 use crate::support::error::{Context, Result};
 use crate::support::parallel::locked;
 
 impl Repair<'_> {
     pub(super) fn fan_out(&mut self) -> Result<()> {
-        let Some(fixer) = &self.driver.referee.fixer else { return Ok(()) };
+        let Some(fixer) = self.driver.fixer else { return Ok(()) };
         self.driver.base()?;
         let (settings, first) = (self.driver.settings, self.driver.state.run.rounds.len() as u32);
         let cancels: Vec<_> = (first..=settings.fanout())
@@ -88,16 +88,16 @@ impl Repair<'_> {
             return Err(no_usage());
         }
         tokens.fetch_add(made.tokens.unwrap_or(0).min(u32::MAX.into()) as usize, Ordering::SeqCst);
-        let judge = self.driver.judge(&self.goal, true);
+        let policy = self.driver.policy(&self.goal, true);
         let standing = Standing {
             work: &self.driver.work.change,
             trees: &self.driver.state.run.trees,
             landed: 0,
             writes: &[],
         };
-        let (mut verdicts, change) = self.driver.referee.screen(&checks, &judge, made, &standing, false)?;
+        let (mut verdicts, change) = referee::screen(&checks, &policy, made, &standing, false)?;
         if let Some(change) = change {
-            verdicts = self.driver.try_out(&checks, &judge, base, change, verdicts)?;
+            verdicts = self.driver.try_out(&checks, &policy, base, change, verdicts)?;
         }
         let round = &mut verdicts.round;
         (round.candidate, round.goal) = (number, round.passed);

@@ -23,14 +23,15 @@ use self::feedback::Ratchet;
 use self::ledger::LEDGER;
 use super::driver::Driver;
 use super::fixer::{Fixer, Made, no_usage};
-use super::judge::{HOLDOUT, Judge, VETO, can_overrule};
 use super::out::Out;
 use super::policy::{Decision, Facts, decide};
-use super::referee::{PROTECTED, Standing};
-use super::verdicts::Verdicts;
+use super::referee::{self, Standing};
+use super::trial::{HOLDOUT, VETO, can_overrule};
+use super::verdicts::{PROTECTED, Verdicts};
 use super::{Ending, Task};
-use crate::ops::{Outcome, Plan};
+use crate::ops::Outcome;
 use crate::oracle::CheckRun;
+use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -40,7 +41,7 @@ const VACUOUS: &str = "vacuous";
 
 struct Repair<'a> {
     pub driver: Driver<'a>,
-    pub goal: Plan,
+    pub goal: Policy,
     pub task: Option<&'a Task>,
     pub out: Out,
     pub feedback: Feedback,
@@ -91,9 +92,9 @@ impl Repair<'_> {
         ))
     }
 
-    pub fn try_work(&mut self, judge: &Judge<'_>, is_first: bool) -> Result<Verdicts> {
+    pub fn try_work(&mut self, policy: &Policy, is_first: bool) -> Result<Verdicts> {
         let start = Instant::now();
-        let verdicts = Verdicts::default().with(self.driver.try_work(judge)?, start);
+        let verdicts = Verdicts::default().with(self.driver.try_work(policy)?, start);
         match &verdicts.trial {
             Some(trial) if is_first && verdicts.judged_nothing() && !self.driver.is_out_of_time() => {
                 self.results.clone_from(&trial.verdict.checks);
@@ -107,10 +108,10 @@ impl Repair<'_> {
     /// Whether the reproduction fails on the base.
     fn is_red_at_first(&mut self) -> Result<bool> {
         if self.driver.state.red_gate.is_empty() {
-            let mut plan = Plan { exits: Vec::new(), ..self.goal.clone() };
+            let mut plan = Policy { exits: Vec::new(), ..self.goal.clone() };
             plan.checks
                 .retain(|check| self.driver.settings.reproduction.is_none() || check.name == "reproduction");
-            let mut verdicts = self.try_work(&self.driver.judge(&plan, false), true)?;
+            let mut verdicts = self.try_work(&self.driver.policy(&plan, false), true)?;
             if verdicts.round.passed {
                 (verdicts.round.phase, verdicts.round.why) =
                     ("red-gate".into(), "the reproduction passes on the base, so it shows no bug".into());
@@ -122,11 +123,11 @@ impl Repair<'_> {
     }
 
     fn baseline(&mut self) -> Result<()> {
-        let mut verdicts = self.try_work(&self.driver.judge(&self.goal, true), true)?;
+        let mut verdicts = self.try_work(&self.driver.policy(&self.goal, true), true)?;
         let round = &mut verdicts.round;
         (round.kind, round.goal, round.tree) =
             ("baseline".into(), round.passed, Some(self.driver.work.change.fingerprint()));
-        round.counts = verdicts.trial.as_ref().map(|trial| trial.counts.clone()).unwrap_or_default();
+        round.counts = verdicts.trial.as_ref().map(|trial| trial.verdict.counts.clone()).unwrap_or_default();
         round.wall = (round.rejected == HOLDOUT).then(|| round.why.clone());
         self.conclude(verdicts, true)
     }
@@ -134,7 +135,7 @@ impl Repair<'_> {
     /// Sees that a green still holds, and lands it. If it does not, that is one more failed attempt.
     fn confirm(&mut self) -> Result<bool> {
         let start = Instant::now();
-        let Some(trial) = self.driver.finish(&self.driver.judge(&self.goal, true))? else { return Ok(true) };
+        let Some(trial) = self.driver.finish(&self.driver.policy(&self.goal, true))? else { return Ok(true) };
         self.conclude(Verdicts::default().with(trial, start), false).map(|()| false)
     }
 
@@ -185,7 +186,7 @@ impl Repair<'_> {
     }
 
     fn round(&mut self) -> Result<()> {
-        let Some(fixer) = &self.driver.referee.fixer else { return Ok(()) };
+        let Some(fixer) = self.driver.fixer else { return Ok(()) };
         let base = self.driver.base()?;
         let made = self.fix(fixer, &fixer.runner, &base, 0)?;
         let unmetered = self.driver.is_unmetered(&made);
@@ -195,9 +196,9 @@ impl Repair<'_> {
 
     fn weigh(&mut self, base: Base, made: Made, is_new: bool) -> Result<()> {
         let (step, runner) = (self.step(), self.driver.for_checks(self.driver.runner));
-        let judge = self
+        let policy = self
             .driver
-            .judge(&step.map_or_else(|| self.goal.clone(), |step| self.plan_of(step)), step.is_none());
+            .policy(&step.map_or_else(|| self.goal.clone(), |step| self.plan_of(step)), step.is_none());
         let grants =
             self.task.map(|task| &task.authority.write).into_iter().chain(step.map(|step| &step.writes));
         let writes: Vec<Globs> =
@@ -205,13 +206,12 @@ impl Repair<'_> {
         // A plan's dropped work may be right for a later step, so only a repair knows a tree again.
         let trees = if step.is_some() { Default::default() } else { self.driver.state.run.trees.clone() };
         let standing = Standing { work: &self.driver.work.change, trees: &trees, landed: 0, writes: &writes };
-        let (mut verdicts, change) =
-            self.driver.referee.screen(&runner, &judge, made, &standing, step.is_some())?;
+        let (mut verdicts, change) = referee::screen(&runner, &policy, made, &standing, step.is_some())?;
         if let Some(change) = change {
             if is_new {
                 self.driver.seal(&change)?;
             }
-            verdicts = self.driver.try_out(&runner, &judge, base, change, verdicts)?;
+            verdicts = self.driver.try_out(&runner, &policy, base, change, verdicts)?;
         }
         let round = &mut verdicts.round;
         (round.goal, round.step) =

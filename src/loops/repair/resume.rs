@@ -22,6 +22,8 @@ struct Flags {
     cwd: PathBuf,
 }
 
+impl stored::Stored for Flags {}
+
 pub(super) fn remember(runner: &Runner, settings: &Settings, id: &str, out: PathBuf) -> Result<()> {
     let hidden =
         Options { env: settings.fixer_env.clone(), ..Options::default() }.without_secrets(&runner.masker);

@@ -10,11 +10,12 @@ use crate::loops::driver::{Driver, Opening};
 use crate::loops::fixer::Fixer;
 use crate::loops::out::Out;
 use crate::loops::policy::Limits;
-use crate::loops::referee::Referee;
 use crate::loops::task::Limit;
-use crate::loops::{Journal, Ledger, Settings, State, Task};
-use crate::ops::{self, Plan, Recipe};
-use crate::project::config::Check;
+use crate::loops::{Journal, Ledger, Settings, State, Task, terms};
+use crate::ops::{self, Keep, Slot};
+use crate::oracle;
+use crate::project::Project;
+use crate::project::policy::{CheckChoice, Policy};
 use crate::scratch::{Runner, Scratches};
 use crate::support::error::{Error, Result};
 use crate::support::units;
@@ -50,34 +51,21 @@ fn limits(settings: &Settings, task: Option<&Task>, frozen: Limits) -> Limits {
     }
 }
 
-/// The goal's plan, and what `sandbox commit` will judge the scratch by.
-fn goal(runner: &Runner, settings: &Settings, task: Option<&Task>) -> Result<(Plan, Recipe)> {
-    let cwd = &runner.project.cwd;
-    let mut recipe = settings.recipe(&settings.check, cwd);
-    let mut plan = Plan::new(runner, &recipe)?;
+/// The checks to make green. With none, the scratch's or the configured ones are.
+fn goal_checks(project: &Project, settings: &Settings, task: Option<&Task>) -> Vec<CheckChoice> {
     let phases = [
         ("tests", &settings.tests),
         ("regression", &settings.regression),
         ("reproduction", &settings.reproduction),
     ];
-    let phases = phases.into_iter().filter_map(|(name, line)| Some(Check::new(name, line.as_ref()?, cwd)));
-    let own: Vec<_> = task.map_or_else(|| phases.collect(), |task| task.goal(&runner.project.config.check));
-    if !own.is_empty() {
-        let named = |check: &Check| plan.exits.iter().any(|exit| exit.name.as_ref() == Some(&check.name));
-        plan.checks = own
-            .into_iter()
-            .chain(plan.checks.iter().filter(|check| !settings.check.is_empty() || named(check)).cloned())
-            .collect();
-        recipe.checks = plan.checks.iter().map(|check| check.run.clone()).collect();
-    }
-    if plan.checks.is_empty() {
-        return Err(Error::refused(
-            "no_check",
-            "there is nothing to make green: give --tests CMD",
-            "or configure a check with `sandbox init`",
-        ));
-    }
-    Ok((plan, recipe))
+    let phases = phases.into_iter().filter_map(|(name, line)| Some((name, line.as_ref()?)));
+    let more = settings.check.iter().zip(1..).map(|(line, number)| match settings.check.len() {
+        1 => terms::given(project, "check", line),
+        _ => terms::given(project, &format!("check-{number}"), line),
+    });
+    let given =
+        phases.map(|(name, line)| terms::given(project, name, line)).chain(more).map(CheckChoice::Given);
+    task.map_or_else(|| given.collect(), |task| task.goal(project))
 }
 
 pub(crate) fn repair(mut runner: Runner, settings: &Settings) -> Result<Ledger> {
@@ -93,17 +81,18 @@ pub(crate) fn repair(mut runner: Runner, settings: &Settings) -> Result<Ledger> 
         (runner, fixer.runner) = (authority.narrow(&runner)?, authority.narrow(&fixer.runner)?);
         authority.conceal(&mut fixer.runner)?;
     }
-    let (goal, recipe) = goal(&runner, settings, task.as_ref())?;
-    let for_steps = runner.project.config.check.iter().filter(|_| task.is_some());
-    let referee = Referee::new(
-        &runner,
-        settings,
-        fixer,
-        &goal.checks.iter().chain(for_steps).cloned().collect::<Vec<_>>(),
-    )?;
+    let terms = terms::of(&runner, settings, goal_checks(&runner.project, settings, task.as_ref()));
+    let asked = Policy::new(&runner.project, &terms)?;
+    let nothing_to_do = || {
+        let hint = "or configure a check with `sandbox init`";
+        Error::refused("no_check", "there is nothing to make green: give --tests CMD", hint)
+    };
+    if asked.checks.is_empty() && settings.scratch.is_none() {
+        return Err(nothing_to_do());
+    }
     let since_base = settings.base.as_ref().map(|name| ops::since_revision(&runner, name)).transpose()?;
     let isolation = runner.probe(&runner.glance()).map_err(|error| {
-        let blocked: String = goal
+        let blocked: String = asked
             .checks
             .iter()
             .map(|check| format!("\nVERIFY-{}: fail [{}]", check.name, error.message))
@@ -134,18 +123,21 @@ pub(crate) fn repair(mut runner: Runner, settings: &Settings) -> Result<Ledger> 
         (limits(settings, task.as_ref(), state.limits), Duration::from_millis(state.spent_ms));
     let (extended, unblocked) =
         (state.started && limits != state.limits, state.ended.is_some() && state.run.wall.is_some());
+    let slot = Slot::open(&runner, Keep::Named(&scratch), terms)?;
+    let goal = Some(slot.policy()?).filter(|goal| !goal.checks.is_empty()).ok_or_else(nothing_to_do)?;
+    fixer.iter_mut().for_each(|fixer| fixer.runner = oracle::blinded(&fixer.runner, &goal));
     let opening = Opening {
         journal: &journal,
         state,
         id: &id,
         scratch: &scratch,
-        recipe,
+        slot,
         isolation,
         start: json!({"kind": "start"}),
         limits,
         spent,
     };
-    let mut driver = Driver::open(&runner, settings, &referee, opening)?;
+    let mut driver = Driver::open(&runner, settings, fixer.as_ref(), opening)?;
     resume::remember(&runner, settings, &id, out.0.clone())?;
     for (_, kind) in
         [(extended, "extended"), (unblocked, "unblocked")].into_iter().filter(|(applies, _)| *applies)

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::Repair;
-use crate::loops::judge::can_overrule;
 use crate::loops::task::Step;
-use crate::ops::Plan;
+use crate::loops::trial::can_overrule;
+use crate::project::policy::Policy;
 use crate::support::error::Result;
 
 impl<'a> Repair<'a> {
@@ -15,8 +15,8 @@ impl<'a> Repair<'a> {
     }
 
     /// `tree-changed` is measured from the step's start.
-    pub(super) fn plan_of(&self, step: &Step) -> Plan {
-        let mut plan = Plan {
+    pub(super) fn plan_of(&self, step: &Step) -> Policy {
+        let mut plan = Policy {
             checks: Vec::new(),
             exits: Vec::new(),
             since: self.driver.work.change.clone(),
@@ -55,7 +55,7 @@ impl<'a> Repair<'a> {
         {
             return Ok(());
         }
-        let mut verdicts = self.try_work(&self.driver.judge(&self.goal, true), is_first)?;
+        let mut verdicts = self.try_work(&self.driver.policy(&self.goal, true), is_first)?;
         self.feed_back(&verdicts, self.driver.state.run.rounds.len() as u64)?;
         if let Some(trial) = &verdicts.trial {
             self.results.clone_from(&trial.verdict.checks);
@@ -64,7 +64,7 @@ impl<'a> Repair<'a> {
             verdicts.round.wall = Some(verdicts.round.why.clone());
             return self.conclude(verdicts, false);
         }
-        let counts = verdicts.trial.as_ref().filter(|_| is_first).map(|trial| trial.counts.clone());
+        let counts = verdicts.trial.as_ref().filter(|_| is_first).map(|trial| trial.verdict.counts.clone());
         self.driver.record(
             json!({"kind": "goal", "green": verdicts.round.passed, "counts": counts.unwrap_or_default()}),
         )?;

@@ -1,12 +1,13 @@
 //! The shape of `sandbox.toml`, and the rules that it has to meet. Pure.
 
 mod exit;
+mod pattern;
 
 use std::collections::BTreeSet;
-use std::fmt;
+use std::path::PathBuf;
 
 pub(crate) use exit::{Exit, ExitType};
-use regex::bytes::{Regex, RegexBuilder};
+pub(crate) use pattern::Pattern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -31,12 +32,25 @@ pub(crate) struct Config {
     pub protect: Vec<String>,
     /// More ignore rules, in the form of `.gitignore`.
     pub ignore: Vec<String>,
+    /// What to do about a change that weakens the tests.
+    pub guard: Option<GuardMode>,
     pub check: Vec<Check>,
     pub prepare: Vec<Prepare>,
     pub setup: Vec<Setup>,
     pub exit: Vec<Exit>,
     /// Any profile key, on top of the profile.
     pub fence: Profile,
+}
+
+/// What the guard does about a change that weakens the tests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum GuardMode {
+    /// The change is red.
+    Enforce,
+    /// The verdict says so, and nothing more is run.
+    Report,
+    Off,
 }
 
 /// What kind of oracle a check is.
@@ -70,8 +84,14 @@ pub(crate) struct Check {
     pub judged: Option<Judged>,
     /// Lines that survive when long output is cut.
     pub keep: Option<Pattern>,
+    /// The source that it sees. Its green is reused while these stay the same. All of it, if there are none.
+    #[serde(default)]
+    pub inputs: Vec<String>,
     #[serde(skip)]
     pub cwd: RelPath,
+    /// Scripts that the fence shows to it. Only a flag's check has any, since the config is not trusted.
+    #[serde(skip)]
+    pub scripts: Vec<PathBuf>,
 }
 
 /// Proof that a check judged enough: the pattern's first group, summed over its matches, reaches `min`.
@@ -107,25 +127,6 @@ pub(crate) struct Setup {
     #[serde(default)]
     pub allow_hosts: Vec<String>,
     pub timeout: Option<Span>,
-}
-
-/// A regular expression in which `^` and `$` match at each line.
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub(crate) struct Pattern(#[schemars(with = "String")] pub Regex);
-
-impl TryFrom<String> for Pattern {
-    type Error = regex::Error;
-
-    fn try_from(text: String) -> Result<Self, regex::Error> {
-        RegexBuilder::new(&text).multi_line(true).crlf(true).build().map(Self)
-    }
-}
-
-impl fmt::Debug for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.as_str().fmt(f)
-    }
 }
 
 impl Check {
@@ -177,6 +178,7 @@ impl Config {
         let mut names = BTreeSet::new();
         for (index, check) in self.check.iter().enumerate() {
             command("check", index, &check.run)?;
+            globs("check.inputs", &check.inputs)?;
             if !names.insert(&check.name) {
                 return Err(format!("check[{index}].name: `{}` is used twice", check.name));
             }

@@ -3,9 +3,10 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::PathBuf;
 
-use super::propose::failed_step;
+use super::command::run_watched;
+use super::step::failed_step;
+use super::verdict::Verdict;
 use crate::fence::{Job, Program};
-use crate::oracle::{self, Verdict};
 use crate::project::store::Shelf;
 use crate::scratch::{Base, LayerSpec, Runner};
 use crate::support::digest::Hasher;
@@ -50,7 +51,7 @@ pub(super) fn set_up(
             if let Some(verdict) = failed_step(
                 "setup",
                 stage,
-                oracle::run_watched(stage, "setup", &job, &mut |_, _| Ok(()))?,
+                run_watched(stage, "setup", &job, &mut |_, _| Ok(()))?,
                 &RelPath::ROOT,
                 true,
             )? {

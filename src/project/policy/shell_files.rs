@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::support::host::Host;
 
 /// The paths that exist and that stand as words in a shell line.
-pub(super) fn files_named<'a>(line: &str, host: &'a Host) -> impl Iterator<Item = PathBuf> + use<'a> {
+pub(crate) fn files_named<'a>(line: &str, host: &'a Host) -> impl Iterator<Item = PathBuf> + use<'a> {
     let words = shlex::split(line).unwrap_or_else(|| line.split_whitespace().map(String::from).collect());
     words.into_iter().filter_map(|word| {
         let word =
@@ -21,7 +21,7 @@ pub(super) fn files_named<'a>(line: &str, host: &'a Host) -> impl Iterator<Item 
 }
 
 /// The scripts among them, which the fence shows to the command that names them.
-pub(super) fn scripts_named(line: &str, host: &Host) -> Vec<PathBuf> {
+pub(crate) fn scripts_named(line: &str, host: &Host) -> Vec<PathBuf> {
     let by_name = |path: &PathBuf| {
         path.extension().is_some_and(|end| {
             ["sh", "bash", "bats", "py", "js", "mjs", "ts", "rb", "pl"].iter().any(|known| end == *known)

@@ -1,0 +1,15 @@
+//! The error for a change that no longer fits the project.
+
+use crate::support::error::Error;
+use crate::support::text;
+use crate::tree::RelPath;
+
+/// The project no longer holds what the change started from.
+pub(crate) fn conflict<'p>(paths: impl IntoIterator<Item = &'p RelPath>) -> Error {
+    let message = format!("conflict: {} changed in the project meanwhile", text::some(paths));
+    Error::conflict(
+        "conflict",
+        message,
+        "nothing was written; `sandbox rebase` merges the scratch onto today's files",
+    )
+}

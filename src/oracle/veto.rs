@@ -1,0 +1,26 @@
+//! Runs the judge hook, which gets the diff of a green and can only turn it down.
+
+use super::layer::run_alone;
+use super::verdict::Verdict;
+use crate::fence::Input;
+use crate::project::policy::Policy;
+use crate::scratch::{Base, Runner};
+use crate::support::error::{Context, Result};
+use crate::tree::{Change, write_patch};
+
+pub(super) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Policy) -> Result<Verdict> {
+    let Some(check) = policy.judge.as_ref().filter(|_| !change.is_empty()) else {
+        return Ok(Verdict::default());
+    };
+    let (room, mut diff) = (runner.project.store.workroom()?, Vec::new());
+    let file = room.path().join("candidate.diff");
+    write_patch(change, &mut diff).and_then(|()| std::fs::write(&file, &diff)).context("make the diff")?;
+    run_alone(runner, base, change, policy, check, |job| {
+        for prefix in ["SANDBOX_", "EIDOLONS_SANDBOX_"] {
+            job.env.push((format!("{prefix}DIFF").into(), file.clone().into()));
+            job.env.push((format!("{prefix}OUT").into(), room.path().into()));
+        }
+        job.read.push(room.path().to_owned());
+        job.input = Input::Bytes(diff.clone());
+    })
+}

@@ -1,0 +1,126 @@
+//! The `Policy` itself: stored or given terms together with today's config. Pure.
+
+use std::collections::BTreeMap;
+
+use super::terms::{CheckChoice, GivenCheck, Holdout, Terms};
+use crate::project::Project;
+use crate::project::config::{Check, Exit, GuardMode, runs_nothing};
+use crate::support::digest::{Digest, Hasher};
+use crate::support::error::{Error, Result};
+use crate::tree::{Change, Globs};
+
+/// How a change is judged. The checks' grants are the runner's, and are hashed into a green together with this.
+#[derive(Clone, Debug)]
+pub(crate) struct Policy {
+    pub checks: Vec<Check>,
+    pub exits: Vec<Exit>,
+    /// `tree-changed` is measured from this change.
+    pub since: Change,
+    pub protect: Globs,
+    pub guard: GuardMode,
+    /// What the guard lets a change edit.
+    pub allow_edit: Globs,
+    pub least_tests: BTreeMap<String, u64>,
+    /// Runs first, and its red skips the checks.
+    pub lint: Option<Check>,
+    /// Runs after a green. Its files are hidden from the other checks even where `overrules` is off.
+    pub holdout: Option<Holdout>,
+    /// Gets the diff of a green, and can only veto it.
+    pub judge: Option<Check>,
+    /// Whether the holdout and the judge run. A loop turns them off for a step on its way.
+    pub overrules: bool,
+    pub repeats: u32,
+    pub stop_at_red: bool,
+    pub drift_retries: u32,
+    /// Whether an earlier green of a check with `inputs` may stand for a run.
+    pub use_cache: bool,
+    /// The base holds the change already, as in `verify --from`.
+    pub applied: bool,
+}
+
+impl Policy {
+    pub fn new(project: &Project, terms: &Terms) -> Result<Self> {
+        let config = &project.config;
+        let parse = |text: &String| {
+            text.parse()
+                .map_err(|problem| Error::usage(format_args!("--exit {text}: {problem}"), "write TYPE:ARG"))
+        };
+        let exits = config.exit.iter().cloned().map(Ok).chain(terms.exits.iter().map(parse));
+        let default_guard = if terms.guarded { GuardMode::Enforce } else { GuardMode::Report };
+        let guard = terms.guard.guard.or(config.guard).unwrap_or(default_guard);
+        let mut policy = Self {
+            checks: checks(&terms.chosen_checks(), &config.check)?,
+            exits: Vec::new(),
+            since: Change::default(),
+            protect: Globs::new(
+                config.protect.iter().chain(&terms.protect).map(|glob| project.relative(glob)),
+            )?,
+            guard: if terms.guard.allow_test_edits { GuardMode::Off } else { guard },
+            allow_edit: Globs::new(terms.guard.allow_edit.iter().map(|glob| project.relative(glob)))?,
+            least_tests: terms.least_tests.clone(),
+            lint: terms.lint.as_ref().map(GivenCheck::check),
+            holdout: terms.holdout.clone(),
+            judge: terms.judge.as_ref().map(GivenCheck::check),
+            overrules: true,
+            repeats: terms.repeats.unwrap_or(1),
+            stop_at_red: terms.stop_at_red,
+            drift_retries: terms.drift_retries.unwrap_or(2),
+            use_cache: !terms.once.no_cache,
+            applied: false,
+        };
+        policy.add_exits(exits.collect::<Result<_>>()?, &config.check);
+        Ok(policy)
+    }
+
+    /// A check that an exit names runs even where flags have replaced the configured ones.
+    pub fn add_exits(&mut self, exits: Vec<Exit>, known: &[Check]) {
+        for check in
+            known.iter().filter(|check| exits.iter().any(|exit| exit.name.as_ref() == Some(&check.name)))
+        {
+            if !self.checks.iter().any(|planned| planned.name == check.name && planned.run == check.run) {
+                self.checks.push(check.clone());
+            }
+        }
+        self.exits.extend(exits);
+    }
+
+    /// Refuses a policy that could never give a green.
+    pub fn require_check(&self) -> Result<()> {
+        let message = "there is no check to run, and a green needs one: give --check CMD";
+        let refusal = || Error::refused("no_check", message, "or configure one with `sandbox init`");
+        if self.checks.is_empty() { Err(refusal()) } else { Ok(()) }
+    }
+
+    /// Names all of it that bears on a verdict.
+    pub fn digest(&self) -> Digest {
+        let bearing = Self { since: Change::default(), drift_retries: 0, use_cache: true, ..self.clone() };
+        Hasher::default().shape(&bearing).field(self.since.digest().0).finish()
+    }
+}
+
+fn checks(choices: &[CheckChoice], configured: &[Check]) -> Result<Vec<Check>> {
+    let mut checks = Vec::new();
+    for choice in choices {
+        match choice {
+            CheckChoice::Configured => checks.extend_from_slice(configured),
+            CheckChoice::Given(check) if runs_nothing(&check.run) => {
+                return Err(Error::usage(
+                    "a check is empty",
+                    "give a command that fails when the change is bad",
+                ));
+            }
+            CheckChoice::Given(check) => checks.push(check.check()),
+            CheckChoice::Alias { name, of } => {
+                let gone = || {
+                    let message =
+                        format!("the scratch is judged by the check `{of}`, which the config no longer has");
+                    Error::refused("no_check", message, "put it back, or give --check CMD")
+                };
+                let check = configured.iter().find(|check| check.name == *of).ok_or_else(gone)?;
+                checks.push(Check { name: name.clone(), ..check.clone() });
+            }
+        }
+    }
+    Check::name_all(&mut checks);
+    Ok(checks)
+}
