@@ -28,6 +28,8 @@ pub(super) struct Args {
     /// Land the change if it is green
     #[arg(long)]
     commit: bool,
+    #[command(flatten)]
+    landing: ops::Landing,
     /// Keep the change under this name, or add to the scratch of this name
     #[arg(long, value_name = "NAME")]
     scratch: Option<String>,
@@ -96,7 +98,10 @@ fn apply(context: &Invocation, args: Args) -> Result<Report> {
         allow_hosts: args.command_allow_host,
     };
     let keep = args.scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
-    Ok(ops::apply(&runner, &Request { source, grants, terms, keep, commit: args.commit }))
+    Ok(ops::apply(
+        &runner,
+        &Request { source, grants, terms, keep, landing: args.commit.then_some(args.landing) },
+    ))
 }
 
 pub(super) fn verify(

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{apply, batch, check, exit, generate, journal, loops, mcp, run, scratches, trust};
+use super::{apply, batch, check, commit, exit, generate, journal, loops, mcp, run, scratches, trust};
 
 /// Try a change in an isolated view of a project, run its checks there, and land it only on green
 #[derive(clap::Parser)]
@@ -36,7 +36,7 @@ pub(super) enum Verb {
     /// Print a scratch as a diff that `git apply` accepts
     Diff(scratches::Name),
     /// Land a scratch, running its checks unless its green still holds
-    Commit(scratches::CommitArgs),
+    Commit(commit::CommitArgs),
     /// Merge a scratch onto today's tree, then run its checks again
     Rebase(scratches::RebaseArgs),
     /// Delete a scratch

@@ -6,6 +6,7 @@ mod args;
 mod batch;
 mod check;
 mod ci;
+mod commit;
 mod console;
 mod exit;
 mod generate;
@@ -73,7 +74,7 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
         Verb::Verify(args) => apply::verify(context, args),
         Verb::List => scratches::list(context),
         Verb::Diff(args) => scratches::diff(context, &args),
-        Verb::Commit(args) => scratches::commit(context, args),
+        Verb::Commit(args) => commit::commit(context, args),
         Verb::Rebase(args) => scratches::rebase(context, args),
         Verb::Discard(args) => scratches::discard(context, &args),
         Verb::Undo => undo::run(context),

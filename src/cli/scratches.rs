@@ -1,4 +1,4 @@
-//! The verbs on kept scratches: `list`, `diff`, `commit`, `rebase` and `discard`.
+//! The verbs on kept scratches: `list`, `diff`, `rebase` and `discard`.
 
 use std::io::{self, Write};
 
@@ -21,19 +21,6 @@ pub(super) struct Name {
 }
 
 #[derive(clap::Args)]
-pub(super) struct CommitArgs {
-    #[command(flatten)]
-    name: Name,
-    /// Refuse unless the scratch holds the change with this digest
-    #[arg(long, value_name = "SHA256")]
-    digest: Option<String>,
-    #[command(flatten)]
-    policy: PolicyFlags,
-    #[command(flatten)]
-    options: Options,
-}
-
-#[derive(clap::Args)]
 pub(super) struct RebaseArgs {
     #[command(flatten)]
     name: Name,
@@ -41,13 +28,15 @@ pub(super) struct RebaseArgs {
     #[arg(long)]
     commit: bool,
     #[command(flatten)]
+    landing: ops::Landing,
+    #[command(flatten)]
     policy: PolicyFlags,
     #[command(flatten)]
     options: Options,
 }
 
 impl Name {
-    fn given(&self) -> Option<&str> {
+    pub fn given(&self) -> Option<&str> {
         self.name.as_deref().or(self.scratch.as_deref())
     }
 }
@@ -86,22 +75,12 @@ pub(super) fn diff(context: &Invocation, name: &Name) -> Result<Exit> {
     }
 }
 
-pub(super) fn commit(context: &Invocation, args: CommitArgs) -> Result<Exit> {
-    context.stop_on_signals()?;
-    let project = context.project()?;
-    let name = Scratches(&project.store).pick(args.name.given())?;
-    let (runner, terms) = context.judging(project, Some(&name), args.policy, args.options)?;
-    let report = ops::land(&runner, &name, terms, args.digest.as_deref());
-    render::show(context.console, &report);
-    Ok(Exit::of_report(&report))
-}
-
 pub(super) fn rebase(context: &Invocation, args: RebaseArgs) -> Result<Exit> {
     context.stop_on_signals()?;
     let project = context.project()?;
     let name = Scratches(&project.store).pick(args.name.given())?;
     let (runner, terms) = context.judging(project, Some(&name), args.policy, args.options)?;
-    let report = ops::rebase(&runner, &name, terms, args.commit);
+    let report = ops::rebase(&runner, &name, terms, args.commit.then_some(&args.landing));
     render::show(context.console, &report);
     Ok(Exit::of_report(&report))
 }

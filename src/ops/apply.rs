@@ -2,6 +2,7 @@
 //! only their green lands it.
 
 use super::attempt::{Attempt, Outcome};
+use super::landing::Landing;
 use super::prepare::{prepare, prepared_mark};
 use super::propose::{Proposed, Source, propose};
 use super::report::Report;
@@ -18,7 +19,8 @@ pub(crate) struct Request<'a> {
     pub grants: OwnGrants,
     pub terms: Terms,
     pub keep: Keep<'a>,
-    pub commit: bool,
+    /// With none, a green is kept and does not land.
+    pub landing: Option<Landing>,
 }
 
 pub(crate) fn apply(runner: &Runner, request: &Request<'_>) -> Report {
@@ -31,7 +33,7 @@ pub(crate) fn apply(runner: &Runner, request: &Request<'_>) -> Report {
 fn attempt(runner: &Runner, maker: &Runner, request: &Request<'_>) -> Result<Attempt> {
     let mut slot = Slot::open(runner, request.keep, request.terms.clone())?;
     let policy = slot.policy()?;
-    if policy.checks.is_empty() && (request.commit || !matches!(request.keep, Keep::Named(_))) {
+    if policy.checks.is_empty() && (request.landing.is_some() || !matches!(request.keep, Keep::Named(_))) {
         return Err(no_check());
     }
     let base = runner.base()?;
@@ -51,7 +53,7 @@ fn attempt(runner: &Runner, maker: &Runner, request: &Request<'_>) -> Result<Att
         // A command's work cannot be had again, so it is safe before the checks start.
         slot.keep(&change, Outcome::Unverified, None)?;
     }
-    Ok(slot.file(Attempt { edits, ..conclude(runner, base, change, &policy, request.commit) }))
+    Ok(slot.file(Attempt { edits, ..conclude(runner, base, change, &policy, request.landing.as_ref()) }))
 }
 
 fn no_check() -> Error {

@@ -1,6 +1,8 @@
 //! `commit`: lands a kept scratch, at once if its green still holds, and else after its checks.
 
 use super::attempt::Attempt;
+use super::landed::after_landing;
+use super::landing::Landing;
 use super::prepare::{prepare, prepared_mark};
 use super::propose::Proposed;
 use super::report::Report;
@@ -15,14 +17,20 @@ use crate::support::error::{Error, Result};
 use crate::tree::Change;
 
 /// With `digest`, exactly that change lands, or none.
-pub(crate) fn land(runner: &Runner, name: &str, terms: Terms, digest: Option<&str>) -> Report {
+pub(crate) fn land(
+    runner: &Runner,
+    name: &str,
+    terms: Terms,
+    landing: &Landing,
+    digest: Option<&str>,
+) -> Report {
     Report::of(runner, || {
         let mut slot = Slot::reopen(runner, name, terms)?;
-        Ok(attempt(runner, &mut slot, digest).unwrap_or_else(|error| slot.untouched().failed(error)))
+        Ok(attempt(runner, &mut slot, landing, digest).unwrap_or_else(|error| slot.untouched().failed(error)))
     })
 }
 
-fn attempt(runner: &Runner, slot: &mut Slot<'_>, digest: Option<&str>) -> Result<Attempt> {
+fn attempt(runner: &Runner, slot: &mut Slot<'_>, landing: &Landing, digest: Option<&str>) -> Result<Attempt> {
     let (policy, mut change) = (slot.policy()?, slot.change());
     require_digest(&change, digest, "the scratch holds")?;
     policy.require_check()?;
@@ -45,7 +53,7 @@ fn attempt(runner: &Runner, slot: &mut Slot<'_>, digest: Option<&str>) -> Result
             return Ok(slot.file(Attempt::of(change).failed(error)));
         }
     }
-    Ok(slot.file(conclude(runner, base, change, &policy, true)))
+    Ok(slot.file(conclude(runner, base, change, &policy, Some(landing))))
 }
 
 fn require_digest(change: &Change, digest: Option<&str>, how: &str) -> Result<()> {
@@ -71,5 +79,8 @@ pub(crate) fn land_if_green_holds(
     let isolation = known.cloned().map_or_else(|| runner.probe(&base), Ok)?;
     let today = Binding::new(runner, &base, change, policy, &isolation);
     let green = today.and_then(|today| record.still_holds(change, today, root));
-    green.map(|green| lock.land(&green).map(|()| isolation)).transpose()
+    let Some(green) = green else { return Ok(None) };
+    lock.land(&green)?;
+    after_landing(runner, &green);
+    Ok(Some(isolation))
 }

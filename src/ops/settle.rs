@@ -2,6 +2,8 @@
 //! the manifest from before the proposal ran.
 
 use super::attempt::Attempt;
+use super::landed::after_landing;
+use super::landing::Landing;
 use crate::commit::{self, Lock};
 use crate::oracle::{self, Binding, Colour, Green, GreenRecord, Verdict};
 use crate::project::config;
@@ -12,19 +14,19 @@ use crate::support::error::{Context, Error, Result};
 use crate::support::text;
 use crate::tree::{Change, Recent, RelPath};
 
-/// Judges a sealed change, and with `commit` lands a green.
+/// Judges a sealed change, and with `landing` lands a green.
 pub(super) fn conclude(
     runner: &Runner,
     base: Base,
     change: Change,
     policy: &Policy,
-    commit: bool,
+    landing: Option<&Landing>,
 ) -> Attempt {
-    let settled = settle(runner, base, &change, policy, commit);
+    let settled = settle(runner, base, &change, policy, landing.is_some());
     let attempt = Attempt::of(change);
     match settled {
         Err(error) => attempt.failed(error),
-        Ok(settled) => match (settled.land(), settled.record(), settled.verdict) {
+        Ok(settled) => match (settled.land(runner), settled.record(), settled.verdict) {
             (Ok(committed), green, verdict) => Attempt { verdict, green, committed, ..attempt },
             (Err(error), _, verdict) => Attempt { verdict, ..attempt }.failed(error),
         },
@@ -41,9 +43,13 @@ pub(crate) struct Settled<'s> {
 
 impl Settled<'_> {
     /// Lands the green, if there is one and that was asked for.
-    fn land(&self) -> Result<bool> {
+    fn land(&self, runner: &Runner) -> Result<bool> {
         match (&self.green, &self.lock) {
-            (Some((green, _)), Some(lock)) if !green.change().is_empty() => lock.land(green).map(|()| true),
+            (Some((green, _)), Some(lock)) if !green.change().is_empty() => {
+                lock.land(green)?;
+                after_landing(runner, green);
+                Ok(true)
+            }
             _ => Ok(false),
         }
     }

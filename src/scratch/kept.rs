@@ -14,6 +14,7 @@ use crate::support::{files, text, units};
 use crate::tree::{Change, StoredChange, remove_all};
 
 const RECORD: &str = "scratch.json";
+const UNDONE: &str = "undone-";
 
 #[derive(Serialize, Deserialize)]
 struct Record<N> {
@@ -72,9 +73,18 @@ impl Scratches<'_> {
 
     /// Makes a folder for a scratch that the user did not name, and gives its name.
     pub fn reserve(&self) -> Result<String> {
+        self.reserve_as("s-")
+    }
+
+    /// Like `reserve`, for what an undo takes back. Such a scratch is the default only where there is no other.
+    pub fn reserve_undone(&self) -> Result<String> {
+        self.reserve_as(UNDONE)
+    }
+
+    fn reserve_as(&self, prefix: &str) -> Result<String> {
         let shelf = self.0.shelf(Shelf::Scratches)?;
         loop {
-            let name = format!("s-{}", text::tail(&units::unique_name(), 6));
+            let name = format!("{prefix}{}", text::tail(&units::unique_name(), 6));
             if self.find(&name).is_none() {
                 return fs::create_dir(shelf.join(&name))
                     .map(|()| name)
@@ -146,8 +156,12 @@ impl Scratches<'_> {
 
     /// The name itself if that scratch exists, or the newest one's.
     pub fn pick(&self, name: Option<&str>) -> Result<String> {
-        let mut names = self.names().into_iter();
-        names.find(|known| name.is_none_or(|name| name == known)).ok_or_else(|| Self::missing(name))
+        let mut names = self.names();
+        names.sort_by_key(|name| name.starts_with(UNDONE));
+        names
+            .into_iter()
+            .find(|known| name.is_none_or(|name| name == known))
+            .ok_or_else(|| Self::missing(name))
     }
 
     pub fn missing(name: Option<&str>) -> Error {

@@ -11,6 +11,7 @@ use crate::project::{Options, Project};
 use crate::support::control::Control;
 use crate::support::error::Result;
 use crate::support::mask::Masker;
+use crate::support::parallel::locked;
 use crate::support::units::Span;
 use crate::tree::RelPath;
 
@@ -65,6 +66,12 @@ impl Runner {
     /// The same runner for one of several jobs, which can be stopped alone and has its own warnings.
     pub fn branch(&self) -> Result<Self> {
         Ok(Self { control: self.control.branch()?, ..self.clone() })
+    }
+
+    /// The same runner with layers that are copies, in which nothing that happens on the host can show.
+    pub fn pinned(&self, reason: &str) -> Self {
+        let choice = locked(&self.choice).in_a_copy(reason);
+        Self { choice: Arc::new(Mutex::new(choice)), ..self.clone() }
     }
 
     /// The same runner with other grants.

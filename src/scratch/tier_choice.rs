@@ -43,7 +43,7 @@ impl TierChoice {
         Ok(way)
     }
 
-    fn in_a_copy(&self, reason: impl ToString) -> Self {
+    pub fn in_a_copy(&self, reason: impl ToString) -> Self {
         Self { tier: self.tier, backend: Backend::Copy, reason: Some(reason.to_string()) }
     }
 

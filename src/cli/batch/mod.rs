@@ -127,7 +127,8 @@ pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
 
     if let Some((_, Answer { id, report })) = locked(&batch.winner).take() {
         let digest = report.change.as_ref().map(|change| change.digest.as_str());
-        let landed = ops::land(&runner, report.scratch().unwrap_or_default(), terms, digest);
+        let landed =
+            ops::land(&runner, report.scratch().unwrap_or_default(), terms, &Default::default(), digest);
         let report = if landed.committed && landed.checks.is_empty() { report.landed() } else { landed };
         batch.emit(&Answer { id, report });
     }
@@ -224,7 +225,7 @@ impl Batch<'_> {
         let keep = if self.args.commit { Keep::Green } else { Keep::Nothing };
         Ok(ops::apply(
             &self.runner.branch()?,
-            &Request { source, grants: Default::default(), terms: self.terms.clone(), keep, commit: false },
+            &Request { source, grants: Default::default(), terms: self.terms.clone(), keep, landing: None },
         ))
     }
 

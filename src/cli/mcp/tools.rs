@@ -198,7 +198,7 @@ impl Tools {
         let keep = scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
         Ok(ops::apply(
             &self.runner,
-            &Request { source, grants: Default::default(), terms: self.terms.clone(), keep, commit: false },
+            &Request { source, grants: Default::default(), terms: self.terms.clone(), keep, landing: None },
         ))
     }
 
@@ -207,6 +207,6 @@ impl Tools {
             let hint = "ask the user to run `sandbox commit`, or to start the server with --allow-commit";
             return Err(Error::refused("commit_not_allowed", "the operator has not allowed commits", hint));
         }
-        Ok(ops::land(&self.runner, scratch, self.terms.clone(), Some(digest)))
+        Ok(ops::land(&self.runner, scratch, self.terms.clone(), &Default::default(), Some(digest)))
     }
 }
