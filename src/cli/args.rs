@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{apply, batch, check, commit, exit, generate, journal, loops, mcp, run, scratches, trust};
+use super::{
+    apply, batch, check, commit, exit, gc, generate, journal, loops, mcp, run, scratches, trust, undo,
+};
 
 /// Try a change in an isolated view of a project, run its checks there, and land it only on green
 #[derive(clap::Parser)]
@@ -41,8 +43,10 @@ pub(super) enum Verb {
     Rebase(scratches::RebaseArgs),
     /// Delete a scratch
     Discard(scratches::Name),
-    /// Take back the last commit
-    Undo,
+    /// Take a landing back
+    Undo(undo::UndoArgs),
+    /// Show the disk space that the state folder takes, and free what can be built again
+    Gc(gc::GcArgs),
     /// Let a fixer work in a scratch until the checks pass: a repair, a plan or a campaign
     Loop(Box<loops::Args>),
     /// Show a loop's ledger and check its integrity, running nothing

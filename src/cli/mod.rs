@@ -9,6 +9,7 @@ mod ci;
 mod commit;
 mod console;
 mod exit;
+mod gc;
 mod generate;
 mod init;
 mod invocation;
@@ -77,7 +78,8 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
         Verb::Commit(args) => commit::commit(context, args),
         Verb::Rebase(args) => scratches::rebase(context, args),
         Verb::Discard(args) => scratches::discard(context, &args),
-        Verb::Undo => undo::run(context),
+        Verb::Undo(args) => undo::run(context, &args),
+        Verb::Gc(args) => gc::run(context, &args),
         Verb::Loop(args) => loops::run(context, *args),
         Verb::Replay(args) => loops::replay(context, args),
         Verb::Journal(args) => journal::run(context, args),
