@@ -57,4 +57,7 @@ pub(crate) struct Grants {
     pub allow_hosts: Vec<String>,
     pub forward_ports: Vec<u16>,
     pub limits: Limits,
+    /// Files of the host, each with the text that a command finds in its place.
+    pub copies: BTreeMap<PathBuf, String>,
+    pub drop_root: bool,
 }

@@ -40,14 +40,13 @@ pub(super) struct Helper {
 }
 
 impl Helper {
-    pub fn start(program: &Path, namespaces: &str, attached: bool) -> io::Result<(Self, Outputs)> {
-        if let Some(early) = locked(&EARLY).take().filter(|_| attached && namespaces == spec::PRIVATE_NETWORK)
-        {
+    pub fn start(program: &Path, mode: &[&str], attached: bool) -> io::Result<(Self, Outputs)> {
+        if let Some(early) = locked(&EARLY).take().filter(|_| attached && mode == [spec::PRIVATE_NETWORK]) {
             return Ok(early);
         }
         Self::connect(attached, |[socket, stdout, stderr]| {
             let mut command = Command::new(program);
-            command.arg0("sandbox").args([spec::HELPER, namespaces]).env_clear().process_group(0);
+            command.arg0("sandbox").arg(spec::HELPER).args(mode).env_clear().process_group(0);
             command.stdin(socket).stdout(stdout).stderr(stderr).spawn().map(|child| Pid::from_child(&child))
         })
     }

@@ -8,7 +8,7 @@ use super::history::History;
 use super::resolver::{RealPath, Resolver};
 use super::toolchains::Toolchains;
 use super::{Fence, Job};
-use crate::fence::Network;
+use crate::fence::{Network, Tier};
 use crate::support::error::{Error, Result};
 
 /// Where two kinds name one path, the later kind wins.
@@ -22,6 +22,8 @@ pub(super) enum Kind {
     Cache,
     Write,
     Hide,
+    /// A file with this text in place of the host's.
+    Copy(String),
     Project,
 }
 
@@ -58,6 +60,16 @@ impl Wishes {
     fn add(&mut self, path: &Path, kind: Kind) -> Option<PathBuf> {
         let found = self.resolver.find(path)?;
         self.add_real(found, kind)
+    }
+
+    /// The host need not have the file, or the folders above it.
+    fn add_copy(&mut self, path: &Path, text: &str) -> Option<PathBuf> {
+        let (part, mut found) = path.ancestors().find_map(|part| Some((part, self.resolver.find(part)?)))?;
+        if found.folder == (part == path) {
+            return None;
+        }
+        found.path.extend(path.strip_prefix(part).ok()?);
+        self.add_real(RealPath { folder: false, ..found }, Kind::Copy(text.into()))
     }
 
     fn add_real(&mut self, RealPath { path: real, folder, links }: RealPath, kind: Kind) -> Option<PathBuf> {
@@ -136,6 +148,10 @@ pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Place>> {
     for path in grants.hide.iter().map(PathBuf::as_path).chain([*state]) {
         wishes.add(path, Kind::Hide);
     }
+    // Without mounts, no file can take another's place.
+    for (path, text) in grants.copies.iter().filter(|_| fence.tier == Tier::Namespaces) {
+        wishes.add_copy(path, text);
+    }
     Ok(nest(wishes, project))
 }
 
@@ -149,7 +165,7 @@ fn nest(wishes: Wishes, project: &Path) -> Vec<Place> {
         let within = around.last().map_or(Kind::Private, |&last| places[last].kind.clone());
         let needed = match (&kind, &within) {
             (Kind::Project, _) => true,
-            (_, Kind::Link(_)) => false,
+            (_, Kind::Link(_)) | (Kind::Copy(_), Kind::Hide) => false,
             // What is hidden in the project is left out of its view.
             _ if path.starts_with(project) => false,
             (Kind::Hide | Kind::Link(_), _) => within.shows_host() == (kind == Kind::Hide),

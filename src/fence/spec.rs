@@ -12,6 +12,9 @@ pub(super) const PRIVATE_NETWORK: &str = "private";
 pub(super) const HOST_NETWORK: &str = "host";
 pub(super) const NO_NAMESPACES: &str = "plain";
 
+/// A third argument: the user and group that root is to appear as.
+pub(super) const AS_NOBODY: &str = "nobody";
+
 /// One step in building the command's file system. `at` is a path as the command will see it. Any other path is
 /// the host's, or if it is relative, one in the new root.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +29,8 @@ pub(super) enum Action {
     Folder(u32),
     /// Makes an empty file that nobody can open.
     File,
+    /// Makes a file with this text.
+    Text(String),
     Symlink(OsString),
     Tmpfs,
     Proc,

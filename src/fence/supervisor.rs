@@ -34,8 +34,9 @@ impl Fence<'_> {
             (Tier::Namespaces, Network::Host) => spec::HOST_NETWORK,
             _ => spec::NO_NAMESPACES,
         };
+        let mode = if self.drops_root() { &[namespaces, spec::AS_NOBODY][..] } else { &[namespaces] };
         // The helper makes its namespaces while the plan is drawn up here.
-        let (helper, outputs) = Helper::start(&self.host.helper, namespaces, attached)
+        let (helper, outputs) = Helper::start(&self.host.helper, mode, attached)
             .context(format_args!("start {}", self.host.helper.display()))?;
         let allowed = AllowList::new(self.grants.allow_hosts.iter().chain(&job.allow_hosts))?;
         let spec = Spec { terminal, ..plan::plan(self, view, job, &allowed)? };
@@ -77,6 +78,10 @@ impl Fence<'_> {
             view.idle.hold(watch.helper);
         }
         Ok(Outcome { end, duration: start.elapsed(), isolation, used_input: feed.used(), hints: watch.hints })
+    }
+
+    pub(super) fn drops_root(&self) -> bool {
+        self.grants.drop_root && self.tier == Tier::Namespaces && rustix::process::geteuid().is_root()
     }
 
     fn isolation(&self, view: &View, cgroup: bool) -> Isolation {

@@ -39,6 +39,8 @@ impl Wishes {
                 (&mut wide.env, &default.env),
             ];
             lists.into_iter().for_each(|(list, known)| list.retain(|entry| !known.contains(entry)));
+            wide.settings.retain(|tool| !default.settings.contains(tool));
+            profile.hide.retain(|path| !default.hide.contains(path) || wide.withheld.contains(path));
             let own = describe(&format!("profile {name}: "), &wide);
             if own.is_empty() {
                 without.profile = Some(name);
@@ -83,6 +85,8 @@ fn describe(prefix: &str, wide: &Profile) -> Vec<String> {
         .filter(|(_, list)| !list.is_empty())
         .map(|(key, list)| format!("{prefix}{key} = {list:?}"))
         .collect();
+    let as_json = |tool| serde_json::to_string(tool).unwrap_or_default();
+    lines.extend(wide.settings.iter().map(|tool| format!("{prefix}settings = {}", as_json(tool))));
     lines.extend(wide.network.map(|_| format!("{prefix}network = \"host\"")));
     lines.extend(
         (!wide.forward_ports.is_empty()).then(|| format!("{prefix}forward_ports = {:?}", wide.forward_ports)),

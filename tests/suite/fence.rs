@@ -2,6 +2,7 @@
 
 mod layouts;
 mod renames;
+mod settings;
 
 use std::os::unix::net::UnixListener;
 

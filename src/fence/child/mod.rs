@@ -37,7 +37,10 @@ struct Namespaces {
     private_network: bool,
     /// The caller's user and group, which a new user namespace hides until they are mapped.
     owner: (u32, u32),
+    as_nobody: bool,
 }
+
+const NOBODY: u32 = 65534;
 
 static CAN_BE_HELPER: AtomicBool = AtomicBool::new(false);
 
@@ -53,14 +56,16 @@ pub(crate) fn helper_main() {
         return CAN_BE_HELPER.store(true, Ordering::Relaxed);
     }
     let mode = args.next().unwrap_or_default();
-    let namespaces = Namespaces { private_network: mode == spec::PRIVATE_NETWORK, owner: host::owner() };
+    let as_nobody = args.next().is_some_and(|user| user == spec::AS_NOBODY);
+    let namespaces =
+        Namespaces { private_network: mode == spec::PRIVATE_NETWORK, owner: host::owner(), as_nobody };
     be_helper((mode != spec::NO_NAMESPACES).then_some(namespaces))
 }
 
 /// Makes a helper for a private network without loading the program again. The caller has one thread, and has not
 /// yet read its environment, so wiping that from the child leaves it nothing that a fresh process would lack.
 pub(super) fn fork_helper([socket, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
-    let namespaces = Namespaces { private_network: true, owner: host::owner() };
+    let namespaces = Namespaces { private_network: true, owner: host::owner(), as_nobody: false };
     if let Some(helper) = sys::fork_into_namespaces()? {
         return Ok(helper);
     }
@@ -141,13 +146,10 @@ fn serve(parent: &UnixStream, namespaces: Option<Namespaces>) -> Result<(), Faul
 }
 
 fn enter_namespaces(namespaces: Namespaces, is_init: bool) -> Result<(), Fault> {
-    let Namespaces { private_network, owner: (user, group) } = namespaces;
+    let Namespaces { private_network, owner: (user, group), as_nobody } = namespaces;
+    let map = |id| format!("{} {id} 1", if as_nobody { NOBODY } else { id });
     sys::unshare(!is_init, private_network).step(Stage::Namespaces, "create namespaces")?;
-    let maps = [
-        ("setgroups", "deny".into()),
-        ("uid_map", format!("{user} {user} 1")),
-        ("gid_map", format!("{group} {group} 1")),
-    ];
+    let maps = [("setgroups", "deny".into()), ("uid_map", map(user)), ("gid_map", map(group))];
     for (file, text) in maps {
         std::fs::write(format!("/proc/self/{file}"), text)
             .step(Stage::Namespaces, format_args!("write {file}"))?;

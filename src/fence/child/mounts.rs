@@ -76,6 +76,7 @@ fn perform(action: &Action, at: &Path, target: &Path, spec: &Spec) -> io::Result
             other => Ok(other?),
         },
         Action::File => Ok(rustix::fs::mknodat(CWD, target, FileType::RegularFile, Mode::empty(), 0)?),
+        Action::Text(text) => std::fs::write(target, text),
         Action::Symlink(to) => std::os::unix::fs::symlink(to, target),
         Action::Tmpfs => tmpfs(target, spec),
         Action::Proc => Ok(mount::mount("proc", target, "proc", SAFE | MountFlags::NOEXEC, None)?),

@@ -37,6 +37,13 @@ const SHARED_IPC: &[c_long] = &[
 const ABSENT: &[c_long] =
     &[libc::SYS_clone3, libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register];
 
+/// Each with the index of its argument for the user. That for the group follows it.
+#[cfg(target_arch = "x86_64")]
+const CHOWNS: &[(c_long, u32)] =
+    &[(libc::SYS_fchownat, 2), (libc::SYS_fchown, 1), (libc::SYS_chown, 1), (libc::SYS_lchown, 1)];
+#[cfg(target_arch = "aarch64")]
+const CHOWNS: &[(c_long, u32)] = &[(libc::SYS_fchownat, 2), (libc::SYS_fchown, 1)];
+
 fn op(code: u32, k: u32) -> sock_filter {
     jump(code, k, 0, 0)
 }
@@ -81,6 +88,22 @@ fn by_value(
     [action, otherwise]: [sock_filter; 2],
 ) -> Vec<sock_filter> {
     let body = [value, &when(test, values.iter().map(|&value| value as u32), action), &[otherwise]].concat();
+    [&[jump(BPF_JMP | BPF_JEQ, call as u32, 0, body.len())], &body[..]].concat()
+}
+
+/// Root in the fence can give a file to nobody else. `tar`, `cp -a` and their like expect root to be able to, so
+/// such a call succeeds and does nothing.
+fn pretend_chown(call: c_long, user: u32, group: u32) -> Vec<sock_filter> {
+    let is_own = |index, own| {
+        let unchanged = u32::MAX;
+        [
+            argument(index),
+            jump(BPF_JMP | BPF_JEQ, own, 2, 0),
+            jump(BPF_JMP | BPF_JEQ, unchanged, 1, 0),
+            fail(0),
+        ]
+    };
+    let body = [&is_own(user, 0)[..], &is_own(user + 1, group), &[allow()]].concat();
     [&[jump(BPF_JMP | BPF_JEQ, call as u32, 0, body.len())], &body[..]].concat()
 }
 
@@ -137,6 +160,9 @@ pub(super) fn filter(
         parts.push(emptying(libc::SYS_openat, 2));
         #[cfg(target_arch = "x86_64")]
         parts.push(emptying(libc::SYS_open, 1));
+    }
+    if let (0, group) = crate::support::host::owner() {
+        parts.extend(CHOWNS.iter().map(|&(call, user)| pretend_chown(call, user, group)));
     }
     let hold = op(BPF_RET, libc::SECCOMP_RET_USER_NOTIF);
     parts.push(when(BPF_JEQ, held.iter().map(|&call| call as u32), hold));

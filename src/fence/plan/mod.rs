@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::spec::{Access, Bounds, Door, Op, Spec};
+use super::spec::{self, Access, Bounds, Door, Op, Spec};
 use super::{AllowList, Fence, Job, Program, Tier, View, layout};
 use crate::fence::Network;
 use crate::support::error::{Context, Error, Result};
@@ -67,6 +67,9 @@ pub(super) fn plan(fence: &Fence<'_>, view: &View, job: &Job, allowed: &AllowLis
     let cwd: PathBuf = top.join(job.cwd.as_path()).components().collect();
     let Planner { ops, rules, mut env, .. } = planner;
     env.insert("PWD".into(), cwd.clone().into());
+    if fence.drops_root() {
+        env.extend(["USER", "LOGNAME"].map(|name| (name.into(), spec::AS_NOBODY.into())));
+    }
     env.extend(job.env.iter().cloned());
     let limits = grants.limits;
     Ok(Spec {

@@ -38,7 +38,7 @@ impl Planner<'_> {
             if !within.shows_host() {
                 let is_folder = *folder && !matches!(kind, Kind::Link(_));
                 self.folder(if is_folder { path } else { path.parent().unwrap_or(path) });
-                if !is_folder && !matches!(kind, Kind::Link(_)) {
+                if !is_folder && !matches!(kind, Kind::Link(_) | Kind::Copy(_)) {
                     self.op(path, Action::File);
                 }
             }
@@ -46,6 +46,12 @@ impl Planner<'_> {
                 Kind::Private if !within.shows_host() => None,
                 Kind::Private => Some(Action::Tmpfs),
                 Kind::Link(target) => Some(Action::Symlink(target.into())),
+                Kind::Copy(text) if !within.shows_host() => Some(Action::Text(text.clone())),
+                Kind::Copy(text) => {
+                    let from = OsString::from(format!("{OWN}/copy-{}", self.ops.len()));
+                    self.op(&from, Action::Text(text.clone()));
+                    Some(Action::Bind { from, write: false })
+                }
                 Kind::Read => Some(Action::Bind { from: path.into(), write: false }),
                 Kind::Write => Some(Action::Bind { from: path.into(), write: true }),
                 Kind::Cache => Some(Action::Cache(self.cache_layers(path)?)),

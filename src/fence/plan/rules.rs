@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{DEVICES, Planner};
 use crate::fence::View;
 use crate::fence::layout::{Kind, Place};
 use crate::fence::spec::Access;
+use crate::tree::{RelPath, Root};
 
 impl Planner<'_> {
     /// Without mounts, the command gets a home and a temporary folder of its own, and rules for the rest.
@@ -39,6 +40,10 @@ impl Planner<'_> {
             {
                 link_below(&home, inner, path);
             }
+        }
+        for (path, text) in &self.fence.grants.copies {
+            let inner = self.fence.host.home().and_then(|home| path.strip_prefix(home).ok());
+            inner.and_then(|inner| write_below(&home, inner, text));
         }
         self.env.remove(&OsString::from("XDG_CACHE_HOME"));
         self.env.remove(&OsString::from("CARGO_TARGET_DIR"));
@@ -72,15 +77,22 @@ impl Planner<'_> {
     }
 }
 
-/// Makes `home/inner` a link to `target`. An earlier command could write `home`, so no link is followed.
-fn link_below(home: &Path, inner: &Path, target: &Path) {
-    let (Ok(root), Some(inner)) =
-        (crate::tree::Root::open(home), crate::tree::RelPath::within(Path::new(""), inner))
-    else {
-        return;
-    };
+/// Makes the folders above `home/inner`. An earlier command could write `home`, so no link is followed.
+fn reach(home: &Path, inner: &Path) -> Option<(Root, RelPath)> {
+    let (root, inner) = (Root::open(home).ok()?, RelPath::within(Path::new(""), inner)?);
     for folder in inner.folders() {
         let _ = root.make_folder(&folder, 0o700);
     }
-    let _ = root.at(&inner.parent()).and_then(|folder| rustix::fs::symlinkat(target, folder, inner.name()));
+    Some((root, inner))
+}
+
+fn link_below(home: &Path, inner: &Path, target: &Path) -> Option<()> {
+    let (root, inner) = reach(home, inner)?;
+    rustix::fs::symlinkat(target, root.at(&inner.parent()).ok()?, inner.name()).ok()
+}
+
+/// Does nothing where the file, or a link above it, is there already.
+fn write_below(home: &Path, inner: &Path, text: &str) -> Option<()> {
+    let (root, inner) = reach(home, inner)?;
+    root.create(&inner).ok()?.write_all(text.as_bytes()).ok()
 }

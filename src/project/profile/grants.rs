@@ -5,40 +5,12 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::paths::{expand, is_same, overreaches};
+use super::settings::without_logins;
 use super::{BUILT_IN, Profile};
 use crate::fence::Grants;
 use crate::support::error::{Error, Result};
 use crate::support::host::Host;
-
-/// `None` where the path starts with a variable that is not set.
-fn expand(path: &str, host: &Host, project: &Path) -> Option<PathBuf> {
-    let (first, rest) = path.split_once('/').unwrap_or((path, ""));
-    let start = match first.strip_prefix('$') {
-        Some(name) => host.path_var(name)?,
-        None if first == "~" => host.home()?,
-        None => return Some(project.join(path).components().collect()),
-    };
-    Some(start.join(rest).components().collect())
-}
-
-/// Whether a variable, which the user set for some other purpose, would show all of HOME or follow a link out of the
-/// project.
-fn overreaches(entry: &str, path: &Path, host: &Host, project: &Path) -> bool {
-    if !entry.starts_with('$') || entry.split('/').next() == Some("$HOME") {
-        return false;
-    }
-    let real = host.resolve(path);
-    let in_project = |above: &Path| above.canonicalize().is_ok_and(|above| above == project);
-    host.home().is_some_and(|home| host.resolve(home) == real)
-        || real != path
-            && !real.starts_with(project)
-            && path.ancestors().skip(1).any(|above| in_project(above) && !climbs(path, above))
-}
-
-/// Whether `path` leaves `folder` by `..`, which is no link's doing.
-fn climbs(path: &Path, folder: &Path) -> bool {
-    path.strip_prefix(folder).is_ok_and(|rest| rest.starts_with(".."))
-}
 
 impl Profile {
     /// Fills in `~`, variables and relative paths, which start at the project's root.
@@ -59,10 +31,8 @@ impl Profile {
             .chain(&self.write)
             .filter(|path| path.starts_with('/') && !self.hide.contains(path));
         let named: Vec<_> = named.filter_map(|path| expand(path, host, project)).collect();
-        let same = |one: &Path, other: &Path| {
-            one.file_name() == other.file_name() && host.resolve(one) == host.resolve(other)
-        };
-        hide.retain(|hidden| !named.iter().any(|path| same(path, hidden)));
+        let is_named = |file: &Path| named.iter().any(|path| is_same(path, file, host));
+        hide.retain(|hidden| !is_named(hidden));
         // What is hidden in the project is left out of its view, which knows only real names.
         let real = hide.iter().filter(|path| path.exists()).filter_map(|path| path.canonicalize().ok());
         let in_project: Vec<_> =
@@ -85,7 +55,7 @@ impl Profile {
                 env.insert(entry.into(), value.clone());
             }
         }
-        Ok(Grants {
+        let mut grants = Grants {
             read,
             write,
             cache,
@@ -95,7 +65,16 @@ impl Profile {
             allow_hosts: self.allow_hosts.clone(),
             forward_ports: self.forward_ports.clone(),
             limits: self.limits,
-        })
+            copies: BTreeMap::new(),
+            drop_root: self.drop_root,
+        };
+        let withheld: Vec<_> = self.withheld.iter().filter_map(|path| expand(path, host, project)).collect();
+        let is_settled =
+            |file: &Path| is_named(file) || withheld.iter().any(|path| is_same(path, file, host));
+        for tool in &self.settings {
+            tool.grant(&mut grants, host, project, is_settled);
+        }
+        Ok(grants)
     }
 }
 
@@ -117,7 +96,10 @@ impl Grants {
                 ["KEY", "TOKEN", "SECRET", "PASS", "CRED", "AUTH"].iter().any(|word| upper.contains(word));
             let word = value.len() < 16 && value.iter().all(u8::is_ascii_alphabetic);
             let path = || value.starts_with(b"/") && Path::new(std::ffi::OsStr::from_bytes(value)).exists();
-            (telling && value.len() >= 4 || value.len() >= 8 && !word) && !ordinary(name) && !path()
+            let login = || str::from_utf8(value).is_ok_and(|text| without_logins(text) != text);
+            (telling && value.len() >= 4 || value.len() >= 8 && !word)
+                && (!ordinary(name) || login())
+                && !path()
         };
         let values =
             self.env.iter().filter(|(name, value)| secret(&name.to_string_lossy(), value.as_bytes()));

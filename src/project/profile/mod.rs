@@ -1,11 +1,14 @@
 //! Profiles: what a fence shows and allows. Parses and merges them; those in `sandbox-profiles/` are compiled in.
 
 mod grants;
+mod paths;
+mod settings;
 
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use settings::ToolSettings;
 
 use crate::fence::{Limits, Network};
 use crate::support::error::{Error, Result};
@@ -42,7 +45,14 @@ pub(crate) struct Profile {
     pub allow_hosts: Vec<String>,
     /// Ports of the host's loopback that appear on the fence's.
     pub forward_ports: Vec<u16>,
+    /// The tools whose settings come along, as filtered copies.
+    pub settings: Vec<ToolSettings>,
+    /// Where sandbox runs as root, commands see themselves as `nobody`, for programs that refuse root.
+    pub drop_root: bool,
     pub limits: Limits,
+    /// What was hidden or granted after the settings were listed. No copy takes the place of such a file.
+    #[serde(skip)]
+    pub withheld: Vec<String>,
     /// The files that it was read from.
     #[serde(skip)]
     pub sources: Vec<PathBuf>,
@@ -92,6 +102,13 @@ impl Profile {
     pub fn with(mut self, more: Self) -> Self {
         self.hide
             .retain(|path| ![&more.read, &more.write, &more.cache].iter().any(|list| list.contains(path)));
+        if !self.settings.is_empty() {
+            let from_home = more.read.iter().chain(&more.write).filter(|path| !path.starts_with('/'));
+            self.withheld.extend(more.hide.iter().chain(from_home).cloned());
+        }
+        self.withheld.extend(more.withheld);
+        self.settings.extend(more.settings);
+        self.drop_root |= more.drop_root;
         self.sources.extend(more.sources);
         self.read.extend(more.read);
         self.write.extend(more.write);
@@ -109,6 +126,7 @@ impl Profile {
         let narrow = Self {
             hide: std::mem::take(&mut self.hide),
             limits: self.limits,
+            drop_root: self.drop_root,
             network,
             sources: self.sources.clone(),
             ..Self::default()
