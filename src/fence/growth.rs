@@ -14,7 +14,7 @@ pub(super) struct Growth {
 
 impl Growth {
     pub fn new(view: &View, limit: u64) -> Self {
-        let mut scratch = Self { root: Root::open(&view.folder).ok(), most: 0, next: Instant::now() };
+        let mut scratch = Self { root: Root::open(view.home()).ok(), most: 0, next: Instant::now() };
         scratch.most = scratch.measure().saturating_add(limit);
         scratch
     }

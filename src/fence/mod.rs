@@ -10,6 +10,7 @@ mod helper;
 mod history;
 mod input;
 mod isolation;
+mod lasting;
 mod layout;
 mod lift;
 mod plan;
@@ -31,6 +32,7 @@ pub(crate) use child::{can_be_helper, helper_main, landlock_abi};
 pub(crate) use grants::{Grants, Limits, Network};
 pub(crate) use helper::start_early;
 pub(crate) use isolation::{Backend, Isolation, Tier};
+pub(crate) use lasting::{Entrance, Lasting, OutputMount, Peer, Presence};
 pub(crate) use lift::finish_lifts;
 pub(crate) use spec::End;
 
@@ -65,6 +67,8 @@ pub(crate) struct View {
     /// Whether a later command needs what this one writes to the caches.
     pub keep_caches: bool,
     pub idle: helper::Idle,
+    /// With this, `folder` holds only what one command needs.
+    pub lasting: Option<Lasting>,
 }
 
 impl View {
@@ -72,6 +76,16 @@ impl View {
     pub const FILES: &str = "files";
     /// The names of the caches' upper layers start with this.
     pub const CACHE: &str = "cache-";
+
+    /// Where the command's writes to the project go.
+    pub fn files(&self) -> PathBuf {
+        self.lasting.as_ref().map_or_else(|| self.folder.join(Self::FILES), |lasting| lasting.files.clone())
+    }
+
+    /// The folder that holds all that the command writes to disk.
+    fn home(&self) -> &Path {
+        self.lasting.as_ref().map_or(&self.folder, |lasting| &lasting.folder)
+    }
 }
 
 #[derive(Clone, Debug)]

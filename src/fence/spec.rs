@@ -11,6 +11,17 @@ pub(super) const HELPER: &str = "__sandbox-fence";
 pub(super) const PRIVATE_NETWORK: &str = "private";
 pub(super) const HOST_NETWORK: &str = "host";
 pub(super) const NO_NAMESPACES: &str = "plain";
+/// In place of those three: an `Invitation` follows.
+pub(super) const LASTING: &str = "lasting";
+
+/// The first message to the helper of a lasting view. It comes with the lock on the command's mark.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Invitation {
+    pub namespaces: bool,
+    pub private_network: bool,
+    /// How many namespaces of a running command follow, each in a message of its own.
+    pub joins: usize,
+}
 
 /// A third argument: the user and group that root is to appear as.
 pub(super) const AS_NOBODY: &str = "nobody";
@@ -43,6 +54,8 @@ pub(super) enum Action {
     },
     /// The project's view. It has to work.
     Overlay(Layers),
+    /// The project's view as a running command has it, with all that is mounted in it.
+    Adopt,
     /// Falls back to a read-only bind.
     Cache(Layers),
     /// Covers a file or folder with this one, which cannot be opened.
@@ -57,6 +70,8 @@ pub(super) struct Layers {
     pub lower: Vec<OsString>,
     pub upper: OsString,
     pub work: OsString,
+    /// Whether a sync inside reaches the disk.
+    pub durable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,6 +166,10 @@ pub(super) enum Event {
     Restricted {
         landlock_abi: u32,
     },
+    /// Comes with one of its namespaces.
+    Namespace,
+    /// It has sent them all.
+    Joinable,
     NotStarted(i32),
     Ended(End),
 }

@@ -3,13 +3,14 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use super::cgroup::Cgroup;
 use super::growth::Growth;
 use super::helper::Helper;
 use super::input::Feed;
+use super::lasting::Presence;
 use super::proxy::Proxy;
 use super::spec::{self, End, Event, Fault, Limit, Order, Spec, Stage};
 use super::terminal::{self, Relay};
@@ -38,6 +39,10 @@ impl Fence<'_> {
         // The helper makes its namespaces while the plan is drawn up here.
         let (helper, outputs) = Helper::start(&self.host.helper, mode, attached)
             .context(format_args!("start {}", self.host.helper.display()))?;
+        if let Some(lasting) = &view.lasting {
+            // A helper that is gone already has left a fault to read.
+            let _ = lasting.invite(&helper.socket, namespaces);
+        }
         let allowed = AllowList::new(self.grants.allow_hosts.iter().chain(&job.allow_hosts))?;
         let spec = Spec { terminal, ..plan::plan(self, view, job, &allowed)? };
         let cgroup = Cgroup::enter(self.host, &spec.bounds, helper.pid.as_raw_nonzero().get().unsigned_abs());
@@ -54,6 +59,8 @@ impl Fence<'_> {
             proxy: Proxy::new(allowed),
             isolation: self.isolation(view, cgroup.is_some()),
             not_started: None,
+            presence: view.lasting.as_ref().map(|lasting| &lasting.presence),
+            namespaces: Vec::new(),
             hints: Vec::new(),
             cgroup,
             ordered: None,
@@ -118,6 +125,9 @@ struct Watch<'a> {
     proxy: Proxy,
     isolation: Isolation,
     not_started: Option<End>,
+    presence: Option<&'a Presence>,
+    /// The helper's, held open so that another command can join them.
+    namespaces: Vec<OwnedFd>,
     hints: Vec<String>,
     /// The end that we told the helper to bring about.
     ordered: Option<End>,
@@ -243,7 +253,12 @@ impl Watch<'_> {
                 self.outputs[2] = Some(relay.output().context("set up the terminal")?);
                 self.relay = Some(relay);
             }
-            (Event::Door(_) | Event::Terminal, None) => return Err(lost()),
+            (Event::Namespace, Some(namespace)) => self.namespaces.push(namespace),
+            (Event::Joinable, _) => self
+                .presence
+                .map_or(Ok(()), |presence| presence.announce(&self.namespaces))
+                .context("share the view")?,
+            (Event::Door(_) | Event::Terminal | Event::Namespace, None) => return Err(lost()),
         }
         Ok(None)
     }

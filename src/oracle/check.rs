@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Evidence;
 use super::command::{Ran, hints_after, run_watched};
 use super::log::Log;
-use crate::fence::{End, Isolation, Job, Program};
+use crate::fence::{End, Isolation, Job, Program, View};
 use crate::project::config::{Check, CheckClass, Judged};
 use crate::scratch::Stage;
 use crate::support::error::{Context, Result};
@@ -84,7 +84,7 @@ impl CheckRun {
     /// Reads the result of a job that ran for `check`. `objection` overrules a green.
     pub fn read(
         check: &Check,
-        stage: &Stage<'_>,
+        stage: &Stage<'_, impl AsRef<View>>,
         ran: Ran,
         objection: Option<(CheckResult, String)>,
     ) -> Result<Self> {

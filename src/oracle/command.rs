@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::hints::hints;
 use super::log::{Log, LogWriter};
-use crate::fence::{End, Job, Outcome, Sink};
+use crate::fence::{End, Job, Outcome, Sink, View};
 use crate::scratch::Stage;
 use crate::support::error::{Context, Result};
 use crate::tree::RelPath;
@@ -17,7 +17,12 @@ pub(crate) struct Ran {
 }
 
 /// Runs a job with its output in the log at `path`, and also passed to `also`.
-pub(crate) fn run_logged(stage: &Stage<'_>, path: PathBuf, job: &Job, also: &mut Sink<'_>) -> Result<Ran> {
+pub(crate) fn run_logged(
+    stage: &Stage<'_, impl AsRef<View>>,
+    path: PathBuf,
+    job: &Job,
+    also: &mut Sink<'_>,
+) -> Result<Ran> {
     let mut log = LogWriter::create(path, &stage.runner.masker)?;
     let outcome =
         stage.stream(job, &mut |stream, bytes| log.write(bytes).and_then(|()| also(stream, bytes)))?;
@@ -28,7 +33,12 @@ pub(crate) fn run_logged(stage: &Stage<'_>, path: PathBuf, job: &Job, also: &mut
 }
 
 /// Like `run_logged`, with progress, and a log in the state folder. Both get this name.
-pub(crate) fn run_watched(stage: &Stage<'_>, name: &str, job: &Job, also: &mut Sink<'_>) -> Result<Ran> {
+pub(crate) fn run_watched(
+    stage: &Stage<'_, impl AsRef<View>>,
+    name: &str,
+    job: &Job,
+    also: &mut Sink<'_>,
+) -> Result<Ran> {
     let (observer, log) = (&stage.runner.control.observer, stage.runner.project.store.log(name)?);
     observer.started(name);
     let ran = run_logged(stage, log, job, also);
@@ -37,7 +47,12 @@ pub(crate) fn run_watched(stage: &Stage<'_>, name: &str, job: &Job, also: &mut S
 }
 
 /// What might help after a command that started in `cwd` has failed with this output.
-pub(crate) fn hints_after(stage: &Stage<'_>, output: &str, outcome: &Outcome, cwd: &RelPath) -> Vec<String> {
+pub(crate) fn hints_after(
+    stage: &Stage<'_, impl AsRef<View>>,
+    output: &str,
+    outcome: &Outcome,
+    cwd: &RelPath,
+) -> Vec<String> {
     let top = stage.runner.project.root.path();
     hints(output, outcome, &stage.runner.grants, top, &top.join(cwd.as_path()))
 }

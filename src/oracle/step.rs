@@ -4,6 +4,7 @@ use super::check::{CheckResult, CheckRun};
 use super::command::Ran;
 use super::hints::suggests_network_failure;
 use super::verdict::Verdict;
+use crate::fence::View;
 use crate::project::config::Check;
 use crate::scratch::Stage;
 use crate::support::error::{Context, Result};
@@ -12,7 +13,7 @@ use crate::tree::RelPath;
 /// The verdict on a command that is no check, if it failed. With `fetches`, a network failure is a fault.
 pub(crate) fn failed_step(
     name: &str,
-    stage: &Stage<'_>,
+    stage: &Stage<'_, impl AsRef<View>>,
     ran: Ran,
     cwd: &RelPath,
     fetches: bool,

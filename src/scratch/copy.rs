@@ -2,16 +2,15 @@
 //! stay warm, and a manifest of it to find what a command changed.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io;
 
-use rustix::fs::{self, AtFlags, Stat, Timespec, Timestamps};
+use rustix::fs::{self, Stat};
 
+use super::copying::{copy_tree, times};
 use super::written::{Pinned, Written};
 use super::{Base, LayerSpec};
 use crate::fence::View;
-use crate::support::parallel;
-use crate::tree::{Manifest, Mode, RelPath, Root, copy_sparse, is_folder, walk};
+use crate::tree::{Manifest, Mode, RelPath, Root, is_folder, walk};
 
 pub(super) struct Copy {
     manifest: Manifest,
@@ -101,74 +100,5 @@ impl Copy {
         written.ignored = ignored.into_iter().filter(|path| !pinned.has(path)).collect();
         written.excluded = excluded.into_iter().collect();
         Ok(written)
-    }
-}
-
-fn times(stat: &Stat) -> Timestamps {
-    let modified = Timespec { tv_sec: stat.st_mtime, tv_nsec: stat.st_mtime_nsec as _ };
-    Timestamps { last_access: modified, last_modification: modified }
-}
-
-/// Copies `from` over `to`, and gives the folders, whose modes and times are still to be set.
-fn copy_tree(from: &Root, to: &Root, left_out: &BTreeSet<RelPath>) -> io::Result<Vec<(RelPath, Stat)>> {
-    let over = !crate::tree::list(&to.folder(&RelPath::ROOT)?)?.is_empty();
-    let (mut folders, mut files) =
-        (Vec::from_iter(from.stat(&RelPath::ROOT)?.map(|stat| (RelPath::ROOT, stat))), Vec::new());
-    walk(from, &RelPath::ROOT, |path, stat| {
-        if left_out.contains(path) || path.name().starts_with(crate::tree::STAGING_PREFIX.as_bytes()) {
-            return Ok(false);
-        }
-        let merges = over && is_folder(stat) && to.has_folder(path)?;
-        if over && !merges {
-            to.remove_all(path)?;
-        }
-        if !is_folder(stat) {
-            files.push((path.clone(), *stat));
-        } else if !merges {
-            to.make_folder(path, 0o700)?;
-            folders.push((path.clone(), *stat));
-        }
-        Ok(true)
-    })?;
-    parallel::map(&files, |(path, stat)| match copy_file(from, to, path, stat) {
-        // It went, or changed, under us: the drift check will see that. One that cannot be read stays unread.
-        Err(error)
-            if matches!(
-                error.kind(),
-                io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof | io::ErrorKind::PermissionDenied
-            ) =>
-        {
-            Ok(())
-        }
-        other => other.map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}"))),
-    })?;
-    Ok(folders)
-}
-
-fn copy_file(from: &Root, to: &Root, path: &RelPath, stat: &Stat) -> io::Result<()> {
-    match Mode::from_stat(stat.st_mode) {
-        None => Ok(()),
-        Some(Mode::Link) => {
-            let folder = to.at(&path.parent())?;
-            fs::symlinkat(from.link_target(path)?, &folder, path.name())?;
-            Ok(fs::utimensat(&folder, path.name(), &times(stat), AtFlags::SYMLINK_NOFOLLOW)?)
-        }
-        Some(Mode::File(bits)) => {
-            let (source, size) = from.file(path)?;
-            let target = to.create(path)?;
-            fill(&source, &target, size, stat)?;
-            fs::fchmod(&target, fs::Mode::from_raw_mode(bits))?;
-            Ok(fs::futimens(&target, &times(stat))?)
-        }
-    }
-}
-
-fn fill(mut source: &File, mut target: &File, size: u64, stat: &Stat) -> io::Result<()> {
-    if size == 0 || fs::ioctl_ficlone(target, source).is_ok() {
-        Ok(())
-    } else if stat.st_blocks as u64 * 512 + (1 << 20) < size {
-        copy_sparse(source, 0, size, target, 0).map(drop)
-    } else {
-        io::copy(&mut source, &mut target).map(drop)
     }
 }

@@ -79,6 +79,7 @@ impl<'a> Layer<'a> {
             setup: spec.setup.clone(),
             keep_caches: spec.keep_caches,
             idle: Default::default(),
+            lasting: None,
         };
         Ok(Self { spec, files, view, copy, built, packs: store.packs(), _room: room })
     }
@@ -95,7 +96,7 @@ impl<'a> Layer<'a> {
         let pinned = Pinned { change: self.spec.change, globs: declared };
         let mut written = match &self.copy {
             Some(copy) => copy.written(&self.files, self.spec.base, &pinned)?,
-            None => overlay::written(&self.files, self.spec.base, &pinned)?,
+            None => overlay::written(&self.files, self.spec.base.root(), &self.spec.base.rules, &pinned)?,
         };
         let hidden =
             |path: &RelPath| !pinned.has(path) && self.spec.hidden.iter().any(|top| path.starts_with(top));
@@ -210,5 +211,11 @@ impl<'a> Layer<'a> {
             }
         }
         Ok(found)
+    }
+}
+
+impl AsRef<View> for Layer<'_> {
+    fn as_ref(&self) -> &View {
+        &self.view
     }
 }

@@ -4,6 +4,7 @@
 
 mod base;
 mod copy;
+mod copying;
 mod kept;
 mod layer;
 mod overlay;

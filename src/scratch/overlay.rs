@@ -3,13 +3,14 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::fd::OwnedFd;
 
 use rustix::fs::{self, AtFlags, FileType, Stat};
 
+use super::LayerSpec;
 use super::written::{Pinned, Written};
-use super::{Base, LayerSpec};
 use crate::support::parallel;
-use crate::tree::{Class, Mode, Place, RelPath, Root, beneath, is_folder, kind, list};
+use crate::tree::{Class, Mode, Place, RelPath, Root, Rules, beneath, is_folder, kind, list};
 
 const OPAQUE: &str = "user.overlay.opaque";
 
@@ -63,42 +64,49 @@ pub(super) fn build(upper: &Root, spec: &LayerSpec<'_>, absent: &[RelPath]) -> i
     for path in &gone {
         if beneath(change.files(), path).any(|(_, delta)| delta.new.is_some()) {
             // The change puts files there, so what the base has can only be covered.
-            fs::fsetxattr(upper.folder(path)?, OPAQUE, b"y", fs::XattrFlags::empty())?;
+            make_opaque(upper, path)?;
         } else if !replaced(path) && !path.folders().any(|folder| gone.contains(&folder) || replaced(&folder))
         {
             folders.reach(path)?;
-            fs::mknodat(
-                upper.at(&path.parent())?,
-                path.name(),
-                FileType::CharacterDevice,
-                fs::Mode::empty(),
-                0,
-            )?;
+            white_out(upper, path)?;
         }
     }
     folders.finish()
 }
 
-fn is_whiteout(stat: &Stat) -> bool {
+pub(super) fn white_out(upper: &Root, path: &RelPath) -> io::Result<()> {
+    Ok(fs::mknodat(upper.at(&path.parent())?, path.name(), FileType::CharacterDevice, fs::Mode::empty(), 0)?)
+}
+
+/// Makes a folder hide what the lower layers have in it.
+pub(super) fn make_opaque(upper: &Root, folder: &RelPath) -> io::Result<()> {
+    Ok(fs::fsetxattr(upper.folder(folder)?, OPAQUE, b"y", fs::XattrFlags::empty())?)
+}
+
+pub(super) fn is_opaque(folder: &OwnedFd) -> bool {
+    let mut mark = [0];
+    fs::fgetxattr(folder, OPAQUE, &mut mark).is_ok() && mark == *b"y"
+}
+
+pub(super) fn is_whiteout(stat: &Stat) -> bool {
     kind(stat) == FileType::CharacterDevice && stat.st_rdev == 0
 }
 
 struct Reader<'a> {
-    base: &'a Base,
+    lower: &'a Root,
+    rules: &'a Rules,
     pinned: &'a Pinned<'a>,
     written: Written,
 }
 
-pub(super) fn written(upper: &Root, base: &Base, pinned: &Pinned<'_>) -> io::Result<Written> {
-    let rules = &base.rules;
-    let mut reader = Reader { base, pinned, written: Written::default() };
+pub(super) fn written(upper: &Root, lower: &Root, rules: &Rules, pinned: &Pinned<'_>) -> io::Result<Written> {
+    let mut reader = Reader { lower, rules, pinned, written: Written::default() };
     // Each folder comes with the rules above it, its class, and whether a folder above covers the base.
     let mut pending = vec![(RelPath::ROOT, None::<Place>, Class::Source, false)];
     while let Some((path, outer, class, covered)) = pending.pop() {
         let folder = upper.force_folder(&path).or_else(|_| upper.folder(&path))?;
         let names = list(&folder)?;
-        let mut mark = [0];
-        let opaque = fs::fgetxattr(&folder, OPAQUE, &mut mark).is_ok() && mark == *b"y";
+        let opaque = is_opaque(&folder);
         if names.is_empty() && !opaque {
             continue;
         }
@@ -106,7 +114,7 @@ pub(super) fn written(upper: &Root, base: &Base, pinned: &Pinned<'_>) -> io::Res
         if opaque && !covered {
             reader.cover_below(&path, place.clone())?;
         }
-        let merges = base.root().has_folder(&path)?;
+        let merges = lower.has_folder(&path)?;
         for (name, holds_more) in names {
             let child = path.join(&name);
             let stat = fs::statat(&folder, &name[..], AtFlags::SYMLINK_NOFOLLOW)?;
@@ -131,7 +139,7 @@ pub(super) fn written(upper: &Root, base: &Base, pinned: &Pinned<'_>) -> io::Res
 impl Reader<'_> {
     /// Notes the base's source that an entry of the upper layer takes out of view. Two folders merge.
     fn cover(&mut self, path: &RelPath, place: &Place, by_folder: bool) -> io::Result<()> {
-        match self.base.root().stat(path)?.map(|stat| is_folder(&stat)) {
+        match self.lower.stat(path)?.map(|stat| is_folder(&stat)) {
             Some(true) if by_folder => Ok(()),
             Some(folder) => {
                 self.visit(path, place, folder)?.map_or(Ok(()), |inner| self.cover_below(path, inner))
@@ -143,8 +151,8 @@ impl Reader<'_> {
     fn cover_below(&mut self, top: &RelPath, place: Place) -> io::Result<()> {
         let mut pending = vec![(top.clone(), place)];
         while let Some((path, place)) = pending.pop() {
-            if self.base.root().has_folder(&path)? {
-                for (name, holds_more) in list(&self.base.root().folder(&path)?)? {
+            if self.lower.has_folder(&path)? {
+                for (name, holds_more) in list(&self.lower.folder(&path)?)? {
                     let child = path.join(name);
                     pending.extend(self.visit(&child, &place, holds_more)?.map(|inner| (child, inner)));
                 }
@@ -155,7 +163,7 @@ impl Reader<'_> {
 
     /// Notes a covered file if it is source. For a folder that may hold source, gives its rules.
     fn visit(&mut self, path: &RelPath, place: &Place, folder: bool) -> io::Result<Option<Place>> {
-        let class = self.base.rules.classify(place, path, folder)?;
+        let class = self.rules.classify(place, path, folder)?;
         let pinned = if folder { self.pinned.has_below(path) } else { self.pinned.has(path) };
         if class == Class::Excluded || class == Class::Ignored && !pinned {
             return Ok(None);
@@ -163,6 +171,6 @@ impl Reader<'_> {
         if !folder {
             self.written.touched.entry(path.clone()).or_insert(false);
         }
-        Ok(folder.then(|| self.base.rules.enter(place, path, class, true)))
+        Ok(folder.then(|| self.rules.enter(place, path, class, true)))
     }
 }

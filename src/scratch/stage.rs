@@ -13,10 +13,11 @@ use crate::support::parallel::locked;
 use crate::support::text;
 use crate::tree::{Change, RelPath};
 
-pub(crate) struct Stage<'a> {
+/// The layer is a fresh one, or a lasting scratch's view.
+pub(crate) struct Stage<'a, L = Layer<'a>> {
     pub runner: &'a Runner,
-    pub layer: Layer<'a>,
-    choice: TierChoice,
+    pub layer: L,
+    pub(super) choice: TierChoice,
 }
 
 impl Runner {
@@ -64,14 +65,6 @@ impl Runner {
 }
 
 impl Stage<'_> {
-    /// The project's folder as a command sees it.
-    pub fn top(&self) -> PathBuf {
-        match self.choice.tier {
-            Tier::Namespaces => self.runner.project.root.path().to_owned(),
-            _ => self.layer.view().folder.join(View::FILES),
-        }
-    }
-
     /// The source that differs from the change that the layer was built from.
     pub fn rewritten(&self) -> Result<Vec<RelPath>> {
         let found = self.layer.tampering()?;
@@ -80,6 +73,16 @@ impl Stage<'_> {
             self.runner.control.warn(format!("new files that the checks wrote were dropped: {created}"));
         }
         Ok(found.rewritten)
+    }
+}
+
+impl<L: AsRef<View>> Stage<'_, L> {
+    /// The project's folder as a command sees it.
+    pub fn top(&self) -> PathBuf {
+        match self.choice.tier {
+            Tier::Namespaces => self.runner.project.root.path().to_owned(),
+            _ => self.layer.as_ref().files(),
+        }
     }
 
     pub fn stream(&self, job: &Job, sink: &mut Sink<'_>) -> Result<Outcome> {
@@ -94,7 +97,7 @@ impl Stage<'_> {
             state: project.store.top(),
             cancel: &control.cancel,
         };
-        let mut outcome = fence.run(self.layer.view(), job, sink)?;
+        let mut outcome = fence.run(self.layer.as_ref(), job, sink)?;
         if outcome.end == End::Cancelled {
             return Err(Error::stopped());
         }

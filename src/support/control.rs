@@ -12,8 +12,19 @@ pub(crate) trait Observer: Send + Sync {
     fn finished(&self, _what: &str) {}
     /// Output of a command that is the proposal.
     fn output(&self, _bytes: &[u8]) {}
-    /// A line that cannot wait for the report: a loop's round, or whom we are waiting for.
+    /// Output of a check, masked as its log is. It is passed on only if `streams_checks`.
+    fn check_output(&self, bytes: &[u8]) {
+        self.output(bytes);
+    }
+    fn streams_checks(&self) -> bool {
+        false
+    }
+    /// A line about a loop's round.
     fn news(&self, _line: &str) {}
+    /// Says for whom we are waiting.
+    fn waiting(&self, line: &str) {
+        self.news(line);
+    }
     /// A warning that cannot wait for the report, which will carry it too.
     fn warning(&self, _warning: &str) {}
 }

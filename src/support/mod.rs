@@ -8,6 +8,7 @@ pub(crate) mod document;
 pub(crate) mod error;
 pub(crate) mod files;
 pub(crate) mod host;
+pub(crate) mod lock;
 pub(crate) mod mask;
 pub(crate) mod parallel;
 pub(crate) mod text;

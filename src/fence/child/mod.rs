@@ -8,6 +8,7 @@ mod mounts;
 mod renames;
 mod restrict;
 mod seccomp;
+mod sharing;
 mod step;
 #[allow(unsafe_code)]
 mod sys;
@@ -24,6 +25,7 @@ use renames::Overlays;
 use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
 use rustix::pty::{self, OpenptFlags};
 use rustix::stdio;
+use sharing::Sharing;
 use step::Step;
 pub(crate) use sys::landlock_abi;
 
@@ -59,7 +61,7 @@ pub(crate) fn helper_main() {
     let as_nobody = args.next().is_some_and(|user| user == spec::AS_NOBODY);
     let namespaces =
         Namespaces { private_network: mode == spec::PRIVATE_NETWORK, owner: host::owner(), as_nobody };
-    be_helper((mode != spec::NO_NAMESPACES).then_some(namespaces))
+    be_helper((mode != spec::NO_NAMESPACES).then_some(namespaces), mode == spec::LASTING)
 }
 
 /// Makes a helper for a private network without loading the program again. The caller has one thread, and has not
@@ -74,15 +76,21 @@ pub(super) fn fork_helper([socket, stdout, stderr]: [OwnedFd; 3]) -> io::Result<
     if attach().and(process::setpgid(None, None)).is_err() {
         sys::exit(125);
     }
-    be_helper(Some(namespaces))
+    be_helper(Some(namespaces), false)
 }
 
-fn be_helper(namespaces: Option<Namespaces>) -> ! {
+fn be_helper(mut namespaces: Option<Namespaces>, lasting: bool) -> ! {
     sys::close_inherited();
     let Ok(parent) = rustix::io::fcntl_dupfd_cloexec(stdio::stdin(), 3).map(UnixStream::from) else {
         sys::exit(125)
     };
-    report(&parent, serve(&parent, namespaces));
+    let sharing = lasting.then(|| Sharing::receive(&parent).unwrap_or_else(|| sys::exit(125)));
+    if let Some(Sharing { invitation, .. }) = &sharing {
+        let private_network = invitation.private_network;
+        namespaces =
+            namespaces.filter(|_| invitation.namespaces).map(|own| Namespaces { private_network, ..own });
+    }
+    report(&parent, serve(&parent, namespaces, sharing.as_ref()));
     sys::exit(0)
 }
 
@@ -92,9 +100,18 @@ fn report(parent: &UnixStream, result: Result<(), Fault>) {
     }
 }
 
-fn serve(parent: &UnixStream, namespaces: Option<Namespaces>) -> Result<(), Fault> {
+fn serve(
+    parent: &UnixStream,
+    namespaces: Option<Namespaces>,
+    sharing: Option<&Sharing>,
+) -> Result<(), Fault> {
     let is_init = process::getpid().is_init();
-    namespaces.map_or(Ok(()), |namespaces| enter_namespaces(namespaces, is_init))?;
+    let peer = sharing.filter(|sharing| sharing.joins());
+    match (namespaces, peer) {
+        (Some(namespaces), Some(peer)) => join_namespaces(namespaces, peer)?,
+        (Some(namespaces), None) => enter_namespaces(namespaces, is_init)?,
+        (None, _) => {}
+    }
     let Ok(Some((mut spec, input))) = wire::receive::<Spec>(parent) else { return Ok(()) };
     let mut pinned = Vec::new();
     if namespaces.is_some() {
@@ -103,11 +120,14 @@ fn serve(parent: &UnixStream, namespaces: Option<Namespaces>) -> Result<(), Faul
             let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(first), WaitOptions::empty()));
             return Ok(());
         }
-        pinned = mounts::build(&spec, parent)?;
-        open_doors(&mut spec, parent)?;
+        let adopted =
+            peer.map(|peer| peer.overlays(&spec)).transpose().step(Stage::Other, "join the running view")?;
+        pinned = mounts::build(&spec, parent, &adopted.unwrap_or_default())?;
+        open_doors(&mut spec, parent, peer.is_some())?;
     } else {
         process::set_child_subreaper(Some(process::getpid())).step(Stage::Other, "adopt orphans")?;
     }
+    sharing.map_or(Ok(()), |sharing| sharing.offer(parent)).step(Stage::Other, "share the view")?;
     let terminal = spec
         .terminal
         .map(|wanted| open_terminal(wanted, parent))
@@ -148,7 +168,7 @@ fn serve(parent: &UnixStream, namespaces: Option<Namespaces>) -> Result<(), Faul
 fn enter_namespaces(namespaces: Namespaces, is_init: bool) -> Result<(), Fault> {
     let Namespaces { private_network, owner: (user, group), as_nobody } = namespaces;
     let map = |id| format!("{} {id} 1", if as_nobody { NOBODY } else { id });
-    sys::unshare(!is_init, private_network).step(Stage::Namespaces, "create namespaces")?;
+    sys::unshare(!is_init, !is_init, private_network).step(Stage::Namespaces, "create namespaces")?;
     let maps = [("setgroups", "deny".into()), ("uid_map", map(user)), ("gid_map", map(group))];
     for (file, text) in maps {
         std::fs::write(format!("/proc/self/{file}"), text)
@@ -160,7 +180,17 @@ fn enter_namespaces(namespaces: Namespaces, is_init: bool) -> Result<(), Fault> 
     Ok(())
 }
 
-fn open_doors(spec: &mut Spec, parent: &UnixStream) -> Result<(), Fault> {
+fn join_namespaces(namespaces: Namespaces, peer: &Sharing) -> Result<(), Fault> {
+    let join = || {
+        let own_network = !peer.join()? && namespaces.private_network;
+        sys::unshare(false, true, own_network)?;
+        if own_network { sys::raise_loopback() } else { Ok(()) }
+    };
+    join().step(Stage::Other, "join the running command's namespaces")
+}
+
+/// In a network that is `shared` with a running command, a forwarded port may be open already.
+fn open_doors(spec: &mut Spec, parent: &UnixStream, shared: bool) -> Result<(), Fault> {
     for &door in &spec.doors {
         let port = if let Door::Port(port) = door { port } else { 0 };
         let mut open = || {
@@ -172,7 +202,10 @@ fn open_doors(spec: &mut Spec, parent: &UnixStream) -> Result<(), Fault> {
             }
             wire::send(parent, &Event::Door(door), Some(listener.as_fd()))
         };
-        open().step(Stage::Other, format_args!("listen on port {port}"))?;
+        match open() {
+            Err(error) if shared && error.kind() == io::ErrorKind::AddrInUse => {}
+            other => other.step(Stage::Other, format_args!("listen on port {port}"))?,
+        }
     }
     Ok(())
 }

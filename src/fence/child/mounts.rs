@@ -1,6 +1,7 @@
 //! Performs the parent's list of mount operations on a new root, and moves into it.
 
-use std::ffi::{CString, OsStr};
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use rustix::fs::{CWD, FileType, Mode, OFlags};
-use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
+use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, UnmountFlags};
 
 use super::step::Step;
 use super::sys;
@@ -19,7 +20,11 @@ const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID;
 const SAFE: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
 /// Gives handles on the overlays' own innermost folders. A folder that is removed while one is open is freed later.
-pub(super) fn build(spec: &Spec, parent: &UnixStream) -> Result<Vec<OwnedFd>, Fault> {
+pub(super) fn build(
+    spec: &Spec,
+    parent: &UnixStream,
+    adopted: &BTreeMap<OsString, OwnedFd>,
+) -> Result<Vec<OwnedFd>, Fault> {
     // The new root is the working folder throughout, which keeps every look-up short.
     let start = || -> io::Result<()> {
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
@@ -34,7 +39,14 @@ pub(super) fn build(spec: &Spec, parent: &UnixStream) -> Result<Vec<OwnedFd>, Fa
             Action::Proc | Action::Devpts | Action::Device => (Stage::Namespaces, "mount"),
             _ => (Stage::Other, "set up"),
         };
-        let mut result = perform(action, Path::new(at), target, spec);
+        let mut result = match adopted.get(at).filter(|_| matches!(action, Action::Adopt | Action::Cache(_)))
+        {
+            Some(overlay) => {
+                Ok(mount::move_mount(overlay, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
+                    .step(Stage::Other, format_args!("join the view of {}", at.display()))?)
+            }
+            None => perform(action, Path::new(at), target, spec),
+        };
         if let (Err(error), Action::Cache(_)) = (&result, action) {
             let note = format!("the cache {} is read-only, since an overlay failed: {error}", at.display());
             let _ = wire::send(parent, &Event::Note(note), None);
@@ -88,6 +100,7 @@ fn perform(action: &Action, at: &Path, target: &Path, spec: &Spec) -> io::Result
         Action::Bind { from, write: true } => bind(Path::new(from), target, libc::MOUNT_ATTR_NOSUID),
         Action::Bind { from, write: false } => bind(Path::new(from), target, READ_ONLY),
         Action::Overlay(layers) | Action::Cache(layers) => overlay(layers, target),
+        Action::Adopt => Err(io::Error::other("the running command no longer has the project there")),
         Action::Hide(cover) => bind(Path::new(cover), target, READ_ONLY),
         Action::Freeze => bind(target, target, READ_ONLY),
     }
@@ -117,8 +130,9 @@ fn overlay(layers: &Layers, target: &Path) -> io::Result<()> {
     };
     let lower = layers.lower.iter().map(|path| escape(path)).collect::<Vec<_>>().join(&b':');
     let (upper, work) = (escape(&layers.upper), escape(&layers.work));
+    let volatile: &[u8] = if layers.durable { b"" } else { b"volatile," };
     let options =
-        [b"userxattr,volatile,index=off,lowerdir=", &lower[..], b",upperdir=", &upper, b",workdir=", &work]
+        [volatile, b"userxattr,index=off,lowerdir=", &lower[..], b",upperdir=", &upper, b",workdir=", &work]
             .concat();
     if options.len() >= rustix::param::page_size() {
         return Err(io::Error::other("its paths are too long for the kernel's mount options"));

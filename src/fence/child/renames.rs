@@ -22,8 +22,10 @@ pub(super) struct Overlays(Vec<Root>);
 impl Overlays {
     /// Call this before the command starts, while each path still means what the plan meant.
     pub fn open(spec: &Spec) -> Self {
-        let overlays =
-            spec.ops.iter().filter(|op| matches!(op.action, Action::Overlay(_) | Action::Cache(_)));
+        let overlays = spec
+            .ops
+            .iter()
+            .filter(|op| matches!(op.action, Action::Overlay(_) | Action::Adopt | Action::Cache(_)));
         Self(overlays.filter_map(|op| Root::open(Path::new(&op.at)).ok()).collect())
     }
 

@@ -100,12 +100,13 @@ pub(super) fn wipe_arguments_and_environment() {
     }
 }
 
-/// Enters all but the namespaces that `fork_into_namespaces` gives, and with `user_and_pid` those too.
-pub(super) fn unshare(user_and_pid: bool, network: bool) -> io::Result<()> {
+/// Enters new mount, IPC and UTS namespaces, and those that are asked for.
+pub(super) fn unshare(user: bool, pid: bool, network: bool) -> io::Result<()> {
     let flags = libc::CLONE_NEWNS
         | libc::CLONE_NEWIPC
         | libc::CLONE_NEWUTS
-        | if user_and_pid { libc::CLONE_NEWUSER | libc::CLONE_NEWPID } else { 0 }
+        | if user { libc::CLONE_NEWUSER } else { 0 }
+        | if pid { libc::CLONE_NEWPID } else { 0 }
         | if network { libc::CLONE_NEWNET } else { 0 };
     // SAFETY: none of these flags affects memory or the descriptor table.
     check(unsafe { libc::unshare(flags) }).map(drop)

@@ -62,8 +62,7 @@ pub(super) fn plan(fence: &Fence<'_>, view: &View, job: &Job, allowed: &AllowLis
         ));
     }
 
-    let top =
-        if *tier == Tier::Namespaces { fence.project.to_owned() } else { view.folder.join(View::FILES) };
+    let top = if *tier == Tier::Namespaces { fence.project.to_owned() } else { view.files() };
     let cwd: PathBuf = top.join(job.cwd.as_path()).components().collect();
     let Planner { ops, rules, mut env, .. } = planner;
     env.insert("PWD".into(), cwd.clone().into());

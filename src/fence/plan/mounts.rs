@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{DEVICES, Planner};
 use crate::fence::layout::{Kind, Place};
@@ -64,11 +64,10 @@ impl Planner<'_> {
                 }
                 Kind::Hide => Some(Action::Hide(COVERS[usize::from(*folder)].into())),
                 Kind::Project if self.view.backend == Backend::Overlay => {
-                    Some(Action::Overlay(self.layers(path, View::FILES)?))
+                    self.project_overlay(path)?;
+                    None
                 }
-                Kind::Project => {
-                    Some(Action::Bind { from: self.view.folder.join(View::FILES).into(), write: true })
-                }
+                Kind::Project => Some(Action::Bind { from: self.view.files().into(), write: true }),
             };
             self.ops.extend(action.map(|action| Op { at: path.into(), action }));
             let shown =
@@ -113,13 +112,42 @@ impl Planner<'_> {
         self.rule("/proc", Access::Write);
     }
 
-    fn layers(&self, lower: &Path, name: &str) -> io::Result<Layers> {
-        // A volatile overlay marks its work folder as used, so each mount gets a new one.
+    fn project_overlay(&mut self, path: &Path) -> io::Result<()> {
+        let Some(lasting) = &self.view.lasting else {
+            return self.layers(path, View::FILES).map(|layers| self.op(path, Action::Overlay(layers)));
+        };
+        if lasting.joins.is_some() {
+            self.op(path, Action::Adopt);
+            return Ok(());
+        }
+        self.op(path, Action::Overlay(self.lasting_layers(&lasting.lower, &lasting.files)?));
+        for mount in &lasting.mounts {
+            let layers = self.lasting_layers(&mount.lower, &mount.upper)?;
+            self.op(path.join(mount.at.as_path()), Action::Overlay(layers));
+        }
+        Ok(())
+    }
+
+    fn lasting_layers(&self, lower: &[PathBuf], upper: &Path) -> io::Result<Layers> {
+        let lower = lower.iter().map(OsString::from).collect();
+        Ok(Layers { lower, upper: upper.into(), work: self.work_folder()?, durable: true })
+    }
+
+    /// A volatile overlay marks its work folder as used, so each mount gets a new one.
+    fn work_folder(&self) -> io::Result<OsString> {
         let work = self.view.folder.join(format!("work-{}", crate::support::units::unique_name()));
-        fs::create_dir(&work)?;
+        fs::create_dir(&work).map(|()| work.into())
+    }
+
+    fn layers(&self, lower: &Path, name: &str) -> io::Result<Layers> {
         let setup = self.view.setup.as_ref().map(|setup| setup.join(name)).filter(|setup| setup.is_dir());
         let lower = setup.into_iter().chain([lower.to_owned()]).map(OsString::from).collect();
-        Ok(Layers { lower, upper: self.view.folder.join(name).into(), work: work.into() })
+        Ok(Layers {
+            lower,
+            upper: self.view.folder.join(name).into(),
+            work: self.work_folder()?,
+            durable: false,
+        })
     }
 
     fn cache_layers(&mut self, path: &Path) -> io::Result<Layers> {
@@ -129,10 +157,13 @@ impl Planner<'_> {
             let [upper, work] = ["upper", "work"].map(|part| OsString::from(format!("{OWN}/{name}-{part}")));
             self.op(&upper, Action::Folder(0o777));
             self.op(&work, Action::Folder(0o777));
-            return Ok(Layers { lower: vec![path.into()], upper, work });
+            return Ok(Layers { lower: vec![path.into()], upper, work, durable: false });
         }
         let mode = path.metadata()?.permissions().mode() | 0o700;
-        fs::DirBuilder::new().recursive(true).mode(mode).create(self.view.folder.join(&name))?;
-        self.layers(path, &name)
+        // A command that joins takes the running view's caches, and throws away what it writes to any other.
+        let lasting = self.view.lasting.as_ref().filter(|lasting| lasting.joins.is_none());
+        let upper = lasting.map_or(&self.view.folder, |lasting| &lasting.folder).join(&name);
+        fs::DirBuilder::new().recursive(true).mode(mode).create(&upper)?;
+        if lasting.is_some() { self.lasting_layers(&[path.into()], &upper) } else { self.layers(path, &name) }
     }
 }

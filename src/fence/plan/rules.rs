@@ -6,7 +6,6 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{DEVICES, Planner};
-use crate::fence::View;
 use crate::fence::layout::{Kind, Place};
 use crate::fence::spec::Access;
 use crate::tree::{RelPath, Root};
@@ -14,7 +13,8 @@ use crate::tree::{RelPath, Root};
 impl Planner<'_> {
     /// Without mounts, the command gets a home and a temporary folder of its own, and rules for the rest.
     pub(super) fn landlock_only(&mut self, places: &[Place]) -> io::Result<()> {
-        let [home, temp, files] = ["home", "tmp", View::FILES].map(|name| self.view.folder.join(name));
+        let [home, temp] = ["home", "tmp"].map(|name| self.view.folder.join(name));
+        let files = self.view.files();
         for folder in [&home, &temp, &files] {
             fs::create_dir_all(folder)?;
             self.rule(folder, Access::Write);
