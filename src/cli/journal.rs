@@ -8,25 +8,26 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub(super) use self::{JournalArgs as Args, JournalStatus as Status};
 use super::Exit;
 use super::invocation::Invocation;
-use crate::loops::{self, CHANNEL_VARIABLE, Claim, Journal, State};
+use crate::loops::{self, CHANNEL_VARIABLE, Claim, Journal, LoopState};
 use crate::ops::SCHEMA;
 use crate::support::error::{Error, Result};
 use crate::support::mask::Masker;
 use crate::support::text;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct JournalArgs {
     /// The journal [default: $GRIND_JOURNAL]
     #[arg(long, value_name = "FILE", global = true)]
     journal: Option<PathBuf>,
     #[command(subcommand)]
-    verb: Verb,
+    verb: JournalVerb,
 }
 
 #[derive(clap::Subcommand)]
-enum Verb {
+enum JournalVerb {
     /// Say whether a driver is running, and how far it has come
     Status,
     /// Print the last records
@@ -55,7 +56,7 @@ enum Verb {
 
 /// What `sandbox journal status --json` prints.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Status {
+pub(super) struct JournalStatus {
     schema: u32,
     /// `idle`, `running`, `orphaned` or `terminal`.
     state: &'static str,
@@ -76,7 +77,7 @@ pub(super) struct Records {
     records: Vec<Value>,
 }
 
-pub(super) fn run(context: &Invocation, Args { journal, verb }: Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, JournalArgs { journal, verb }: JournalArgs) -> Result<Exit> {
     let (host, console) = (&context.host, context.console);
     let path = journal
         .or_else(|| host.var("GRIND_JOURNAL").map(PathBuf::from))
@@ -87,15 +88,15 @@ pub(super) fn run(context: &Invocation, Args { journal, verb }: Args) -> Result<
     };
     let read = || {
         let (mut state, journal) =
-            (State::default(), path.exists().then(|| Journal::open_to_read(&path)).transpose()?);
+            (LoopState::default(), path.exists().then(|| Journal::open_to_read(&path)).transpose()?);
         // The lock is looked at first, so that a driver which ends meanwhile does not look orphaned.
         let driven = journal.as_ref().is_some_and(Journal::is_driven);
         journal.iter().try_for_each(|journal| journal.catch_up(&mut state)).map(|()| (state, driven))
     };
     match verb {
-        Verb::Status => read().map(|(state, driven)| status(context, state, driven))?,
-        Verb::Tail { n, follow } => tail(context, &Journal::open_to_read(&path)?, n, follow)?,
-        Verb::Floors => {
+        JournalVerb::Status => read().map(|(state, driven)| status(context, state, driven))?,
+        JournalVerb::Tail { n, follow } => tail(context, &Journal::open_to_read(&path)?, n, follow)?,
+        JournalVerb::Floors => {
             let floors = read()?.0.floors;
             let rows = floors
                 .iter()
@@ -111,7 +112,7 @@ pub(super) fn run(context: &Invocation, Args { journal, verb }: Args) -> Result<
                 rows,
             );
         }
-        Verb::Append { record } => {
+        JournalVerb::Append { record } => {
             let claim = || Claim::parse(&Masker::default().text(&record));
             let record = claim()?.record(None)?;
             match channel {
@@ -120,10 +121,10 @@ pub(super) fn run(context: &Invocation, Args { journal, verb }: Args) -> Result<
             }
             show(vec![record], String::new());
         }
-        Verb::Stop { .. } if channel.is_some() => {
+        JournalVerb::Stop { .. } if channel.is_some() => {
             return Err(Error::usage("a runner may not stop the run", "append a note for the operator"));
         }
-        Verb::Stop { why } => {
+        JournalVerb::Stop { why } => {
             let record = json!({"kind": "stop", "why": why});
             Journal::open(&path)?.append(record.clone())?;
             show(vec![record], "the driver stops at its next pass\n".into());
@@ -132,7 +133,7 @@ pub(super) fn run(context: &Invocation, Args { journal, verb }: Args) -> Result<
     Ok(Exit::Green)
 }
 
-fn status(context: &Invocation, state: State, driven: bool) {
+fn status(context: &Invocation, state: LoopState, driven: bool) {
     let name = if driven {
         "running"
     } else if state.ended.is_some() {
@@ -142,8 +143,8 @@ fn status(context: &Invocation, state: State, driven: bool) {
     } else {
         "idle"
     };
-    let State { pid, iterations, since_progress, floors, ended, stop, .. } = state;
-    let status = Status {
+    let LoopState { pid, iterations, since_progress, floors, ended, stop, .. } = state;
+    let status = JournalStatus {
         schema: SCHEMA,
         state: name,
         pid,

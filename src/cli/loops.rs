@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+pub(super) use self::LoopArgs as Args;
 use super::console::Tone;
 use super::invocation::Invocation;
 use super::{Exit, render};
@@ -13,7 +14,7 @@ use crate::support::error::{Error, Result};
 use crate::support::text;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct LoopArgs {
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
@@ -39,7 +40,7 @@ fn exit_of(result: &str, ending: Ending, error: Option<&Error>) -> Exit {
     }
 }
 
-pub(super) fn run(context: &Invocation, Args { mut settings, options }: Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, LoopArgs { mut settings, options }: LoopArgs) -> Result<Exit> {
     let ended = drive(context, &mut settings, options);
     let (state, exit) =
         ended.as_ref().map_or_else(|error| (error.kind.name(), Exit::of_error(error)), |ended| *ended);

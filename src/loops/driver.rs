@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::fixer::{Fixer, Made};
-use super::policy::{Facts, Limits};
+use super::decision::{LoopFacts, LoopLimits};
+use super::fixer::{Fixer, FixerRun};
+use super::round_result::RoundResult;
 use super::state::Round;
 use super::trial::Trial;
-use super::verdicts::Verdicts;
 use super::work::Work;
-use super::{Journal, Settings, State};
+use super::{Journal, LoopState, Settings};
 use crate::fence::Isolation;
 use crate::ops::{self, Outcome, Proposed, Slot};
 use crate::project::policy::Policy;
@@ -29,7 +29,7 @@ pub(super) struct Driver<'a> {
     pub settings: &'a Settings,
     pub fixer: Option<&'a Fixer>,
     pub journal: &'a Journal,
-    pub state: State,
+    pub state: LoopState,
     pub work: Work<'a>,
     pub isolation: Isolation,
     /// The last trial of the work as it stands.
@@ -50,14 +50,14 @@ pub(super) fn folder(runner: &Runner, id: &str) -> Result<PathBuf> {
 
 pub(super) struct Opening<'a> {
     pub journal: &'a Journal,
-    pub state: State,
+    pub state: LoopState,
     pub id: &'a str,
     pub scratch: &'a str,
     pub slot: Slot<'a>,
     pub isolation: Isolation,
     /// The `start` record, without what the driver adds.
     pub start: Value,
-    pub limits: Limits,
+    pub limits: LoopLimits,
     /// Time spent by earlier runs that counts against the budget.
     pub spent: Duration,
 }
@@ -140,10 +140,10 @@ impl<'a> Driver<'a> {
         runner
     }
 
-    pub fn facts(&mut self) -> Result<Facts> {
+    pub fn facts(&mut self) -> Result<LoopFacts> {
         self.runner.control.cancel.check()?;
         self.journal.catch_up(&mut self.state)?;
-        Ok(Facts {
+        Ok(LoopFacts {
             time_ms: self.spent().as_millis() as u64,
             has_fixer: self.fixer.is_some(),
             ..self.state.facts()
@@ -197,8 +197,8 @@ impl<'a> Driver<'a> {
         policy: &Policy,
         base: Base,
         change: Change,
-        mut verdicts: Verdicts,
-    ) -> Result<Verdicts> {
+        mut result: RoundResult,
+    ) -> Result<RoundResult> {
         let start = Instant::now();
         let trial =
             ops::prepare(runner, &base, change.clone()).and_then(
@@ -208,14 +208,14 @@ impl<'a> Driver<'a> {
                 },
             );
         let trial = trial.map_err(|error| self.set_aside(&change, error))?;
-        verdicts.change = Some(trial.change.clone()).filter(|_| trial.verdict.objection.is_none());
-        verdicts = verdicts.with(trial, start);
-        verdicts.round.tree = Some(self.landed_tree ^ change.fingerprint());
-        Ok(verdicts)
+        result.change = Some(trial.change.clone()).filter(|_| trial.verdict.objection.is_none());
+        result = result.with(trial, start);
+        result.round.tree = Some(self.landed_tree ^ change.fingerprint());
+        Ok(result)
     }
 
     /// Whether a token budget is set, and the fixer did not say what it used.
-    pub fn is_unmetered(&self, made: &Made) -> bool {
+    pub fn is_unmetered(&self, made: &FixerRun) -> bool {
         made.tokens.is_none() && made.failure.is_none() && self.state.limits.tokens.is_some()
     }
 

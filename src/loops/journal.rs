@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use serde_json::Value;
 
-use super::State;
+use super::LoopState;
 use crate::support::error::{Context, Error, Result};
 use crate::support::parallel::locked;
 use crate::support::{text, units};
@@ -71,8 +71,8 @@ impl Journal {
 
     /// Becomes the journal's one driver, and reads it. The kernel ends that with the process, so no pid has to be
     /// trusted.
-    pub(super) fn drive(path: &Path) -> Result<(Self, State)> {
-        let (journal, mut state) = (Self::open(path)?, State::detailed());
+    pub(super) fn drive(path: &Path) -> Result<(Self, LoopState)> {
+        let (journal, mut state) = (Self::open(path)?, LoopState::detailed());
         // `is_driven` holds the lock for an instant.
         for _ in 0..20 {
             if journal.file.try_lock().is_ok() {
@@ -173,7 +173,7 @@ impl Journal {
         }
     }
 
-    pub fn catch_up(&self, state: &mut State) -> Result<()> {
+    pub fn catch_up(&self, state: &mut LoopState) -> Result<()> {
         self.read_on(|line| state.feed(line))
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::policy::{Facts, Limits};
+use super::decision::{LoopFacts, LoopLimits};
 use crate::support::digest::Digest;
 
 /// The `by` of a record that came from inside the fence.
@@ -77,7 +77,7 @@ pub(super) struct Round {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Driven {
-    limits: Option<Limits>,
+    limits: Option<LoopLimits>,
     id: Option<String>,
     scratch: Option<String>,
     digest: Option<Digest>,
@@ -88,7 +88,7 @@ struct Driven {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Subject {
+pub(super) struct SubjectTally {
     pub attempts: u64,
     pub progress: u64,
     /// Attempts since its last progress or reopening.
@@ -98,7 +98,7 @@ pub(super) struct Subject {
 }
 
 #[derive(Default)]
-pub(crate) struct State {
+pub(crate) struct LoopState {
     pub pid: Option<u64>,
     pub started: bool,
     /// The kind of the record that ended the last run.
@@ -113,12 +113,12 @@ pub(crate) struct State {
     lines: u64,
     /// The subjects of the runner's progress in this iteration, which counts only once its work is kept.
     claims: Vec<String>,
-    pub(super) subjects: HashMap<String, Subject>,
+    pub(super) subjects: HashMap<String, SubjectTally>,
     /// The newest, each with its key and whether the runner wrote it.
     pub(super) notes: Vec<(String, String, bool)>,
     pub(super) id: Option<String>,
     pub(super) scratch: Option<String>,
-    pub(super) limits: Limits,
+    pub(super) limits: LoopLimits,
     pub(super) spent_ms: u64,
     pub(super) tokens: u64,
     pub(super) work: Option<Digest>,
@@ -129,12 +129,12 @@ pub(crate) struct State {
     pub(super) total_failures: u64,
     /// How often a cascade has moved on.
     pub(super) tier: usize,
-    pub(super) run: Run,
+    pub(super) run: TierState,
 }
 
 /// What starts afresh with each tier of a cascade.
 #[derive(Default)]
-pub(super) struct Run {
+pub(super) struct TierState {
     pub rounds: Vec<Round>,
     pub goal: bool,
     pub wall: Option<String>,
@@ -145,7 +145,7 @@ pub(super) struct Run {
     pub steps_done: usize,
 }
 
-impl State {
+impl LoopState {
     pub(super) fn detailed() -> Self {
         Self { detailed: true, ..Self::default() }
     }
@@ -249,7 +249,7 @@ impl State {
             "goal" => self.run.goal = record.green,
             // The operator has seen the wall, and goes on.
             "unblocked" => (self.run.wall, self.run.failed_edits) = (None, BTreeMap::new()),
-            "tier" => (self.tier, self.run, self.work) = (self.tier + 1, Run::default(), None),
+            "tier" => (self.tier, self.run, self.work) = (self.tier + 1, TierState::default(), None),
             "baseline" | "kept" | "dropped" => {
                 serde_json::from_slice(bytes).into_iter().for_each(|round| self.feed_round(round))
             }
@@ -274,8 +274,8 @@ impl State {
     }
 
     /// What the journal says; the caller adds what it does not.
-    pub(super) fn facts(&self) -> Facts {
-        Facts {
+    pub(super) fn facts(&self) -> LoopFacts {
+        LoopFacts {
             stop_requested: self.stop.is_some(),
             goal_green: self.run.goal,
             at_wall: self.run.wall.is_some(),

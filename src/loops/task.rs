@@ -25,10 +25,10 @@ pub(crate) struct Task {
     pub(super) objective: String,
     pub(super) acceptance_criteria: Vec<Criterion>,
     #[serde(default)]
-    pub(super) budget: Budget,
+    pub(super) budget: TaskBudget,
     #[serde(default)]
     pub(super) authority: Authority,
-    pub(super) plan: Vec<Step>,
+    pub(super) plan: Vec<PlanStep>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -46,7 +46,7 @@ pub(super) struct Criterion {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Step {
+pub(super) struct PlanStep {
     pub id: String,
     /// What the fixer is to do, in words.
     pub action: String,
@@ -58,7 +58,7 @@ pub(super) struct Step {
 /// A limit by itself, or as `taskstate.json` writes it.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a positive limit, or a table with `limit` or `limit_seconds`")]
-pub(super) enum Limit<T> {
+pub(super) enum TaskLimit<T> {
     Bare(T),
     Plain { limit: T },
     Seconds { limit_seconds: T },
@@ -66,16 +66,16 @@ pub(super) enum Limit<T> {
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Budget {
+pub(super) struct TaskBudget {
     #[serde(alias = "max_time")]
-    pub time: Option<Limit<Span>>,
+    pub time: Option<TaskLimit<Span>>,
     #[serde(alias = "attempts", alias = "max_attempts")]
-    pub turns: Option<Limit<u64>>,
+    pub turns: Option<TaskLimit<u64>>,
     #[serde(alias = "max_tokens")]
-    pub tokens: Option<Limit<u64>>,
+    pub tokens: Option<TaskLimit<u64>>,
 }
 
-impl<T: Copy> Limit<T> {
+impl<T: Copy> TaskLimit<T> {
     pub fn value(limit: &Option<Self>) -> Option<T> {
         limit.map(
             |(Self::Bare(value) | Self::Plain { limit: value } | Self::Seconds { limit_seconds: value })| {
@@ -129,9 +129,9 @@ impl Task {
             format!("plan: it has {} steps, and takes 1 to 8", self.plan.len())
         })?;
         let zeros = [
-            Limit::value(&self.budget.time).is_some_and(|time| time.0.is_zero()),
-            Limit::value(&self.budget.turns) == Some(0),
-            Limit::value(&self.budget.tokens) == Some(0),
+            TaskLimit::value(&self.budget.time).is_some_and(|time| time.0.is_zero()),
+            TaskLimit::value(&self.budget.turns) == Some(0),
+            TaskLimit::value(&self.budget.tokens) == Some(0),
         ];
         ["time", "turns", "tokens"]
             .iter()

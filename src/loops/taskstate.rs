@@ -22,7 +22,7 @@ pub(crate) struct TaskState {
     kind: &'static str,
     objective: String,
     acceptance_criteria: Vec<Criterion>,
-    budget: Budget,
+    budget: BudgetUse,
     authority: Authority,
     /// `escalate` or `terminate`.
     stop_state: &'static str,
@@ -30,25 +30,25 @@ pub(crate) struct TaskState {
     plan: Vec<StepState>,
     changed_artifacts: Vec<Artifact>,
     verification_outcomes: Vec<Verification>,
-    failure_counters: Failures,
+    failure_counters: FailureCounters,
     pub(super) handoff_requests: Vec<Handoff>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Budget {
-    time: Time,
-    turns: Count,
-    tokens: Count,
+struct BudgetUse {
+    time: TimeUse,
+    turns: CountUse,
+    tokens: CountUse,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Time {
+struct TimeUse {
     limit_seconds: Option<f64>,
     spent_seconds: f64,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Count {
+struct CountUse {
     limit: Option<u64>,
     spent: u64,
 }
@@ -77,7 +77,7 @@ struct Verification {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Failures {
+struct FailureCounters {
     consecutive_failures: u64,
     total_failures: u64,
 }
@@ -88,7 +88,7 @@ pub(crate) struct Handoff {
     schema_version: &'static str,
     kind: &'static str,
     objective: String,
-    scope: Scope,
+    scope: HandoffScope,
     deliverables: Vec<String>,
     evidence_required: Vec<String>,
     stop_conditions: Vec<String>,
@@ -96,7 +96,7 @@ pub(crate) struct Handoff {
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
-struct Scope {
+struct HandoffScope {
     paths: Vec<String>,
     mode: String,
 }
@@ -109,7 +109,7 @@ struct Boundary {
 }
 
 /// What the driver does not know of a run.
-pub(super) struct Account<'a> {
+pub(super) struct RunSummary<'a> {
     pub task: Option<&'a Task>,
     pub objective: String,
     pub goal: &'a [Check],
@@ -126,8 +126,8 @@ pub(super) struct Account<'a> {
 }
 
 impl TaskState {
-    pub(super) fn of(driver: &Driver<'_>, account: &Account<'_>) -> Self {
-        let (state, task) = (&driver.state, account.task);
+    pub(super) fn of(driver: &Driver<'_>, summary: &RunSummary<'_>) -> Self {
+        let (state, task) = (&driver.state, summary.task);
         let oracle = |check: &Check| driver.runner.masker.text(&check.run);
         let criterion = |check: &Check| Criterion {
             id: check.name.clone(),
@@ -136,7 +136,7 @@ impl TaskState {
             verifier_class: check.class,
         };
         let verification = |check: &Check| {
-            let run = account.results.iter().rfind(|run| run.name == check.name)?;
+            let run = summary.results.iter().rfind(|run| run.name == check.name)?;
             let result = match run.result {
                 CheckResult::Green => "green",
                 CheckResult::Red => "red",
@@ -160,28 +160,28 @@ impl TaskState {
             .collect();
         let steps = task.iter().flat_map(|task| &task.plan).enumerate();
         let paths = changed_artifacts.iter().take(100).map(|artifact| artifact.path.clone()).collect();
-        let handoff = account.handed_off.as_ref().map(|why| {
-            Handoff::new(account, why, account.at_wall, paths, account.goal.iter().map(oracle).collect())
+        let handoff = summary.handed_off.as_ref().map(|why| {
+            Handoff::new(summary, why, summary.at_wall, paths, summary.goal.iter().map(oracle).collect())
         });
         Self {
             schema_version: "1",
             kind: "taskstate",
-            objective: account.objective.clone(),
+            objective: summary.objective.clone(),
             acceptance_criteria: task.map_or_else(
-                || account.goal.iter().map(criterion).collect(),
+                || summary.goal.iter().map(criterion).collect(),
                 |task| task.acceptance_criteria.clone(),
             ),
-            budget: Budget {
-                time: Time {
+            budget: BudgetUse {
+                time: TimeUse {
                     limit_seconds: state.limits.time_ms.map(|ms| ms as f64 / 1000.0),
                     spent_seconds: units::seconds(driver.spent()),
                 },
-                turns: Count { limit: state.limits.attempts, spent: account.turns },
-                tokens: Count { limit: state.limits.tokens, spent: account.tokens },
+                turns: CountUse { limit: state.limits.attempts, spent: summary.turns },
+                tokens: CountUse { limit: state.limits.tokens, spent: summary.tokens },
             },
             authority: task.map(|task| task.authority.clone()).unwrap_or_default(),
             stop_state: if handoff.is_some() { "escalate" } else { "terminate" },
-            ending: account.ending,
+            ending: summary.ending,
             plan: steps
                 .map(|(index, step)| StepState {
                     id: step.id.clone(),
@@ -190,8 +190,8 @@ impl TaskState {
                 })
                 .collect(),
             changed_artifacts,
-            verification_outcomes: account.goal.iter().filter_map(verification).collect(),
-            failure_counters: Failures {
+            verification_outcomes: summary.goal.iter().filter_map(verification).collect(),
+            failure_counters: FailureCounters {
                 consecutive_failures: state.run.failures,
                 total_failures: state.total_failures,
             },
@@ -203,14 +203,14 @@ impl TaskState {
 impl Handoff {
     /// Takes over what is sound of the fixer's own request, and fills in the rest.
     fn new(
-        account: &Account<'_>,
+        summary: &RunSummary<'_>,
         why: &str,
         at_wall: bool,
         paths: Vec<String>,
         oracles: Vec<String>,
     ) -> Self {
         let asked: Value =
-            account.request.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+            summary.request.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         let text = |pointer: &str, default: &str| {
             text::head(asked.pointer(pointer).and_then(Value::as_str).unwrap_or(default), 4000).to_owned()
         };
@@ -225,8 +225,8 @@ impl Handoff {
         Self {
             schema_version: "1",
             kind: "handoff-request",
-            objective: text("/objective", &account.objective),
-            scope: Scope { paths: list("/scope/paths", paths), mode: text("/scope/mode", "write") },
+            objective: text("/objective", &summary.objective),
+            scope: HandoffScope { paths: list("/scope/paths", paths), mode: text("/scope/mode", "write") },
             deliverables: list("/deliverables", vec!["the cause, and a change that removes it".into()]),
             evidence_required: list("/evidence_required", oracles),
             stop_conditions: list("/stop_conditions", vec!["every acceptance criterion is green".into()]),

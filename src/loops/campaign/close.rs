@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{Campaign, read_prompt};
 use crate::fence::Isolation;
-use crate::loops::out::Out;
-use crate::loops::taskstate::{Account, TASK_STATE};
+use crate::loops::out_folder::OutFolder;
+use crate::loops::taskstate::{RunSummary, TASK_STATE};
 use crate::loops::{Ending, TaskState};
 use crate::ops::SCHEMA;
 use crate::support::error::{Error, ErrorKind, Result};
@@ -37,7 +37,7 @@ pub(crate) struct CampaignReport {
 }
 
 impl Campaign<'_> {
-    pub fn close(mut self, ending: Result<Ending>, out: &Out) -> CampaignReport {
+    pub fn close(mut self, ending: Result<Ending>, out: &OutFolder) -> CampaignReport {
         let state = &self.driver.state;
         let (result, record) = match &ending {
             Ok(Ending::Done) => ("done", json!({"kind": "done", "i": state.iterations})),
@@ -57,7 +57,7 @@ impl Campaign<'_> {
             .map(|prompt| text::head(prompt.trim(), 500).to_owned())
             .unwrap_or_default();
         let tokens = state.tokens - self.tokens_before;
-        let account = Account {
+        let summary = RunSummary {
             task: None,
             objective,
             goal: &self.goal.checks,
@@ -69,7 +69,7 @@ impl Campaign<'_> {
             at_wall: false,
             request: None,
         };
-        let written = out.write_json(TASK_STATE, &TaskState::of(&self.driver, &account)).map(drop);
+        let written = out.write_json(TASK_STATE, &TaskState::of(&self.driver, &summary)).map(drop);
         [written, self.driver.record(record)]
             .into_iter()
             .filter_map(Result::err)

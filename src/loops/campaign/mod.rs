@@ -15,13 +15,13 @@ pub(crate) use start::campaign;
 
 use self::prompt::Blocks;
 use super::Ending;
+use super::decision::{Decision, LoopFacts, decide};
 use super::driver::Driver;
-use super::fixer::{Channel, Desk, Made, no_usage};
+use super::fixer::{Channel, FixerRun, Mailbox, no_usage};
 use super::operator::{ask_gate, notify};
-use super::policy::{Decision, Facts, decide};
-use super::referee::{self, Standing};
+use super::round_result::RoundResult;
+use super::screening::{self, Standing};
 use super::trial::Trial;
-use super::verdicts::Verdicts;
 use crate::oracle::CheckRun;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
@@ -64,7 +64,7 @@ impl Campaign<'_> {
         loop {
             let mut facts = self.facts()?;
             if !facts.stop_requested {
-                facts = Facts { goal_green: self.reach_goal()?, ..self.facts()? };
+                facts = LoopFacts { goal_green: self.reach_goal()?, ..self.facts()? };
             }
             let mut decision = decide(&facts, &self.driver.state.limits);
             let mut why = None;
@@ -77,7 +77,7 @@ impl Campaign<'_> {
                     .as_ref()
                     .and_then(|line| ask_gate(&project.host, line, left, &control.cancel));
                 decision =
-                    decide(&Facts { gate_open: Some(why.is_none()), ..facts }, &self.driver.state.limits);
+                    decide(&LoopFacts { gate_open: Some(why.is_none()), ..facts }, &self.driver.state.limits);
             }
             if let Decision::End(ending) = decision {
                 return Ok(ending);
@@ -92,9 +92,9 @@ impl Campaign<'_> {
     }
 
     /// The budget is for one invocation.
-    fn facts(&mut self) -> Result<Facts> {
+    fn facts(&mut self) -> Result<LoopFacts> {
         let facts = self.driver.facts()?;
-        Ok(Facts {
+        Ok(LoopFacts {
             goal_green: false,
             gate_open: None,
             attempts: self.passes,
@@ -107,7 +107,7 @@ impl Campaign<'_> {
     fn take_up(&mut self) -> Result<()> {
         if let Some(change) = self.driver.work.pending(self.driver.state.sealed) {
             let base = self.driver.base()?;
-            self.weigh(base, Made { change, ..Made::default() }, false)?;
+            self.weigh(base, FixerRun { change, ..FixerRun::default() }, false)?;
         }
         self.land()
     }
@@ -126,9 +126,9 @@ impl Campaign<'_> {
             plan.checks.extend(self.keep.checks.iter().cloned());
         }
         let policy = self.driver.policy(&plan, true);
-        let verdicts = Verdicts::default().with(self.driver.try_work(&policy)?, Instant::now());
-        let is_fault = verdicts.is_fault();
-        let Some(trial) = verdicts.trial else { return Ok(false) };
+        let result = RoundResult::default().with(self.driver.try_work(&policy)?, Instant::now());
+        let is_fault = result.is_fault();
+        let Some(trial) = result.trial else { return Ok(false) };
         if is_fault {
             return Err(trial.verdict.fault());
         }
@@ -169,16 +169,16 @@ impl Campaign<'_> {
         if iteration % PRUNE_EVERY == 0 {
             runner.project.store.prune();
         }
-        let mut desk = Desk::new(runner)?;
+        let mut mailbox = Mailbox::new(runner)?;
         let binary = std::fs::canonicalize(&runner.project.host.helper)
             .or_else(|_| std::env::current_exe())
             .context("find this program")?;
-        let script = desk.put_journal_script(&binary)?;
-        desk.read.push(journal.path().to_owned());
-        desk.set("ATTEMPT", iteration.to_string());
-        desk.export("GRIND_ITERATION", iteration.to_string());
-        desk.export("GRIND_SH", &script);
-        desk.export("GRIND_JOURNAL", journal.path());
+        let script = mailbox.put_journal_script(&binary)?;
+        mailbox.read.push(journal.path().to_owned());
+        mailbox.set("ATTEMPT", iteration.to_string());
+        mailbox.export("GRIND_ITERATION", iteration.to_string());
+        mailbox.export("GRIND_SH", &script);
+        mailbox.export("GRIND_JOURNAL", journal.path());
         let blocks = Blocks {
             journal: journal.path(),
             script: &script,
@@ -193,7 +193,7 @@ impl Campaign<'_> {
             &own,
             &base,
             &self.driver.work.change,
-            desk,
+            mailbox,
             &prompt,
             Some(&Channel { journal, masker: &runner.masker, iteration }),
         )?;
@@ -214,39 +214,34 @@ impl Campaign<'_> {
     }
 
     /// Keeps or drops an iteration's work.
-    fn weigh(&mut self, base: Base, made: Made, is_new: bool) -> Result<()> {
+    fn weigh(&mut self, base: Base, made: FixerRun, is_new: bool) -> Result<()> {
         let (work, landed) = (self.driver.work.change.clone(), self.driver.landed_tree);
         self.keep.since = work.clone();
         let (runner, standing) = (
             self.driver.for_checks(self.driver.runner),
             Standing { work: &work, trees: &self.trees, landed, writes: &[] },
         );
-        let (mut verdicts, change) =
-            referee::screen(&runner, &self.driver.policy(&self.keep, true), made, &standing, false)?;
+        let (mut result, change) =
+            screening::screen(&runner, &self.driver.policy(&self.keep, true), made, &standing, false)?;
         if let Some(change) = change {
             if is_new {
                 self.driver.seal(&change)?;
             }
             self.try_baseline()?;
-            verdicts = self.driver.try_out(
-                &runner,
-                &self.driver.policy(&self.keep, true),
-                base,
-                change,
-                verdicts,
-            )?;
+            result =
+                self.driver.try_out(&runner, &self.driver.policy(&self.keep, true), base, change, result)?;
         }
-        let kept = verdicts.round.passed;
+        let kept = result.round.passed;
         self.driver.announce(
             &format!("iteration {}", self.driver.state.iterations),
             if kept { "kept" } else { "dropped" },
-            &verdicts.headline(),
+            &result.headline(),
         );
-        self.trees.extend(verdicts.round.tree.take());
-        self.dropped = (!kept).then(|| verdicts.round.why.clone());
-        let stays = verdicts.trial.filter(|_| kept);
-        verdicts.round.counts = stays.as_ref().map(|trial| trial.verdict.counts.clone()).unwrap_or_default();
-        self.driver.conclude(verdicts.round, stays)
+        self.trees.extend(result.round.tree.take());
+        self.dropped = (!kept).then(|| result.round.why.clone());
+        let stays = result.trial.filter(|_| kept);
+        result.round.counts = stays.as_ref().map(|trial| trial.verdict.counts.clone()).unwrap_or_default();
+        self.driver.conclude(result.round, stays)
     }
 
     /// Counts the tests once, and sees that the keep check can judge at all.
@@ -257,9 +252,9 @@ impl Campaign<'_> {
             let (runner, work) =
                 (self.driver.for_checks(self.driver.runner), self.driver.work.change.clone());
             let trial = Trial::run(&runner, runner.base()?, work, &policy)?;
-            let verdicts = Verdicts::default().with(trial, Instant::now());
-            let is_fault = verdicts.judged_nothing() && !self.driver.is_out_of_time();
-            if let Some(trial) = verdicts.trial {
+            let result = RoundResult::default().with(trial, Instant::now());
+            let is_fault = result.judged_nothing() && !self.driver.is_out_of_time();
+            if let Some(trial) = result.trial {
                 if is_fault {
                     return Err(trial.verdict.fault());
                 }

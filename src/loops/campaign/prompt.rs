@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 use std::path::Path;
 
-use crate::loops::State;
+use crate::loops::LoopState;
 use crate::support::text;
 
 const SUBJECTS: usize = 30;
@@ -25,7 +25,7 @@ pub(super) struct Blocks<'a> {
     pub dropped: Option<&'a str>,
 }
 
-pub(super) fn compose(start: &str, state: &State, blocks: &Blocks<'_>) -> String {
+pub(super) fn compose(start: &str, state: &LoopState, blocks: &Blocks<'_>) -> String {
     let Blocks { journal, script, iteration, exhaust_after, dropped } = blocks;
     let mut out = format!(
         "{}\n\nGRIND_JOURNAL={}\nGRIND_SH={}\nGRIND_ITER={iteration}\n",

@@ -7,10 +7,10 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Campaign, read_prompt};
+use crate::loops::decision::LoopLimits;
 use crate::loops::driver::{Driver, Opening};
 use crate::loops::fixer::Fixer;
-use crate::loops::out::Out;
-use crate::loops::policy::Limits;
+use crate::loops::out_folder::OutFolder;
 use crate::loops::{CampaignReport, Journal, Settings, terms};
 use crate::ops::{Keep, Slot};
 use crate::oracle::{self, Guard};
@@ -22,9 +22,9 @@ use crate::support::digest::Digest;
 use crate::support::error::Result;
 use crate::tree::RelPath;
 
-fn limits(settings: &Settings) -> Limits {
+fn limits(settings: &Settings) -> LoopLimits {
     let on = |given: Option<u64>, default| given.or(default).filter(|&limit| limit > 0);
-    Limits {
+    LoopLimits {
         time_ms: on(settings.max_time.map(|time| time.0.as_millis() as u64), Some(7 * 86_400_000)),
         attempts: on(settings.max_iters.or(settings.max_attempts), Some(10_000)),
         tokens: on(settings.max_tokens, None),
@@ -70,7 +70,7 @@ pub(crate) fn campaign(
     read_prompt(&prompt_file)?;
     let path = runner.project.name_output(journal)?;
     let id = format!("campaign-{}", Digest::of(path.as_os_str().as_encoded_bytes()).short());
-    let out = Out::choose(&mut runner, settings, &id)?;
+    let out = OutFolder::choose(&mut runner, settings, &id)?;
     let mut fixer = Fixer::new(&mut runner, settings)?;
     let [keep, goal] = checks(&runner.project, settings);
     // `sandbox commit` judges the scratch by the keep checks, or by the goal where there are none.

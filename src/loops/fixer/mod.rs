@@ -1,12 +1,12 @@
 //! Runs the fixer inside its own fence, and takes what it made: the edits to its view, and a proposal.
 
 mod channel;
-mod desk;
+mod mailbox;
 mod preset;
 
 pub(super) use channel::Channel;
 pub(crate) use channel::{CHANNEL_VARIABLE, ask};
-pub(super) use desk::Desk;
+pub(super) use mailbox::Mailbox;
 
 use self::preset::Preset;
 use super::Settings;
@@ -32,7 +32,7 @@ pub(super) struct Fixer {
 
 /// What came of one run of the fixer.
 #[derive(Default)]
-pub(super) struct Made {
+pub(super) struct FixerRun {
     pub change: Change,
     pub exit_code: i32,
     pub tokens: Option<u64>,
@@ -83,10 +83,10 @@ impl Fixer {
         runner: &Runner,
         base: &Base,
         work: &Change,
-        mut desk: Desk,
+        mut mailbox: Mailbox,
         prompt: &str,
         channel: Option<&Channel<'_>>,
-    ) -> Result<Made> {
+    ) -> Result<FixerRun> {
         if self.prompt_as_argument && prompt.len() > ARGUMENT_LIMIT {
             return Err(Error::refused(
                 "limit",
@@ -94,13 +94,13 @@ impl Fixer {
                 "shorten it, or use --fix-hook, which reads standard input",
             ));
         }
-        desk.put("PROMPT", "prompt.txt", prompt.as_bytes())?;
+        mailbox.put("PROMPT", "prompt.txt", prompt.as_bytes())?;
         let mut job = runner.job(Program::Shell(self.line.clone()), None);
         job.cwd = runner.project.cwd.clone();
         job.input = if self.prompt_as_argument { Input::Null } else { Input::Bytes(prompt.into()) };
         job.read = scripts_named(&self.line, &runner.project.host);
-        job.write.push(desk.outbox());
-        desk.furnish(&mut job);
+        job.write.push(mailbox.outbox());
+        mailbox.furnish(&mut job);
         let run = || {
             runner.on_stage(&runner.layer_spec(base, work), |stage| {
                 let Ran { outcome, log, .. } = oracle::run_watched(stage, "fixer", &job, &mut |_, _| Ok(()))?;
@@ -114,17 +114,17 @@ impl Fixer {
             })
         };
         let (change, outcome, output, hints) = match channel {
-            Some(channel) => channel.serve_during(&desk.outbox(), run)?,
+            Some(channel) => channel.serve_during(&mailbox.outbox(), run)?,
             None => run()?,
         };
-        let read = |name| runner.masker.text(&String::from_utf8_lossy(&desk.take(name, 1 << 20)));
+        let read = |name| runner.masker.text(&String::from_utf8_lossy(&mailbox.take(name, 1 << 20)));
         let said = self.preset.read(&output, &read("usage"));
-        let mut made = Made {
+        let mut made = FixerRun {
             change,
             exit_code: outcome.end.code(),
             tokens: said.tokens,
             refused_hosts: outcome.isolation.refused_hosts,
-            ..Made::default()
+            ..FixerRun::default()
         };
         made.handoff = Some(read("handoff")).filter(|text| !text.trim().is_empty());
         if !made.refused_hosts.is_empty() {
@@ -146,7 +146,7 @@ impl Fixer {
                 format!("the fixer {how}\n{}{hints}", text::visible(text::head(&last_words, 2000))),
             ));
         } else {
-            add_proposal(runner, &desk.take("proposal", proposal::SIZE_LIMIT + 1), &mut made)?;
+            add_proposal(runner, &mailbox.take("proposal", proposal::SIZE_LIMIT + 1), &mut made)?;
         }
         if made.failure.is_some() || made.change.differences(work).is_empty() {
             made.wait = self.preset.reason_to_wait(&last_words);
@@ -155,7 +155,7 @@ impl Fixer {
     }
 }
 
-fn add_proposal(runner: &Runner, proposal: &[u8], made: &mut Made) -> Result<()> {
+fn add_proposal(runner: &Runner, proposal: &[u8], made: &mut FixerRun) -> Result<()> {
     if proposal.trim_ascii().is_empty() {
         return Ok(());
     }

@@ -5,45 +5,49 @@ use std::fs;
 use super::Repair;
 use super::ledger::{DIFF, FEEDBACK, FULL_LOG, LAST_OUTPUT};
 use crate::loops::driver::Driver;
-use crate::loops::fixer::Desk;
+use crate::loops::fixer::Mailbox;
 use crate::loops::trial::patch;
 use crate::support::error::{Context, Result};
 
 impl Repair<'_> {
     /// The fixer's files and variables, and its prompt.
-    pub fn brief(&self, candidate: u32) -> Result<(Desk, String)> {
+    pub fn brief(&self, candidate: u32) -> Result<(Mailbox, String)> {
         let Driver { runner, settings, state, work, .. } = &self.driver;
-        let mut desk = Desk::new(runner)?;
-        let log = desk.put("FULL_LOG", FULL_LOG, b"")?;
+        let mut mailbox = Mailbox::new(runner)?;
+        let log = mailbox.put("FULL_LOG", FULL_LOG, b"")?;
         if self.out.0.join(FULL_LOG).exists() {
             fs::copy(self.out.0.join(FULL_LOG), &log).context("copy the log")?;
         }
         let mut feedback = self.feedback.clone();
         feedback.full_log = log.to_string_lossy().into_owned();
-        desk.put("FEEDBACK", FEEDBACK, &serde_json::to_vec_pretty(&feedback).context("write the feedback")?)?;
-        desk.put("LAST_OUTPUT", LAST_OUTPUT, format!("{}\n", feedback.output_tail).as_bytes())?;
-        desk.put("DIFF", DIFF, &patch(&work.change)?)?;
+        mailbox.put(
+            "FEEDBACK",
+            FEEDBACK,
+            &serde_json::to_vec_pretty(&feedback).context("write the feedback")?,
+        )?;
+        mailbox.put("LAST_OUTPUT", LAST_OUTPUT, format!("{}\n", feedback.output_tail).as_bytes())?;
+        mailbox.put("DIFF", DIFF, &patch(&work.change)?)?;
         // In a repair this is the attempt that failed, so the first call gets 1 in every way of working.
         let attempt = if candidate > 0 {
             candidate as usize
         } else {
             state.run.rounds.len() + usize::from(self.task.is_some())
         };
-        desk.set("ATTEMPT", attempt.to_string());
-        desk.set("CANDIDATE", candidate.max(1).to_string());
-        desk.set("FANOUT", settings.fanout().to_string());
-        desk.set("BASE", settings.base.as_deref().unwrap_or_default());
-        desk.set("FRESH_CONTEXT", (settings.fresh_context || candidate > 0).to_string());
-        desk.set("MODEL_TIER", self.tier().unwrap_or_default());
+        mailbox.set("ATTEMPT", attempt.to_string());
+        mailbox.set("CANDIDATE", candidate.max(1).to_string());
+        mailbox.set("FANOUT", settings.fanout().to_string());
+        mailbox.set("BASE", settings.base.as_deref().unwrap_or_default());
+        mailbox.set("FRESH_CONTEXT", (settings.fresh_context || candidate > 0).to_string());
+        mailbox.set("MODEL_TIER", self.tier().unwrap_or_default());
         let mut prompt = self.objective() + "\n";
         if let Some(step) = self.step() {
-            desk.set("STEP", &step.id);
-            desk.set("ACTION", &step.action);
+            mailbox.set("STEP", &step.id);
+            mailbox.set("ACTION", &step.action);
             prompt += &format!("Do this step only: {}\n", step.action);
         }
         prompt += "Edit the files in the current folder. Leave existing tests, and the files that define the checks, as they are.\n";
         Ok((
-            desk,
+            mailbox,
             format!(
                 "{prompt}\nThe last result:\n{}\n\nThe full log is in {}.\n",
                 feedback.output_tail, feedback.full_log

@@ -5,11 +5,11 @@ use std::io::{BufWriter, Write};
 
 use serde_json::json;
 
-use super::ledger::{Attempt, DIFF, FEEDBACK, HANDOFF, LEDGER, PassK, REPORT};
+use super::ledger::{DIFF, FEEDBACK, HANDOFF, LEDGER, LedgerAttempt, PassK, REPORT};
 use super::{Repair, VACUOUS};
-use crate::loops::taskstate::{Account, TASK_STATE};
+use crate::loops::round_result::{PROTECTED, TAMPER};
+use crate::loops::taskstate::{RunSummary, TASK_STATE};
 use crate::loops::trial::{HOLDOUT, VETO};
-use crate::loops::verdicts::{PROTECTED, TAMPER};
 use crate::loops::{Ending, Ledger, TaskState};
 use crate::ops::SCHEMA;
 use crate::support::error::{Context, Result};
@@ -69,7 +69,7 @@ impl Repair<'_> {
         let (rounds, passed) = (&driver.state.run.rounds, result == "passed");
         let only_candidates = rounds.iter().any(|round| round.candidate > 0);
         let attempts: Vec<_> =
-            rounds.iter().skip(usize::from(only_candidates)).enumerate().map(Attempt::of).collect();
+            rounds.iter().skip(usize::from(only_candidates)).enumerate().map(LedgerAttempt::of).collect();
         let (k, already_green) =
             (settings.k.unwrap_or(1), passed && rounds.iter().all(|round| round.kind == "baseline"));
         let vetoed = rounds.iter().any(|round| round.rejected == VETO);
@@ -145,7 +145,7 @@ impl Repair<'_> {
         let state = &self.driver.state;
         let escalated = matches!(ledger.ending, Ending::Escalated | Ending::NoFixer | Ending::OutOfAttempts)
             && ledger.result != "budget";
-        let account = Account {
+        let summary = RunSummary {
             task: self.task,
             objective: self.objective(),
             goal: &self.goal.checks,
@@ -157,7 +157,7 @@ impl Repair<'_> {
             at_wall: state.run.wall.is_some() || self.wall_ahead().is_some(),
             request: self.last.1.as_deref(),
         };
-        let task_state = TaskState::of(&self.driver, &account);
+        let task_state = TaskState::of(&self.driver, &summary);
         self.write_diff()?;
         self.out.write_json(TASK_STATE, &task_state)?;
         for name in [REPORT, HANDOFF] {

@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use super::Repair;
+use crate::loops::decision::Decision;
 use crate::loops::fixer::{Fixer, no_usage};
-use crate::loops::policy::Decision;
-use crate::loops::referee::{self, Standing};
+use crate::loops::round_result::{PROTECTED, RoundResult};
+use crate::loops::screening::{self, Standing};
 use crate::loops::trial::patch;
-use crate::loops::verdicts::{PROTECTED, Verdicts};
 use crate::support::cancel::Cancel;
 use crate::support::error::{Context, Result};
 use crate::support::parallel::locked;
@@ -39,14 +39,11 @@ impl Repair<'_> {
             while affordable() {
                 let index = next.fetch_add(1, Ordering::SeqCst);
                 let Some(cancel) = cancels.get(index).filter(|cancel| !cancel.raised()) else { break };
-                let result = self.candidate(fixer, cancel, first + index as u32, &tokens);
-                if !result
-                    .as_ref()
-                    .is_ok_and(|verdicts| !verdicts.round.passed && verdicts.round.wall.is_none())
-                {
+                let tried = self.candidate(fixer, cancel, first + index as u32, &tokens);
+                if !tried.as_ref().is_ok_and(|result| !result.round.passed && result.round.wall.is_none()) {
                     cancels[index + 1..].iter().for_each(Cancel::raise);
                 }
-                locked(&finished).push((index, result));
+                locked(&finished).push((index, tried));
             }
         };
         std::thread::scope(|scope| {
@@ -57,12 +54,12 @@ impl Repair<'_> {
 
         let mut finished = finished.into_inner().unwrap_or_else(PoisonError::into_inner);
         finished.sort_by_key(|(index, _)| *index);
-        for (_, result) in finished {
-            let verdicts = result?;
-            let diff = verdicts.change.as_ref().map(patch).transpose()?.unwrap_or_default();
-            self.out.write(&format!("candidate-{}.diff", verdicts.round.candidate), &diff)?;
-            let won = verdicts.round.passed;
-            self.conclude(verdicts, won)?;
+        for (_, tried) in finished {
+            let result = tried?;
+            let diff = result.change.as_ref().map(patch).transpose()?.unwrap_or_default();
+            self.out.write(&format!("candidate-{}.diff", result.round.candidate), &diff)?;
+            let won = result.round.passed;
+            self.conclude(result, won)?;
             if matches!(
                 self.decision()?,
                 Decision::End(crate::loops::Ending::Done | crate::loops::Ending::Escalated)
@@ -79,7 +76,7 @@ impl Repair<'_> {
         cancel: &Cancel,
         number: u32,
         tokens: &AtomicUsize,
-    ) -> Result<Verdicts> {
+    ) -> Result<RoundResult> {
         let (mut own, mut checks) = (fixer.runner.clone(), self.driver.for_checks(self.driver.runner));
         (own.control.cancel, checks.control.cancel) = (cancel.clone(), cancel.clone());
         let base = checks.base()?;
@@ -95,14 +92,14 @@ impl Repair<'_> {
             landed: 0,
             writes: &[],
         };
-        let (mut verdicts, change) = referee::screen(&checks, &policy, made, &standing, false)?;
+        let (mut result, change) = screening::screen(&checks, &policy, made, &standing, false)?;
         if let Some(change) = change {
-            verdicts = self.driver.try_out(&checks, &policy, base, change, verdicts)?;
+            result = self.driver.try_out(&checks, &policy, base, change, result)?;
         }
-        let round = &mut verdicts.round;
+        let round = &mut result.round;
         (round.candidate, round.goal) = (number, round.passed);
         // Only a protected path ends the others' chances.
         round.wall = (round.rejected == PROTECTED).then(|| round.why.clone());
-        Ok(verdicts)
+        Ok(result)
     }
 }

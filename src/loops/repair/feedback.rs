@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::loops::verdicts::Verdicts;
+use crate::loops::round_result::RoundResult;
 use crate::oracle::Evidence;
 use crate::support::text;
 use crate::tree::RelPath;
@@ -36,8 +36,8 @@ pub(crate) struct Feedback {
 
 impl Feedback {
     /// After an attempt that ran no check, the earlier evidence still stands.
-    pub(super) fn after(&self, attempt: u64, verdicts: &Verdicts, ratchet: &str) -> Self {
-        let round = &verdicts.round;
+    pub(super) fn after(&self, attempt: u64, result: &RoundResult, ratchet: &str) -> Self {
+        let round = &result.round;
         let mut next = Self {
             contract_version: "1.0".into(),
             attempt,
@@ -49,12 +49,12 @@ impl Feedback {
         if !round.phase.is_empty() {
             next.phase.clone_from(&round.phase);
         }
-        let Some(trial) = &verdicts.trial else {
+        let Some(trial) = &result.trial else {
             let earlier = if self.gap.is_empty() { text::tail(&self.output_tail, 12_000) } else { &self.gap };
             return Self { output_tail: format!("{ratchet}{}\n\n{earlier}", round.why), log: None, ..next };
         };
         let shown = trial.verdict.runs().filter(|run| !run.log.as_os_str().is_empty());
-        let run = verdicts.failure().filter(|run| !run.log.as_os_str().is_empty()).or(shown.last());
+        let run = result.failure().filter(|run| !run.log.as_os_str().is_empty()).or(shown.last());
         let evidence = run.map(|run| run.evidence.clone()).unwrap_or_default();
         Self {
             evidence,
@@ -77,10 +77,10 @@ pub(super) struct Ratchet {
 
 impl Ratchet {
     /// What to put before the feedback on this round.
-    pub fn observe(&mut self, verdicts: &Verdicts) -> String {
+    pub fn observe(&mut self, result: &RoundResult) -> String {
         // A round that changed nothing, or ran no check, leaves things as they were.
-        let edited = if verdicts.edited.is_empty() { self.edited.clone() } else { verdicts.edited.clone() };
-        let reds = verdicts.trial.as_ref().map_or_else(
+        let edited = if result.edited.is_empty() { self.edited.clone() } else { result.edited.clone() };
+        let reds = result.trial.as_ref().map_or_else(
             || self.reds.clone(),
             |trial| {
                 trial
@@ -91,10 +91,10 @@ impl Ratchet {
                     .collect()
             },
         );
-        let same = !edited.is_empty() && !verdicts.round.passed && edited == self.edited && reds == self.reds;
+        let same = !edited.is_empty() && !result.round.passed && edited == self.edited && reds == self.reds;
         (self.repeats, self.edited, self.reds) = (if same { self.repeats + 1 } else { 0 }, edited, reds);
-        if !verdicts.edited.is_empty() {
-            self.quote = quote(verdicts);
+        if !result.edited.is_empty() {
+            self.quote = quote(result);
         }
         let notice = format!(
             "RATCHET: this attempt edited the same files and left the same failures: {}. Try another way.\n",
@@ -108,20 +108,18 @@ impl Ratchet {
     }
 }
 
-fn quote(verdicts: &Verdicts) -> String {
-    if !verdicts.unapplied.is_empty() {
+fn quote(result: &RoundResult) -> String {
+    if !result.unapplied.is_empty() {
         return format!(
             "--- a proposal for {} (never applied)\n{}\n",
-            text::some(&verdicts.edited),
-            text::visible(text::head(&verdicts.unapplied, 2000))
+            text::some(&result.edited),
+            text::visible(text::head(&result.unapplied, 2000))
         );
     }
     let mut out = String::new();
-    let mark = if verdicts.trial.is_none() { " (never applied)" } else { "" };
-    for (change, path) in verdicts
-        .change
-        .iter()
-        .flat_map(|change| verdicts.edited.iter().take(3).map(move |path| (change, path)))
+    let mark = if result.trial.is_none() { " (never applied)" } else { "" };
+    for (change, path) in
+        result.change.iter().flat_map(|change| result.edited.iter().take(3).map(move |path| (change, path)))
     {
         let new = change.files().get(path).and_then(|delta| delta.new).filter(|blob| blob.size < 16 << 20);
         let bytes = change.read_side(new).ok().flatten().map(|content| content.bytes).unwrap_or_default();

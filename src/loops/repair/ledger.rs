@@ -10,7 +10,7 @@ use serde_json::json;
 use super::feedback::Feedback;
 use crate::fence::{Isolation, Tier};
 use crate::loops::Ending;
-use crate::loops::out::Out;
+use crate::loops::out_folder::OutFolder;
 use crate::loops::state::Round;
 use crate::loops::taskstate::TASK_STATE;
 use crate::support::digest::Digest;
@@ -50,7 +50,7 @@ pub(crate) struct Ledger {
     /// Whether the change landed.
     pub merged: bool,
     pub scratch: Option<String>,
-    pub attempts: Vec<Attempt>,
+    pub attempts: Vec<LedgerAttempt>,
     pub passk: PassK,
     pub fanout: u32,
     pub selected_candidate: u32,
@@ -70,21 +70,21 @@ pub(crate) struct Ledger {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(crate) struct Attempt {
+pub(crate) struct LedgerAttempt {
     attempt: usize,
     passed: bool,
     exit_code: i32,
     duration_s: f64,
     phase: String,
     flaky: bool,
-    pub(super) passk_runs: Vec<Run>,
+    pub(super) passk_runs: Vec<PassKRun>,
     candidate: u32,
     /// Why it was turned away, if not by a visible check.
     rejected: String,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
-pub(crate) struct Run {
+pub(crate) struct PassKRun {
     run: usize,
     passed: bool,
     exit_code: i32,
@@ -93,15 +93,18 @@ pub(crate) struct Run {
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct PassK {
     pub k: u32,
-    pub runs: Vec<Run>,
+    pub runs: Vec<PassKRun>,
 }
 
-impl Attempt {
+impl LedgerAttempt {
     pub(super) fn of((index, round): (usize, &Round)) -> Self {
         let Round { passed, exit_code, duration_s, phase, flaky, runs, candidate, rejected, .. } =
             round.clone();
-        let passk_runs =
-            runs.iter().zip(1..).map(|(&(exit_code, passed), run)| Run { run, passed, exit_code }).collect();
+        let passk_runs = runs
+            .iter()
+            .zip(1..)
+            .map(|(&(exit_code, passed), run)| PassKRun { run, passed, exit_code })
+            .collect();
         Self {
             attempt: index + 1,
             passed,
@@ -116,7 +119,7 @@ impl Attempt {
     }
 }
 
-impl Out {
+impl OutFolder {
     /// Removes what an earlier run wrote here, and nothing else.
     pub fn clear(&self) {
         let numbered = |name: &str| {

@@ -1,4 +1,4 @@
-//! The rounds of a repair, which a plan shares: the baseline, then the fixer and the checks until the policy ends it.
+//! The rounds of a repair, which a plan shares: the baseline, then the fixer and the checks until the decision ends it.
 
 mod brief;
 mod close;
@@ -21,13 +21,13 @@ pub(crate) use start::repair;
 
 use self::feedback::Ratchet;
 use self::ledger::LEDGER;
+use super::decision::{Decision, LoopFacts, decide};
 use super::driver::Driver;
-use super::fixer::{Fixer, Made, no_usage};
-use super::out::Out;
-use super::policy::{Decision, Facts, decide};
-use super::referee::{self, Standing};
+use super::fixer::{Fixer, FixerRun, no_usage};
+use super::out_folder::OutFolder;
+use super::round_result::{PROTECTED, RoundResult};
+use super::screening::{self, Standing};
 use super::trial::{HOLDOUT, VETO, can_overrule};
-use super::verdicts::{PROTECTED, Verdicts};
 use super::{Ending, Task};
 use crate::ops::Outcome;
 use crate::oracle::CheckRun;
@@ -43,7 +43,7 @@ struct Repair<'a> {
     pub driver: Driver<'a>,
     pub goal: Policy,
     pub task: Option<&'a Task>,
-    pub out: Out,
+    pub out: OutFolder,
     pub feedback: Feedback,
     pub ratchet: Ratchet,
     /// The tree against `--base`.
@@ -61,7 +61,7 @@ impl Repair<'_> {
         }
         if let Some(change) = self.driver.work.pending(self.driver.state.sealed) {
             let base = self.driver.base()?;
-            self.weigh(base, Made { change, ..Made::default() }, false)?;
+            self.weigh(base, FixerRun { change, ..FixerRun::default() }, false)?;
         }
         loop {
             if self.task.is_some() {
@@ -85,23 +85,23 @@ impl Repair<'_> {
         let facts = self.driver.facts()?;
         // A round that the clock cut short is the budget's doing, and no cause to escalate.
         let facts =
-            if self.driver.is_out_of_time() { Facts { failures_in_a_row: 0, ..facts } } else { facts };
+            if self.driver.is_out_of_time() { LoopFacts { failures_in_a_row: 0, ..facts } } else { facts };
         Ok(decide(
-            &Facts { at_wall: facts.at_wall || self.wall_ahead().is_some(), ..facts },
+            &LoopFacts { at_wall: facts.at_wall || self.wall_ahead().is_some(), ..facts },
             &self.driver.state.limits,
         ))
     }
 
-    pub fn try_work(&mut self, policy: &Policy, is_first: bool) -> Result<Verdicts> {
+    pub fn try_work(&mut self, policy: &Policy, is_first: bool) -> Result<RoundResult> {
         let start = Instant::now();
-        let verdicts = Verdicts::default().with(self.driver.try_work(policy)?, start);
-        match &verdicts.trial {
-            Some(trial) if is_first && verdicts.judged_nothing() && !self.driver.is_out_of_time() => {
+        let result = RoundResult::default().with(self.driver.try_work(policy)?, start);
+        match &result.trial {
+            Some(trial) if is_first && result.judged_nothing() && !self.driver.is_out_of_time() => {
                 self.results.clone_from(&trial.verdict.checks);
-                self.feed_back(&verdicts, 1)?;
+                self.feed_back(&result, 1)?;
                 Err(trial.verdict.fault())
             }
-            _ => Ok(verdicts),
+            _ => Ok(result),
         }
     }
 
@@ -111,32 +111,32 @@ impl Repair<'_> {
             let mut plan = Policy { exits: Vec::new(), ..self.goal.clone() };
             plan.checks
                 .retain(|check| self.driver.settings.reproduction.is_none() || check.name == "reproduction");
-            let mut verdicts = self.try_work(&self.driver.policy(&plan, false), true)?;
-            if verdicts.round.passed {
-                (verdicts.round.phase, verdicts.round.why) =
+            let mut result = self.try_work(&self.driver.policy(&plan, false), true)?;
+            if result.round.passed {
+                (result.round.phase, result.round.why) =
                     ("red-gate".into(), "the reproduction passes on the base, so it shows no bug".into());
-                self.feed_back(&verdicts, 0)?;
+                self.feed_back(&result, 0)?;
             }
-            self.driver.record(json!({"kind": "red_gate", "result": if verdicts.round.passed { VACUOUS } else { "verified-red" }}))?;
+            self.driver.record(json!({"kind": "red_gate", "result": if result.round.passed { VACUOUS } else { "verified-red" }}))?;
         }
         Ok(self.driver.state.red_gate != VACUOUS)
     }
 
     fn baseline(&mut self) -> Result<()> {
-        let mut verdicts = self.try_work(&self.driver.policy(&self.goal, true), true)?;
-        let round = &mut verdicts.round;
+        let mut result = self.try_work(&self.driver.policy(&self.goal, true), true)?;
+        let round = &mut result.round;
         (round.kind, round.goal, round.tree) =
             ("baseline".into(), round.passed, Some(self.driver.work.change.fingerprint()));
-        round.counts = verdicts.trial.as_ref().map(|trial| trial.verdict.counts.clone()).unwrap_or_default();
+        round.counts = result.trial.as_ref().map(|trial| trial.verdict.counts.clone()).unwrap_or_default();
         round.wall = (round.rejected == HOLDOUT).then(|| round.why.clone());
-        self.conclude(verdicts, true)
+        self.conclude(result, true)
     }
 
     /// Sees that a green still holds, and lands it. If it does not, that is one more failed attempt.
     fn confirm(&mut self) -> Result<bool> {
         let start = Instant::now();
         let Some(trial) = self.driver.finish(&self.driver.policy(&self.goal, true))? else { return Ok(true) };
-        self.conclude(Verdicts::default().with(trial, start), false).map(|()| false)
+        self.conclude(RoundResult::default().with(trial, start), false).map(|()| false)
     }
 
     pub fn tier(&self) -> Option<&str> {
@@ -162,18 +162,18 @@ impl Repair<'_> {
     }
 
     /// Runs the fixer, and again after each wait that its provider asks for.
-    pub fn fix(&self, fixer: &Fixer, runner: &Runner, base: &Base, candidate: u32) -> Result<Made> {
+    pub fn fix(&self, fixer: &Fixer, runner: &Runner, base: &Base, candidate: u32) -> Result<FixerRun> {
         let (mut runner, mut tokens) = (runner.clone(), None);
         runner.deadline = self.driver.deadline();
         for waits in 0.. {
-            let (desk, prompt) = self.brief(candidate)?;
-            let made = fixer.run(&runner, base, &self.driver.work.change, desk, &prompt, None)?;
+            let (mailbox, prompt) = self.brief(candidate)?;
+            let made = fixer.run(&runner, base, &self.driver.work.change, mailbox, &prompt, None)?;
             made.tokens.iter().try_for_each(|tokens| {
                 self.driver.journal.append(json!({"kind": "usage", "tokens": tokens}))
             })?;
             tokens = tokens.or(made.tokens);
             let Some(why) = made.wait.as_ref().filter(|_| !self.driver.is_out_of_time()) else {
-                return Ok(Made { tokens, ..made });
+                return Ok(FixerRun { tokens, ..made });
             };
             self.driver.journal.append(json!({"kind": "wait", "pass": waits + 1, "why": why}))?;
             runner.control.observer.news(&format!("waiting: {why}"));
@@ -194,7 +194,7 @@ impl Repair<'_> {
         if unmetered { Err(no_usage()) } else { Ok(()) }
     }
 
-    fn weigh(&mut self, base: Base, made: Made, is_new: bool) -> Result<()> {
+    fn weigh(&mut self, base: Base, made: FixerRun, is_new: bool) -> Result<()> {
         let (step, runner) = (self.step(), self.driver.for_checks(self.driver.runner));
         let policy = self
             .driver
@@ -206,59 +206,58 @@ impl Repair<'_> {
         // A plan's dropped work may be right for a later step, so only a repair knows a tree again.
         let trees = if step.is_some() { Default::default() } else { self.driver.state.run.trees.clone() };
         let standing = Standing { work: &self.driver.work.change, trees: &trees, landed: 0, writes: &writes };
-        let (mut verdicts, change) = referee::screen(&runner, &policy, made, &standing, step.is_some())?;
+        let (mut result, change) = screening::screen(&runner, &policy, made, &standing, step.is_some())?;
         if let Some(change) = change {
             if is_new {
                 self.driver.seal(&change)?;
             }
-            verdicts = self.driver.try_out(&runner, &policy, base, change, verdicts)?;
+            result = self.driver.try_out(&runner, &policy, base, change, result)?;
         }
-        let round = &mut verdicts.round;
+        let round = &mut result.round;
         (round.goal, round.step) =
             (round.passed && step.is_none(), step.filter(|_| round.passed).map(|step| step.id.clone()));
         let vetoed = [HOLDOUT, VETO, PROTECTED].contains(&&*round.rejected).then(|| round.why.clone());
-        let asked = verdicts.handoff.as_ref().map(|request| {
+        let asked = result.handoff.as_ref().map(|request| {
             format!("the fixer asks for a hand-off: {}", text::visible(text::head(request.trim(), 500)))
         });
         round.wall = round.wall.take().or(vetoed).or(asked);
         // Red work carries over to the next attempt, except in a plan's step.
         let stays = round.rejected.is_empty() && (round.passed || step.is_none());
-        self.conclude(verdicts, stays)
+        self.conclude(result, stays)
     }
 
-    pub fn feed_back(&mut self, verdicts: &Verdicts, attempt: u64) -> Result<()> {
-        let ratchet =
-            if self.driver.settings.ratchet { self.ratchet.observe(verdicts) } else { String::new() };
-        self.feedback = self.feedback.after(attempt, verdicts, &self.driver.runner.masker.text(&ratchet));
+    pub fn feed_back(&mut self, result: &RoundResult, attempt: u64) -> Result<()> {
+        let ratchet = if self.driver.settings.ratchet { self.ratchet.observe(result) } else { String::new() };
+        self.feedback = self.feedback.after(attempt, result, &self.driver.runner.masker.text(&ratchet));
         self.out.write_feedback(&mut self.feedback)
     }
 
     /// Writes the feedback and the record of an attempt.
-    pub fn conclude(&mut self, mut verdicts: Verdicts, stays: bool) -> Result<()> {
-        let (number, candidate) = (self.driver.state.run.rounds.len() as u64 + 1, verdicts.round.candidate);
-        self.feed_back(&verdicts, if candidate > 0 { candidate.into() } else { number })?;
-        if let Some(trial) = verdicts.trial.as_ref().filter(|_| self.step().is_none()) {
+    pub fn conclude(&mut self, mut result: RoundResult, stays: bool) -> Result<()> {
+        let (number, candidate) = (self.driver.state.run.rounds.len() as u64 + 1, result.round.candidate);
+        self.feed_back(&result, if candidate > 0 { candidate.into() } else { number })?;
+        if let Some(trial) = result.trial.as_ref().filter(|_| self.step().is_none()) {
             self.results.clone_from(&trial.verdict.checks);
         }
-        self.last = (verdicts.change.take().or(self.last.0.take()), verdicts.handoff.take());
-        let fault = verdicts.trial.as_ref().filter(|trial| {
+        self.last = (result.change.take().or(self.last.0.take()), result.handoff.take());
+        let fault = result.trial.as_ref().filter(|trial| {
             trial.verdict.first_failure().is_some_and(|run| can_overrule(&run.name) && run.result.is_fault())
         });
         if let Some(trial) = fault {
             return Err(trial.verdict.fault());
         }
-        let (label, round) = (self.driver.state.limits.attempts.unwrap_or(0), verdicts.round.clone());
+        let (label, round) = (self.driver.state.limits.attempts.unwrap_or(0), result.round.clone());
         let label = if candidate > 0 {
             format!("candidate {candidate}/{}", label - 1)
         } else {
             format!("attempt {number}/{label}")
         };
-        let headline = verdicts.headline();
-        self.driver.conclude(round, verdicts.trial.filter(|_| stays))?;
+        let headline = result.headline();
+        self.driver.conclude(round, result.trial.filter(|_| stays))?;
         let state = match self.decision()? {
             Decision::End(Ending::Escalated) => "escalate",
             Decision::End(_) => "terminate",
-            _ if verdicts.round.passed => "continue",
+            _ if result.round.passed => "continue",
             _ => "recover",
         };
         self.driver.announce(&label, state, &headline);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::loops::{Journal, Settings, State};
+use crate::loops::{Journal, LoopState, Settings};
 use crate::project::store::Shelf;
 use crate::project::{Options, Project, stored};
 use crate::scratch::Runner;
@@ -16,19 +16,19 @@ const FLAGS: &str = "flags.json";
 
 /// They are in the state folder, since `--out` may be where a fixer or a pull request can put files.
 #[derive(Serialize, Deserialize)]
-struct Flags {
+struct LoopFlags {
     settings: Settings,
     options: Options,
     cwd: PathBuf,
 }
 
-impl stored::Stored for Flags {}
+impl stored::Stored for LoopFlags {}
 
 pub(super) fn remember(runner: &Runner, settings: &Settings, id: &str, out: PathBuf) -> Result<()> {
     let hidden =
         Options { env: settings.fixer_env.clone(), ..Options::default() }.without_secrets(&runner.masker);
     let settings = Settings { out: Some(out), fixer_env: hidden.env, ..settings.clone() };
-    let flags = Flags {
+    let flags = LoopFlags {
         settings,
         options: runner.options.without_secrets(&runner.masker),
         cwd: runner.project.host.cwd.clone(),
@@ -47,7 +47,7 @@ pub(crate) fn recall(
     if !settings.resume || settings.journal.is_some() {
         return Ok((settings, options));
     }
-    let (shelf, mut state) = (project.store.path(Shelf::Loops), State::detailed());
+    let (shelf, mut state) = (project.store.path(Shelf::Loops), LoopState::detailed());
     let id = match &settings.out {
         Some(out) => Journal::open_to_read(&project.host.resolve(out).join(JOURNAL))
             .and_then(|journal| journal.catch_up(&mut state))
@@ -56,7 +56,8 @@ pub(crate) fn recall(
         None => files::names(&shelf).into_iter().rfind(|id| shelf.join(id).join(FLAGS).exists()),
     };
     let id = id.filter(|id| crate::scratch::Scratches::check_name(id).is_ok());
-    let Some(flags) = id.map(|id| stored::load::<Flags>(&shelf.join(id).join(FLAGS))).transpose()?.flatten()
+    let Some(flags) =
+        id.map(|id| stored::load::<LoopFlags>(&shelf.join(id).join(FLAGS))).transpose()?.flatten()
     else {
         return Ok((settings, options));
     };

@@ -6,12 +6,12 @@ use serde_json::json;
 
 use super::Repair;
 use super::resume::{self, JOURNAL};
+use crate::loops::decision::LoopLimits;
 use crate::loops::driver::{Driver, Opening};
 use crate::loops::fixer::Fixer;
-use crate::loops::out::Out;
-use crate::loops::policy::Limits;
-use crate::loops::task::Limit;
-use crate::loops::{Journal, Ledger, Settings, State, Task, terms};
+use crate::loops::out_folder::OutFolder;
+use crate::loops::task::TaskLimit;
+use crate::loops::{Journal, Ledger, LoopState, Settings, Task, terms};
 use crate::ops::{self, Keep, Slot};
 use crate::oracle;
 use crate::project::Project;
@@ -23,29 +23,29 @@ use crate::support::units;
 const ESCALATE_AFTER: u64 = 3;
 
 /// The flags, over the frozen limits of a run that resumes, over the task's, over the defaults.
-fn limits(settings: &Settings, task: Option<&Task>, frozen: Limits) -> Limits {
+fn limits(settings: &Settings, task: Option<&Task>, frozen: LoopLimits) -> LoopLimits {
     let millis = |time: units::Span| time.0.as_millis() as u64;
     let (budget, fanout) =
         (task.map(|task| task.budget.clone()).unwrap_or_default(), u64::from(settings.fanout()));
     let attempts = settings
         .max_attempts
         .or(frozen.attempts)
-        .or(Limit::value(&budget.turns))
+        .or(TaskLimit::value(&budget.turns))
         .unwrap_or(if task.is_some() { 24 } else { 3 });
     let escalate_after = settings
         .escalate_after
         .or(settings.max_attempts.map(|most| most.max(ESCALATE_AFTER)))
         .or(frozen.escalate_after);
-    Limits {
+    LoopLimits {
         time_ms: settings
             .max_time
             .map(millis)
             .or(frozen.time_ms)
-            .or(Limit::value(&budget.time).map(millis))
+            .or(TaskLimit::value(&budget.time).map(millis))
             .or(Some(3_600_000)),
         // A fan-out is the baseline and one generation of candidates.
         attempts: Some(if fanout > 1 { fanout + 1 } else { attempts }),
-        tokens: settings.max_tokens.or(frozen.tokens).or(Limit::value(&budget.tokens)),
+        tokens: settings.max_tokens.or(frozen.tokens).or(TaskLimit::value(&budget.tokens)),
         escalate_after: Some(if fanout > 1 { fanout + 1 } else { escalate_after.unwrap_or(ESCALATE_AFTER) }),
         stall_after: None,
     }
@@ -75,7 +75,7 @@ pub(crate) fn repair(mut runner: Runner, settings: &Settings) -> Result<Ledger> 
         .map(|path| Task::load(&runner.project.host.cwd.join(path), &runner.project.config.check))
         .transpose()?;
     let new_id = units::unique_name();
-    let out = Out::choose(&mut runner, settings, &new_id)?;
+    let out = OutFolder::choose(&mut runner, settings, &new_id)?;
     let mut fixer = Fixer::new(&mut runner, settings)?;
     if let (Some(fixer), Some(Task { authority, .. })) = (&mut fixer, &task) {
         (runner, fixer.runner) = (authority.narrow(&runner)?, authority.narrow(&fixer.runner)?);
@@ -111,7 +111,7 @@ pub(crate) fn repair(mut runner: Runner, settings: &Settings) -> Result<Ledger> 
     if !settings.resume || state.id.is_none() {
         journal.start_over()?;
         out.clear();
-        state = State::detailed();
+        state = LoopState::detailed();
     }
     let id = state.id.clone().unwrap_or(new_id);
     let scratch = state

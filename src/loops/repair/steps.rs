@@ -3,19 +3,19 @@
 use serde_json::json;
 
 use super::Repair;
-use crate::loops::task::Step;
+use crate::loops::task::PlanStep;
 use crate::loops::trial::can_overrule;
 use crate::project::policy::Policy;
 use crate::support::error::Result;
 
 impl<'a> Repair<'a> {
     /// The step under way. After the last, rounds are judged by the goal, as in a repair.
-    pub(super) fn step(&self) -> Option<&'a Step> {
+    pub(super) fn step(&self) -> Option<&'a PlanStep> {
         self.task?.plan.get(self.driver.state.run.steps_done)
     }
 
     /// `tree-changed` is measured from the step's start.
-    pub(super) fn plan_of(&self, step: &Step) -> Policy {
+    pub(super) fn plan_of(&self, step: &PlanStep) -> Policy {
         let mut plan = Policy {
             checks: Vec::new(),
             exits: Vec::new(),
@@ -55,20 +55,20 @@ impl<'a> Repair<'a> {
         {
             return Ok(());
         }
-        let mut verdicts = self.try_work(&self.driver.policy(&self.goal, true), is_first)?;
-        self.feed_back(&verdicts, self.driver.state.run.rounds.len() as u64)?;
-        if let Some(trial) = &verdicts.trial {
+        let mut result = self.try_work(&self.driver.policy(&self.goal, true), is_first)?;
+        self.feed_back(&result, self.driver.state.run.rounds.len() as u64)?;
+        if let Some(trial) = &result.trial {
             self.results.clone_from(&trial.verdict.checks);
         }
-        if can_overrule(&verdicts.round.rejected) {
-            verdicts.round.wall = Some(verdicts.round.why.clone());
-            return self.conclude(verdicts, false);
+        if can_overrule(&result.round.rejected) {
+            result.round.wall = Some(result.round.why.clone());
+            return self.conclude(result, false);
         }
-        let counts = verdicts.trial.as_ref().filter(|_| is_first).map(|trial| trial.verdict.counts.clone());
+        let counts = result.trial.as_ref().filter(|_| is_first).map(|trial| trial.verdict.counts.clone());
         self.driver.record(
-            json!({"kind": "goal", "green": verdicts.round.passed, "counts": counts.unwrap_or_default()}),
+            json!({"kind": "goal", "green": result.round.passed, "counts": counts.unwrap_or_default()}),
         )?;
-        self.driver.trial = verdicts.trial;
+        self.driver.trial = result.trial;
         Ok(())
     }
 }

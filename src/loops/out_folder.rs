@@ -10,9 +10,9 @@ use crate::scratch::Runner;
 use crate::support::error::{Context, Result};
 use crate::support::files;
 
-pub(super) struct Out(pub PathBuf);
+pub(super) struct OutFolder(pub PathBuf);
 
-impl Out {
+impl OutFolder {
     /// `--out`, or else the loop's own folder in the store.
     pub fn choose(runner: &mut Runner, settings: &Settings, id: &str) -> Result<Self> {
         match &settings.out {

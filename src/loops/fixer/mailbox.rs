@@ -15,25 +15,25 @@ use crate::support::text;
 use crate::tree::{RelPath, Root};
 
 /// A folder that the fixer reads and one that it writes, both outside its view.
-pub(in crate::loops) struct Desk {
+pub(in crate::loops) struct Mailbox {
     room: Workroom,
     env: Vec<(OsString, OsString)>,
     pub read: Vec<PathBuf>,
 }
 
-impl Desk {
+impl Mailbox {
     pub fn new(runner: &Runner) -> Result<Self> {
-        let mut desk = Self { room: runner.project.store.workroom()?, env: Vec::new(), read: Vec::new() };
-        [desk.inbox(), desk.outbox()]
+        let mut mailbox = Self { room: runner.project.store.workroom()?, env: Vec::new(), read: Vec::new() };
+        [mailbox.inbox(), mailbox.outbox()]
             .iter()
             .try_for_each(fs::create_dir)
             .context("make the fixer's folders")?;
-        desk.read.push(desk.inbox());
-        desk.set("OUT", desk.inbox());
+        mailbox.read.push(mailbox.inbox());
+        mailbox.set("OUT", mailbox.inbox());
         for name in ["PROPOSAL", "USAGE", "HANDOFF"] {
-            desk.set(name, desk.outbox().join(name.to_lowercase()));
+            mailbox.set(name, mailbox.outbox().join(name.to_lowercase()));
         }
-        Ok(desk)
+        Ok(mailbox)
     }
 
     pub fn inbox(&self) -> PathBuf {

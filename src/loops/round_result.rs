@@ -24,7 +24,7 @@ pub(super) fn rejection(objection: &Error) -> &'static str {
 
 /// What a round found.
 #[derive(Default)]
-pub(super) struct Verdicts {
+pub(super) struct RoundResult {
     pub round: Round,
     pub trial: Option<Trial>,
     /// The paths that the fixer wrote or tried to.
@@ -36,7 +36,7 @@ pub(super) struct Verdicts {
     pub handoff: Option<String>,
 }
 
-impl Verdicts {
+impl RoundResult {
     pub fn with(self, trial: Trial, start: Instant) -> Self {
         let (verdict, failure) = (&trial.verdict, trial.verdict.first_failure());
         let passed = trial.green.is_some() || verdict.colour() == Colour::Unjudged;

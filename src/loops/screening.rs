@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::fixer::Made;
+use super::fixer::FixerRun;
+use super::round_result::{PROTECTED, RoundResult, TAMPER, rejection};
 use super::state::Round;
-use super::verdicts::{PROTECTED, TAMPER, Verdicts, rejection};
 use crate::oracle;
 use crate::project::policy::Policy;
 use crate::scratch::Runner;
@@ -54,27 +54,28 @@ fn objection(
 pub(super) fn screen(
     runner: &Runner,
     policy: &Policy,
-    made: Made,
+    made: FixerRun,
     standing: &Standing<'_>,
     idle: bool,
-) -> Result<(Verdicts, Option<Change>)> {
-    let Made { change, failure, failed_edits, handoff, refused_hosts, exit_code, proposal, .. } = made;
-    let mut verdicts = Verdicts { edited: change.differences(standing.work), handoff, ..Verdicts::default() };
+) -> Result<(RoundResult, Option<Change>)> {
+    let FixerRun { change, failure, failed_edits, handoff, refused_hosts, exit_code, proposal, .. } = made;
+    let mut result =
+        RoundResult { edited: change.differences(standing.work), handoff, ..RoundResult::default() };
     let objection =
         objection(runner, policy, &change, standing)?.filter(|(name, _)| !idle || *name != "no-change");
     let grave = objection.as_ref().is_some_and(|(name, _)| [PROTECTED, "secret"].contains(name));
-    verdicts.change =
+    result.change =
         Some(change.clone()).filter(|_| objection.as_ref().is_none_or(|(name, _)| *name != "secret"));
     let Some((rejected, why)) = (if grave { objection } else { failure.or(objection) }) else {
-        return Ok((verdicts, Some(change)));
+        return Ok((result, Some(change)));
     };
 
     let unapplied: BTreeSet<_> = failed_edits.into_iter().map(|edit| edit.path).collect();
-    verdicts.edited.extend(unapplied.iter().filter_map(RelPath::new));
-    verdicts.unapplied = if rejected == "edit-failed" { proposal } else { String::new() };
+    result.edited.extend(unapplied.iter().filter_map(RelPath::new));
+    result.unapplied = if rejected == "edit-failed" { proposal } else { String::new() };
     let refused = (!refused_hosts.is_empty() && ["fixer-failed", "no-change"].contains(&rejected))
         .then(|| format!("the fence does not grant {}", text::some(refused_hosts)));
-    verdicts.round = Round {
+    result.round = Round {
         exit_code: if exit_code == 0 { 1 } else { exit_code },
         phase: if rejected == TAMPER { TAMPER } else { "" }.into(),
         wall: [PROTECTED, AUTHORITY].contains(&rejected).then(|| why.clone()).or(refused),
@@ -83,5 +84,5 @@ pub(super) fn screen(
         why,
         ..Round::default()
     };
-    Ok((verdicts, None))
+    Ok((result, None))
 }

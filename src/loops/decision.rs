@@ -9,7 +9,7 @@ const FAILED_EDITS: u64 = 3;
 /// `None` is no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Limits {
+pub(crate) struct LoopLimits {
     pub time_ms: Option<u64>,
     pub attempts: Option<u64>,
     pub tokens: Option<u64>,
@@ -19,7 +19,7 @@ pub(crate) struct Limits {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Facts {
+pub(super) struct LoopFacts {
     pub stop_requested: bool,
     pub goal_green: bool,
     /// The fixer asked for, or did, what it has no authority for.
@@ -63,7 +63,7 @@ pub(super) enum Decision {
 }
 
 /// The goal comes before every limit, so the last round's work is always checked.
-pub(super) fn decide(facts: &Facts, limits: &Limits) -> Decision {
+pub(super) fn decide(facts: &LoopFacts, limits: &LoopLimits) -> Decision {
     let reached = |limit: Option<u64>, value| limit.is_some_and(|limit| value >= limit);
     let lost = facts.at_wall
         || facts.most_failed_edits >= FAILED_EDITS
@@ -89,7 +89,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::loops::State;
+    use crate::loops::LoopState;
 
     /// Plays random rounds into a journal's state, as a driver would.
     #[test]
@@ -99,11 +99,16 @@ mod tests {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut maybe = |most: u64| random.bool().then(|| random.u64(1..most));
             let (attempts, tokens, escalate_after, stall_after) = (maybe(12), maybe(500), maybe(6), maybe(6));
-            let limits =
-                Limits { time_ms: Some(random.u64(1..2000)), attempts, tokens, escalate_after, stall_after };
-            let (mut state, mut time_ms, mut last_green) = (State::detailed(), 0, false);
+            let limits = LoopLimits {
+                time_ms: Some(random.u64(1..2000)),
+                attempts,
+                tokens,
+                escalate_after,
+                stall_after,
+            };
+            let (mut state, mut time_ms, mut last_green) = (LoopState::detailed(), 0, false);
             let ending = (0..=2000).find_map(|_| {
-                let facts = Facts { time_ms, gate_open: Some(random.u8(..5) > 0), has_fixer: true, ..state.facts() };
+                let facts = LoopFacts { time_ms, gate_open: Some(random.u8(..5) > 0), has_fixer: true, ..state.facts() };
                 let mut feed = |record: serde_json::Value| state.feed(record.to_string().as_bytes());
                 time_ms += random.u64(1..100);
                 match decide(&facts, &limits) {
