@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 pub(super) use self::{JournalArgs as Args, JournalStatus as Status};
 use super::Exit;
 use super::invocation::Invocation;
-use crate::loops::{self, CHANNEL_VARIABLE, Claim, Journal, LoopState};
+use crate::loops::{self, CHANNEL_VARIABLE, Claim, Event, Journal, LoopState};
 use crate::ops::SCHEMA;
 use crate::support::error::{Error, Result};
 use crate::support::mask::Masker;
@@ -65,7 +65,7 @@ pub(super) struct JournalStatus {
     floors: usize,
     since_progress: u64,
     /// The kind of the record that ended the last run.
-    ended: Option<String>,
+    ended: Option<&'static str>,
     stop_requested: bool,
 }
 
@@ -97,17 +97,17 @@ pub(super) fn run(context: &Invocation, JournalArgs { journal, verb }: JournalAr
         JournalVerb::Status => read().map(|(state, driven)| status(context, state, driven))?,
         JournalVerb::Tail { n, follow } => tail(context, &Journal::open_to_read(&path)?, n, follow)?,
         JournalVerb::Floors => {
-            let floors = read()?.0.floors;
+            let floors = read()?.0.memory.floors;
             let rows = floors
                 .iter()
-                .map(|(key, (why, _))| {
-                    format!("{}\t{}\n", key.replace(['\n', '\t'], " "), why.replace('\n', " "))
+                .map(|(key, floor)| {
+                    format!("{}\t{}\n", key.replace(['\n', '\t'], " "), floor.why.replace('\n', " "))
                 })
                 .collect();
             show(
                 floors
                     .into_iter()
-                    .map(|(key, (why, _))| json!({"kind": "floor", "key": key, "why": why}))
+                    .map(|(key, floor)| json!({"kind": "floor", "key": key, "why": floor.why}))
                     .collect(),
                 rows,
             );
@@ -117,7 +117,7 @@ pub(super) fn run(context: &Invocation, JournalArgs { journal, verb }: JournalAr
             let record = claim()?.record(None)?;
             match channel {
                 Some(channel) => loops::ask(channel, claim()?)?,
-                None => Journal::open(&path)?.append(record.clone())?,
+                None => Journal::open(&path)?.append_record(record.clone())?,
             }
             show(vec![record], String::new());
         }
@@ -125,9 +125,9 @@ pub(super) fn run(context: &Invocation, JournalArgs { journal, verb }: JournalAr
             return Err(Error::usage("a runner may not stop the run", "append a note for the operator"));
         }
         JournalVerb::Stop { why } => {
-            let record = json!({"kind": "stop", "why": why});
-            Journal::open(&path)?.append(record.clone())?;
-            show(vec![record], "the driver stops at its next pass\n".into());
+            let stop = Event::Stop { why: Some(why) };
+            Journal::open(&path)?.append(&stop)?;
+            show(vec![stop.record()?], "the driver stops at its next pass\n".into());
         }
     }
     Ok(Exit::Green)
@@ -143,13 +143,13 @@ fn status(context: &Invocation, state: LoopState, driven: bool) {
     } else {
         "idle"
     };
-    let LoopState { pid, iterations, since_progress, floors, ended, stop, .. } = state;
+    let LoopState { pid, iterations, since_progress, memory, ended, stop, .. } = state;
     let status = JournalStatus {
         schema: SCHEMA,
         state: name,
         pid,
         iterations,
-        floors: floors.len(),
+        floors: memory.floors.len(),
         since_progress,
         ended,
         stop_requested: stop.is_some(),

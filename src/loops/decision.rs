@@ -36,7 +36,7 @@ pub(super) struct LoopFacts {
 }
 
 /// Why a loop ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Ending {
     Done,
@@ -86,10 +86,8 @@ pub(super) fn decide(facts: &LoopFacts, limits: &LoopLimits) -> Decision {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::loops::LoopState;
+    use crate::loops::journal::{Event, LoopState, Round, RoundKind};
 
     /// Plays random rounds into a journal's state, as a driver would.
     #[test]
@@ -108,8 +106,13 @@ mod tests {
             };
             let (mut state, mut time_ms, mut last_green) = (LoopState::detailed(), 0, false);
             let ending = (0..=2000).find_map(|_| {
-                let facts = LoopFacts { time_ms, gate_open: Some(random.u8(..5) > 0), has_fixer: true, ..state.facts() };
-                let mut feed = |record: serde_json::Value| state.feed(record.to_string().as_bytes());
+                let facts = LoopFacts {
+                    time_ms,
+                    gate_open: Some(random.u8(..5) > 0),
+                    has_fixer: true,
+                    ..state.facts()
+                };
+
                 time_ms += random.u64(1..100);
                 match decide(&facts, &limits) {
                     Decision::End(ending) => return Some(ending),
@@ -117,14 +120,21 @@ mod tests {
                     Decision::Continue | Decision::Recover => {}
                 }
                 assert!(Some(facts.time_ms) < limits.time_ms, "seed {seed}");
-                assert!(attempts.is_none_or(|most| facts.attempts < most) && tokens.is_none_or(|most| facts.tokens < most), "seed {seed}");
-                let (passed, wall) = (random.u8(..3) == 0, (random.u8(..30) == 0).then_some("why"));
+                assert!(
+                    attempts.is_none_or(|most| facts.attempts < most)
+                        && tokens.is_none_or(|most| facts.tokens < most),
+                    "seed {seed}"
+                );
+                let (passed, wall) = (random.u8(..3) == 0, (random.u8(..30) == 0).then(|| "why".into()));
                 last_green = passed && random.u8(..4) == 0;
-                feed(json!({"kind": "iter", "i": facts.attempts + 1}));
-                feed(json!({"kind": "usage", "tokens": random.u64(..100)}));
-                feed(json!({"kind": if passed { "kept" } else { "dropped" }, "passed": passed, "checked": true, "goal": last_green, "wall": wall}));
+                let kind = if passed { RoundKind::Kept } else { RoundKind::Dropped };
+                state.apply(Event::Iter { i: Some(facts.attempts + 1) });
+                state.apply(Event::Usage { tokens: random.u64(..100) });
+                state.apply(
+                    Round { kind, passed, checked: true, goal: last_green, wall, ..Round::default() }.into(),
+                );
                 if random.u8(..50) == 0 {
-                    feed(json!({"kind": "stop", "why": "asked"}));
+                    state.apply(Event::Stop { why: None });
                 }
                 None
             });

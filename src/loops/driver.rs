@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::decision::{LoopFacts, LoopLimits};
 use super::fixer::{Fixer, FixerRun};
+use super::journal::{CampaignStart, Event, Round, RoundKind, Start};
 use super::round_result::RoundResult;
-use super::state::Round;
 use super::trial::Trial;
 use super::work::Work;
 use super::{Journal, LoopState, Settings};
@@ -21,7 +21,7 @@ use crate::support::error::{Error, ErrorKind, Result};
 use crate::tree::{self, Change};
 
 /// The version of the journal's records.
-pub(super) const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30 * 60);
 
 pub(super) struct Driver<'a> {
@@ -55,8 +55,7 @@ pub(super) struct Opening<'a> {
     pub scratch: &'a str,
     pub slot: Slot<'a>,
     pub isolation: Isolation,
-    /// The `start` record, without what the driver adds.
-    pub start: Value,
+    pub campaign: Option<CampaignStart>,
     pub limits: LoopLimits,
     /// Time spent by earlier runs that counts against the budget.
     pub spent: Duration,
@@ -69,7 +68,7 @@ impl<'a> Driver<'a> {
         fixer: Option<&'a Fixer>,
         opening: Opening<'a>,
     ) -> Result<Self> {
-        let Opening { journal, state, id, scratch, slot, isolation, mut start, limits, spent } = opening;
+        let Opening { journal, state, id, scratch, slot, isolation, campaign, limits, spent } = opening;
         let mut work = Work::open(slot, scratch, folder(runner, id)?)?;
         if let Some(change) = work.pending(state.work).filter(|_| state.sealed.is_none()) {
             work.set(change, Outcome::Unverified)?;
@@ -89,27 +88,27 @@ impl<'a> Driver<'a> {
             started,
             spent_before: spent,
         };
-        for (key, value) in [
-            ("pid", json!(std::process::id())),
-            ("version", json!(VERSION)),
-            ("id", json!(id)),
-            ("scratch", json!(scratch)),
-            ("limits", json!(limits)),
-        ] {
-            start[key] = value;
-        }
-        driver.record(start).map(|()| driver)
+        let start = Start {
+            campaign,
+            pid: Some(std::process::id().into()),
+            version: Some(VERSION),
+            id: Some(id.into()),
+            scratch: Some(scratch.into()),
+            limits: Some(limits),
+        };
+        driver.record(Event::Start(start.into())).map(|()| driver)
     }
 
     /// Appends a record, and then reads it and whatever others have appended.
-    pub fn record(&mut self, mut record: Value) -> Result<()> {
+    pub fn record(&mut self, event: Event) -> Result<()> {
+        let mut record = event.record()?;
         for value in record.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
             if let Value::String(text) = value {
                 *text = self.runner.masker.text(text);
             }
         }
-        record["spent_ms"] = json!(self.spent().as_millis() as u64);
-        self.journal.append(record)?;
+        record["spent_ms"] = (self.spent().as_millis() as u64).into();
+        self.journal.append_record(record)?;
         self.journal.catch_up(&mut self.state)
     }
 
@@ -170,7 +169,12 @@ impl<'a> Driver<'a> {
         if change.digest() != self.work.change.digest() {
             self.work.set_pending(&change)?;
             // Nothing is left of work that landed just before a crash.
-            self.record(json!({"kind": if change.is_empty() { "landed" } else { "rebased" }, "digest": change.digest()}))?;
+            let digest = change.digest();
+            self.record(if change.is_empty() {
+                Event::Landed { digest }
+            } else {
+                Event::Rebased { digest }
+            })?;
             self.work.set(change, Outcome::Unverified)?;
             self.trial = None;
         }
@@ -187,7 +191,7 @@ impl<'a> Driver<'a> {
     /// Has a candidate on disk, so that a resume judges it without running the fixer again.
     pub fn seal(&mut self, change: &Change) -> Result<()> {
         self.work.set_pending(change)?;
-        self.record(json!({"kind": "sealed", "digest": change.digest()}))
+        self.record(Event::Sealed { digest: change.digest() })
     }
 
     /// Runs the `[[prepare]]` steps and the checks on a candidate that has passed the screening.
@@ -232,10 +236,11 @@ impl<'a> Driver<'a> {
 
     /// Records a round. With `stays`, that trial's change is the work from now on.
     pub fn conclude(&mut self, mut round: Round, stays: Option<Trial>) -> Result<()> {
-        if round.kind.is_empty() {
-            round.kind = if stays.is_some() { "kept" } else { "dropped" }.into();
+        if round.kind != RoundKind::Baseline && stays.is_some() {
+            round.kind = RoundKind::Kept;
         }
-        let moved = stays.as_ref().map(|trial| trial.change.clone()).filter(|_| round.kind == "kept");
+        let moved =
+            stays.as_ref().map(|trial| trial.change.clone()).filter(|_| round.kind == RoundKind::Kept);
         if let Some(change) = &moved {
             self.work.set_pending(change)?;
             round.digest = Some(change.digest());
@@ -247,12 +252,7 @@ impl<'a> Driver<'a> {
         } else {
             Outcome::Red
         };
-        let mut record = json!(round);
-        record
-            .as_object_mut()
-            .into_iter()
-            .for_each(|fields| fields.retain(|key, value| key == "passed" || !is_blank(value)));
-        self.record(record)?;
+        self.record(round.into())?;
         self.work.slot.terms.least_tests.extend(self.state.run.counts.clone());
         match moved {
             Some(change) => self.work.set(change, verdict)?,
@@ -279,7 +279,7 @@ impl<'a> Driver<'a> {
             {
                 self.landed_tree ^= trial.change.fingerprint();
                 self.landed = vec![trial.change.clone()];
-                self.record(json!({"kind": "landed", "digest": trial.change.digest()}))?;
+                self.record(Event::Landed { digest: trial.change.digest() })?;
                 self.work.set(Change::default(), Outcome::Green)?;
                 self.trial = Some(Trial { green: None, ..trial });
                 return Ok(None);
@@ -316,11 +316,4 @@ impl<'a> Driver<'a> {
         let left = if left.is_empty() { String::new() } else { format!(" ({} left)", left.join(", ")) };
         self.runner.control.observer.news(&format!("{label}: {state}: {headline}{left}"));
     }
-}
-
-fn is_blank(value: &Value) -> bool {
-    matches!(value, Value::Null | Value::Bool(false))
-        || value == ""
-        || value.as_array().is_some_and(Vec::is_empty)
-        || value.as_object().is_some_and(|fields| fields.is_empty())
 }

@@ -4,7 +4,6 @@
 
 mod authority;
 mod campaign;
-mod claim;
 mod decision;
 mod driver;
 mod fixer;
@@ -15,7 +14,6 @@ mod repair;
 mod round_result;
 mod screening;
 mod settings;
-mod state;
 mod task;
 mod taskstate;
 mod terms;
@@ -23,13 +21,11 @@ mod trial;
 mod work;
 
 pub(crate) use campaign::{CampaignReport, campaign};
-pub(crate) use claim::Claim;
 pub(crate) use decision::Ending;
 pub(crate) use fixer::{CHANNEL_VARIABLE, ask};
-pub(crate) use journal::Journal;
+pub(crate) use journal::{Claim, Event, Journal, LoopState};
 pub(crate) use operator::notify;
 pub(crate) use repair::{Feedback, Ledger, Replay, recall, repair};
 pub(crate) use settings::Settings;
-pub(crate) use state::LoopState;
 pub(crate) use task::Task;
 pub(crate) use taskstate::{Handoff, TaskState};

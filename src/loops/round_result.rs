@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::state::Round;
+use super::journal::Round;
 use super::trial::{HOLDOUT, LINT, Trial, can_overrule};
 use crate::oracle::{self, CheckResult, CheckRun, Colour, Verdict};
 use crate::support::error::Error;

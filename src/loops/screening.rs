@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::fixer::FixerRun;
+use super::journal::Round;
 use super::round_result::{PROTECTED, RoundResult, TAMPER, rejection};
-use super::state::Round;
 use crate::oracle;
 use crate::project::policy::Policy;
 use crate::scratch::Runner;

@@ -143,7 +143,7 @@ fn a_journal_written_by_grind_resumes_and_fills_the_prompt() {
         "\nGRIND_ITER=8\n",
         &format!("a\t{why}\nb\t{why}\nGRIND_SUBJECTS"),
         "hard\tattempts=3\tprogress=0\tEXHAUSTED\tlast=",
-        "eased\tattempts=3\tprogress=0\topen",
+        "eased\tattempts=0\tprogress=0\topen",
         "outrank",
         "note 2.",
     ] {

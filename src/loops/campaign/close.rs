@@ -2,13 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::json;
 
 use super::{Campaign, read_prompt};
 use crate::fence::Isolation;
 use crate::loops::out_folder::OutFolder;
 use crate::loops::taskstate::{RunSummary, TASK_STATE};
-use crate::loops::{Ending, TaskState};
+use crate::loops::{Ending, Event, TaskState};
 use crate::ops::SCHEMA;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::text;
@@ -39,16 +38,17 @@ pub(crate) struct CampaignReport {
 impl Campaign<'_> {
     pub fn close(mut self, ending: Result<Ending>, out: &OutFolder) -> CampaignReport {
         let state = &self.driver.state;
-        let (result, record) = match &ending {
-            Ok(Ending::Done) => ("done", json!({"kind": "done", "i": state.iterations})),
-            Ok(Ending::Stalled) => ("stalled", json!({"kind": "stalled", "after": state.since_progress})),
-            Ok(Ending::Stopped) => ("stopped", json!({"kind": "stopped", "why": state.stop})),
-            Ok(limit) => ("budget", json!({"kind": "budget", "passes": self.passes, "limit": limit})),
-            Err(error) if error.kind == ErrorKind::Stopped => {
-                ("stopped", json!({"kind": "stopped", "why": error.message}))
-            }
+        let (result, last) = match &ending {
+            Ok(Ending::Done) => ("done", Event::Done { i: Some(state.iterations) }),
+            Ok(Ending::Stalled) => ("stalled", Event::Stalled { after: Some(state.since_progress) }),
+            Ok(Ending::Stopped) => ("stopped", Event::Stopped { result: None, why: state.stop.clone() }),
+            Ok(limit) => ("budget", Event::Budget { passes: Some(self.passes), limit: Some(*limit) }),
             Err(error) => {
-                (error.kind.name(), json!({"kind": "end", "final": error.kind.name(), "why": error.message}))
+                let (name, why) = (error.kind.name(), Some(error.message.clone()));
+                match error.kind {
+                    ErrorKind::Stopped => ("stopped", Event::Stopped { result: None, why }),
+                    _ => (name, Event::End { result: Some(name.into()), why }),
+                }
             }
         };
         let (ending, error) =
@@ -70,7 +70,7 @@ impl Campaign<'_> {
             request: None,
         };
         let written = out.write_json(TASK_STATE, &TaskState::of(&self.driver, &summary)).map(drop);
-        [written, self.driver.record(record)]
+        [written, self.driver.record(last)]
             .into_iter()
             .filter_map(Result::err)
             .for_each(|error| self.driver.runner.control.warn(error.message));

@@ -10,11 +10,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub(crate) use close::CampaignReport;
-use serde_json::json;
 pub(crate) use start::campaign;
 
 use self::prompt::Blocks;
-use super::Ending;
 use super::decision::{Decision, LoopFacts, decide};
 use super::driver::Driver;
 use super::fixer::{Channel, FixerRun, Mailbox, no_usage};
@@ -22,6 +20,7 @@ use super::operator::{ask_gate, notify};
 use super::round_result::RoundResult;
 use super::screening::{self, Standing};
 use super::trial::Trial;
+use super::{Ending, Event};
 use crate::oracle::CheckRun;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
@@ -146,7 +145,7 @@ impl Campaign<'_> {
     fn wait(&mut self, why: &str, time: Duration) -> Result<()> {
         let Driver { runner, settings, .. } = self.driver;
         self.waits += 1;
-        self.driver.record(json!({"kind": "wait", "pass": self.passes, "why": why}))?;
+        self.driver.record(Event::Wait { pass: self.passes, why: Some(why.into()) })?;
         runner.control.observer.news(&format!("pass {}: waiting: {}", self.passes, runner.masker.text(why)));
         if u64::from(self.waits) == settings.wait_alert.unwrap_or(6) {
             notify(
@@ -164,7 +163,7 @@ impl Campaign<'_> {
         let Some(fixer) = fixer else { return Ok(()) };
         let (start, iteration) = (read_prompt(&self.prompt_file)?, self.driver.state.iterations + 1);
         let base = self.driver.base()?;
-        self.driver.record(json!({"kind": "iter", "i": iteration}))?;
+        self.driver.record(Event::Iter { i: Some(iteration) })?;
 
         if iteration % PRUNE_EVERY == 0 {
             runner.project.store.prune();
@@ -186,7 +185,7 @@ impl Campaign<'_> {
             exhaust_after: settings.exhaust_after.unwrap_or(3),
             dropped: self.dropped.as_deref(),
         };
-        let prompt = prompt::compose(&start, &self.driver.state, &blocks);
+        let prompt = prompt::compose(&start, &self.driver.state.memory, &blocks);
         let mut own = fixer.runner.clone();
         own.deadline = self.driver.deadline();
         let made = fixer.run(
@@ -198,12 +197,14 @@ impl Campaign<'_> {
             Some(&Channel { journal, masker: &runner.masker, iteration }),
         )?;
 
-        let mut end = json!({"kind": "iter_end", "i": iteration, "exit": made.exit_code});
-        made.tokens.into_iter().for_each(|tokens| end["tokens"] = tokens.into());
-        (!made.refused_hosts.is_empty()).then(|| end["refused_hosts"] = json!(made.refused_hosts));
-        self.driver.record(end)?;
+        self.driver.record(Event::IterEnd {
+            i: Some(iteration),
+            exit: Some(made.exit_code),
+            tokens: made.tokens,
+            refused_hosts: made.refused_hosts.clone(),
+        })?;
         if let Some(why) = &made.wait {
-            self.driver.record(json!({"kind": "rate_limited", "i": iteration}))?;
+            self.driver.record(Event::RateLimited { i: iteration })?;
             return self.wait(why, self.driver.back_off(self.waits));
         }
         self.waits = 0;

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 use std::path::Path;
 
-use crate::loops::LoopState;
+use crate::loops::journal::Memory;
 use crate::support::text;
 
 const SUBJECTS: usize = 30;
@@ -25,7 +25,7 @@ pub(super) struct Blocks<'a> {
     pub dropped: Option<&'a str>,
 }
 
-pub(super) fn compose(start: &str, state: &LoopState, blocks: &Blocks<'_>) -> String {
+pub(super) fn compose(start: &str, memory: &Memory, blocks: &Blocks<'_>) -> String {
     let Blocks { journal, script, iteration, exhaust_after, dropped } = blocks;
     let mut out = format!(
         "{}\n\nGRIND_JOURNAL={}\nGRIND_SH={}\nGRIND_ITER={iteration}\n",
@@ -34,13 +34,13 @@ pub(super) fn compose(start: &str, state: &LoopState, blocks: &Blocks<'_>) -> St
         script.display()
     );
 
-    let mut floors: Vec<_> = state.floors.iter().collect();
-    floors.sort_unstable_by_key(|(_, (_, at))| Reverse(*at));
+    let mut floors: Vec<_> = memory.floors.iter().collect();
+    floors.sort_unstable_by_key(|(_, floor)| Reverse(floor.filed_at));
     let mut room = FLOOR_BYTES;
     let fitting = |row: &String| room.checked_sub(row.len()).map(|left| room = left).is_some();
     let mut rows: Vec<_> = floors
         .iter()
-        .map(|(key, (why, _))| format!("{}\t{}\n", field(key, 200), field(why, 200)))
+        .map(|(key, floor)| format!("{}\t{}\n", field(key, 200), field(&floor.why, 200)))
         .take_while(fitting)
         .collect();
     rows.sort();
@@ -54,29 +54,29 @@ pub(super) fn compose(start: &str, state: &LoopState, blocks: &Blocks<'_>) -> St
     }
 
     out += "GRIND_SUBJECTS:\n";
-    let mut subjects: Vec<_> = state.subjects.iter().collect();
+    let mut subjects: Vec<_> = memory.subjects.iter().collect();
     subjects.sort_unstable_by_key(|(_, subject)| Reverse(subject.seen_at));
     for (name, subject) in subjects.into_iter().take(SUBJECTS) {
         let standing =
-            if *exhaust_after > 0 && subject.fruitless >= *exhaust_after { "EXHAUSTED" } else { "open" };
+            if *exhaust_after > 0 && subject.attempts >= *exhaust_after { "EXHAUSTED" } else { "open" };
         let _ = writeln!(
             out,
             "{}\tattempts={}\tprogress={}\t{standing}\tlast={}",
             field(name, 200),
             subject.attempts,
             subject.progress,
-            field(&subject.last, 120)
+            field(&subject.last, 200)
         );
     }
 
     out += "GRIND_NOTES: newest last; the operator's notes outrank the prompt above\n";
-    for (key, note, by_runner) in &state.notes {
+    for note in &memory.notes {
         let _ = writeln!(
             out,
             "{}\t{}\t(from the {})",
-            field(key, 100),
-            field(note, 1000),
-            if *by_runner { "runner" } else { "operator" }
+            field(note.key.as_deref().unwrap_or_default(), 100),
+            field(note.said(), 1000),
+            if note.is_the_runners() { "runner" } else { "operator" }
         );
     }
 

@@ -4,12 +4,11 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
-use serde_json::json;
-
 use super::{Campaign, read_prompt};
 use crate::loops::decision::LoopLimits;
 use crate::loops::driver::{Driver, Opening};
 use crate::loops::fixer::Fixer;
+use crate::loops::journal::{CampaignStart, RoundKind};
 use crate::loops::out_folder::OutFolder;
 use crate::loops::{CampaignReport, Journal, Settings, terms};
 use crate::ops::{Keep, Slot};
@@ -86,14 +85,13 @@ pub(crate) fn campaign(
         .clone()
         .or(state.scratch.clone().filter(|_| state.work.is_some()))
         .unwrap_or_else(|| id.clone());
-    let start = json!({
-        "kind": "start",
-        "check": settings.check.join(" && "),
-        "gate": settings.gate.as_deref().unwrap_or_default(),
-        "runner": settings.runner.as_ref().or(settings.fix_hook.as_ref()),
-        "model": settings.model.as_deref().unwrap_or_default(),
-        "prompt": prompt_file.to_string_lossy(),
-    });
+    let start = CampaignStart {
+        check: settings.check.join(" && "),
+        gate: settings.gate.clone().unwrap_or_default(),
+        runner: settings.runner.clone().or(settings.fix_hook.clone()).unwrap_or_default(),
+        model: settings.model.clone().unwrap_or_default(),
+        prompt: prompt_file.to_string_lossy().into_owned(),
+    };
     let slot = Slot::open(&runner, Keep::Named(&scratch), given)?;
     let with = |checks| Policy::new(&runner.project, &Terms { checks, ..slot.terms.clone() });
     let (keep, mut goal) = (with(keep)?, with(goal)?);
@@ -102,7 +100,12 @@ pub(crate) fn campaign(
     fixer.iter_mut().for_each(|fixer| fixer.runner = oracle::blinded(&fixer.runner, &keep));
     let (tokens_before, dropped) = (
         state.tokens,
-        state.run.rounds.last().filter(|round| round.kind == "dropped").map(|round| round.why.clone()),
+        state
+            .run
+            .rounds
+            .last()
+            .filter(|round| round.kind == RoundKind::Dropped)
+            .map(|round| round.why.clone()),
     );
     let opening = Opening {
         journal: &journal,
@@ -111,7 +114,7 @@ pub(crate) fn campaign(
         scratch: &scratch,
         slot,
         isolation,
-        start,
+        campaign: Some(start),
         limits: limits(settings),
         spent: Duration::ZERO,
     };

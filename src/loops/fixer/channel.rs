@@ -66,7 +66,7 @@ impl Channel<'_> {
                 count += 1;
                 let appended = match count {
                     ..=MOST_RECORDS => Claim::parse(&self.masker.text(text))
-                        .and_then(|claim| self.journal.append(claim.record(Some(self.iteration))?)),
+                        .and_then(|claim| self.journal.append_record(claim.record(Some(self.iteration))?)),
                     _ => Err(Error::usage("this iteration has appended its limit of 2,000 records", "")),
                 };
                 let answer = appended.map_or_else(

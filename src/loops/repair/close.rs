@@ -3,14 +3,13 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
-use serde_json::json;
-
 use super::ledger::{DIFF, FEEDBACK, HANDOFF, LEDGER, LedgerAttempt, PassK, REPORT};
 use super::{Repair, VACUOUS};
+use crate::loops::journal::RoundKind;
 use crate::loops::round_result::{PROTECTED, TAMPER};
 use crate::loops::taskstate::{RunSummary, TASK_STATE};
 use crate::loops::trial::{HOLDOUT, VETO};
-use crate::loops::{Ending, Ledger, TaskState};
+use crate::loops::{Ending, Event, Ledger, TaskState};
 use crate::ops::SCHEMA;
 use crate::support::error::{Context, Result};
 use crate::tree::{Change, ChangeBuilder, Delta, write_patch};
@@ -71,7 +70,7 @@ impl Repair<'_> {
         let attempts: Vec<_> =
             rounds.iter().skip(usize::from(only_candidates)).enumerate().map(LedgerAttempt::of).collect();
         let (k, already_green) =
-            (settings.k.unwrap_or(1), passed && rounds.iter().all(|round| round.kind == "baseline"));
+            (settings.k.unwrap_or(1), passed && rounds.iter().all(|round| round.kind == RoundKind::Baseline));
         let vetoed = rounds.iter().any(|round| round.rejected == VETO);
         Ledger {
             schema: SCHEMA,
@@ -174,9 +173,12 @@ impl Repair<'_> {
             self.out.write_json(&format!("cascade-{tier}/{LEDGER}"), &ledger).map(drop)
         })?;
         self.out.write_ledger(&ledger)?;
-        let kind = if ledger.result == "stopped" { "stopped" } else { "end" };
-        self.driver
-            .record(json!({"kind": kind, "final": ledger.result, "why": ledger.cause}))
-            .map(|()| ledger)
+        let (result, why) = (Some(ledger.result.into()), ledger.cause.clone());
+        let last = if ledger.result == "stopped" {
+            Event::Stopped { result, why }
+        } else {
+            Event::End { result, why }
+        };
+        self.driver.record(last).map(|()| ledger)
     }
 }

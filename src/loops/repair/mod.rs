@@ -16,7 +16,6 @@ pub(crate) use feedback::Feedback;
 pub(crate) use ledger::Ledger;
 pub(crate) use replay::Replay;
 pub(crate) use resume::recall;
-use serde_json::json;
 pub(crate) use start::repair;
 
 use self::feedback::Ratchet;
@@ -24,11 +23,12 @@ use self::ledger::LEDGER;
 use super::decision::{Decision, LoopFacts, decide};
 use super::driver::Driver;
 use super::fixer::{Fixer, FixerRun, no_usage};
+use super::journal::RoundKind;
 use super::out_folder::OutFolder;
 use super::round_result::{PROTECTED, RoundResult};
 use super::screening::{self, Standing};
 use super::trial::{HOLDOUT, VETO, can_overrule};
-use super::{Ending, Task};
+use super::{Ending, Event, Task};
 use crate::ops::Outcome;
 use crate::oracle::CheckRun;
 use crate::project::policy::Policy;
@@ -117,7 +117,8 @@ impl Repair<'_> {
                     ("red-gate".into(), "the reproduction passes on the base, so it shows no bug".into());
                 self.feed_back(&result, 0)?;
             }
-            self.driver.record(json!({"kind": "red_gate", "result": if result.round.passed { VACUOUS } else { "verified-red" }}))?;
+            let found = if result.round.passed { VACUOUS } else { "verified-red" };
+            self.driver.record(Event::RedGate { result: found.into() })?;
         }
         Ok(self.driver.state.red_gate != VACUOUS)
     }
@@ -126,7 +127,7 @@ impl Repair<'_> {
         let mut result = self.try_work(&self.driver.policy(&self.goal, true), true)?;
         let round = &mut result.round;
         (round.kind, round.goal, round.tree) =
-            ("baseline".into(), round.passed, Some(self.driver.work.change.fingerprint()));
+            (RoundKind::Baseline, round.passed, Some(self.driver.work.change.fingerprint()));
         round.counts = result.trial.as_ref().map(|trial| trial.verdict.counts.clone()).unwrap_or_default();
         round.wall = (round.rejected == HOLDOUT).then(|| round.why.clone());
         self.conclude(result, true)
@@ -158,7 +159,7 @@ impl Repair<'_> {
         )?;
         self.driver.work.set(Change::default(), Outcome::Unverified)?;
         (self.driver.trial, self.ratchet) = (None, Ratchet::default());
-        self.driver.record(json!({"kind": "tier"}))
+        self.driver.record(Event::Tier)
     }
 
     /// Runs the fixer, and again after each wait that its provider asks for.
@@ -168,14 +169,16 @@ impl Repair<'_> {
         for waits in 0.. {
             let (mailbox, prompt) = self.brief(candidate)?;
             let made = fixer.run(&runner, base, &self.driver.work.change, mailbox, &prompt, None)?;
-            made.tokens.iter().try_for_each(|tokens| {
-                self.driver.journal.append(json!({"kind": "usage", "tokens": tokens}))
-            })?;
+            if let Some(tokens) = made.tokens {
+                self.driver.journal.append(&Event::Usage { tokens })?;
+            }
             tokens = tokens.or(made.tokens);
             let Some(why) = made.wait.as_ref().filter(|_| !self.driver.is_out_of_time()) else {
                 return Ok(FixerRun { tokens, ..made });
             };
-            self.driver.journal.append(json!({"kind": "wait", "pass": waits + 1, "why": why}))?;
+            self.driver
+                .journal
+                .append(&Event::Wait { pass: u64::from(waits) + 1, why: Some(why.clone()) })?;
             runner.control.observer.news(&format!("waiting: {why}"));
             runner
                 .control

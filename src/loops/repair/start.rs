@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-
 use super::Repair;
 use super::resume::{self, JOURNAL};
 use crate::loops::decision::LoopLimits;
@@ -11,7 +9,7 @@ use crate::loops::driver::{Driver, Opening};
 use crate::loops::fixer::Fixer;
 use crate::loops::out_folder::OutFolder;
 use crate::loops::task::TaskLimit;
-use crate::loops::{Journal, Ledger, LoopState, Settings, Task, terms};
+use crate::loops::{Event, Journal, Ledger, LoopState, Settings, Task, terms};
 use crate::ops::{self, Keep, Slot};
 use crate::oracle;
 use crate::project::Project;
@@ -133,16 +131,17 @@ pub(crate) fn repair(mut runner: Runner, settings: &Settings) -> Result<Ledger> 
         scratch: &scratch,
         slot,
         isolation,
-        start: json!({"kind": "start"}),
+        campaign: None,
         limits,
         spent,
     };
     let mut driver = Driver::open(&runner, settings, fixer.as_ref(), opening)?;
     resume::remember(&runner, settings, &id, out.0.clone())?;
-    for (_, kind) in
-        [(extended, "extended"), (unblocked, "unblocked")].into_iter().filter(|(applies, _)| *applies)
-    {
-        driver.record(json!({"kind": kind, "limits": limits}))?;
+    if extended {
+        driver.record(Event::Extended { limits })?;
+    }
+    if unblocked {
+        driver.record(Event::Unblocked { limits })?;
     }
     let feedback = out.read_feedback();
     let mut repair = Repair {

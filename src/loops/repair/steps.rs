@@ -1,8 +1,7 @@
 //! What a plan adds to a repair: steps with exits, a goal apart from them, and authority.
 
-use serde_json::json;
-
 use super::Repair;
+use crate::loops::Event;
 use crate::loops::task::PlanStep;
 use crate::loops::trial::can_overrule;
 use crate::project::policy::Policy;
@@ -65,9 +64,7 @@ impl<'a> Repair<'a> {
             return self.conclude(result, false);
         }
         let counts = result.trial.as_ref().filter(|_| is_first).map(|trial| trial.verdict.counts.clone());
-        self.driver.record(
-            json!({"kind": "goal", "green": result.round.passed, "counts": counts.unwrap_or_default()}),
-        )?;
+        self.driver.record(Event::Goal { green: result.round.passed, counts: counts.unwrap_or_default() })?;
         self.driver.trial = result.trial;
         Ok(())
     }

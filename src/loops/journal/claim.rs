@@ -2,16 +2,16 @@
 
 use serde_json::{Map, Value};
 
-use super::journal::RECORD_LIMIT;
-use super::state::RUNNER;
+use super::event::{RECORD_LIMIT, RUNNER};
 use crate::support::error::{Error, Result};
 
-pub(super) const KINDS: [&str; 5] = ["progress", "floor", "attempt", "note", "reopen"];
+const KINDS: [&str; 5] = ["progress", "floor", "attempt", "note", "reopen"];
 
 /// The most that the time stamp adds.
 const STAMP: usize = r#","ts":"2000-01-01T00:00:00Z""#.len();
 
-/// A record that has been found sound, with `kind` first.
+/// A record that has been found sound, with `kind` first. It is no `Event`, since it keeps the fields that its writer
+/// made up.
 pub(crate) struct Claim(Map<String, Value>);
 
 fn bad(problem: impl std::fmt::Display) -> Error {

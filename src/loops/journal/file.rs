@@ -10,13 +10,11 @@ use std::time::Duration;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use serde_json::Value;
 
-use super::LoopState;
+use super::event::{Event, RECORD_LIMIT};
+use super::state::LoopState;
 use crate::support::error::{Context, Error, Result};
 use crate::support::parallel::locked;
 use crate::support::{text, units};
-
-/// With a line feed on either side, a record is one atomic write.
-pub(super) const RECORD_LIMIT: usize = 4094;
 
 pub(crate) struct Journal {
     path: PathBuf,
@@ -71,7 +69,7 @@ impl Journal {
 
     /// Becomes the journal's one driver, and reads it. The kernel ends that with the process, so no pid has to be
     /// trusted.
-    pub(super) fn drive(path: &Path) -> Result<(Self, LoopState)> {
+    pub(in crate::loops) fn drive(path: &Path) -> Result<(Self, LoopState)> {
         let (journal, mut state) = (Self::open(path)?, LoopState::detailed());
         // `is_driven` holds the lock for an instant.
         for _ in 0..20 {
@@ -90,13 +88,17 @@ impl Journal {
         busy
     }
 
-    pub(super) fn start_over(&self) -> Result<()> {
+    pub(in crate::loops) fn start_over(&self) -> Result<()> {
         *locked(&self.offset) = 0;
         self.file.set_len(0).context("start the journal")
     }
 
+    pub fn append(&self, event: &Event) -> Result<()> {
+        self.append_record(event.record()?)
+    }
+
     /// Stamps a record with the time, shortens its longest texts until it fits, and appends it.
-    pub fn append(&self, mut record: Value) -> Result<()> {
+    pub fn append_record(&self, mut record: Value) -> Result<()> {
         record["ts"] = units::timestamp(units::now()).into();
         let mut line = record.to_string();
         while line.len() > RECORD_LIMIT {
