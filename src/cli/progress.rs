@@ -1,111 +1,110 @@
 //! A line on the terminal that shows what is running, and for how long.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, Once, Weak};
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::console::Console;
 use crate::support::control::Observer;
 use crate::support::parallel::locked;
 use crate::support::text;
 
-const CLEAR: &str = "\r\x1b[K";
 const TICK: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-struct Line {
-    running: Vec<(String, Instant)>,
-    shown: bool,
+struct StatusLine {
+    running: Vec<String>,
+    /// It exists only while it shows, so a command that reports nothing pays for no thread and no look at the terminal.
+    spinner: Option<ProgressBar>,
     /// A command's output stands on the current row, and must not be erased.
     row_taken: bool,
 }
 
-impl Line {
-    fn clear(&mut self) {
-        if std::mem::take(&mut self.shown) {
-            let _ = io::stderr().write_all(CLEAR.as_bytes());
+fn spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} running {msg}, {elapsed}")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let spinner = ProgressBar::new_spinner().with_style(style.tick_chars("|/-\\ "));
+    spinner.with_finish(ProgressFinish::AndClear)
+}
+
+impl StatusLine {
+    fn update(&mut self) {
+        let Some(first) = self.running.first().filter(|_| !self.row_taken) else {
+            self.spinner = None;
+            return;
+        };
+        let others = match self.running.len() {
+            1 => String::new(),
+            count => format!(" and {} more", count - 1),
+        };
+        let message = format!("{}{others}", text::head(first, 30));
+        match &self.spinner {
+            Some(spinner) => spinner.set_message(message),
+            None => self.spinner.insert(spinner().with_message(message)).enable_steady_tick(TICK),
         }
     }
 
-    fn draw(&mut self) {
-        if let Some((name, since)) =
-            self.running.first().filter(|(_, since)| !self.row_taken && since.elapsed() > TICK)
-        {
-            let spinner =
-                ['|', '/', '-', '\\'][(since.elapsed().as_millis() / TICK.as_millis()) as usize % 4];
-            let more = if self.running.len() > 1 {
-                format!(" and {} more", self.running.len() - 1)
-            } else {
-                String::new()
-            };
-            let line = format!(
-                "{CLEAR}{spinner} running {}{more}, {}s",
-                text::head(name, 30),
-                since.elapsed().as_secs()
-            );
-            self.shown = io::stderr().write_all(line.as_bytes()).is_ok();
+    /// Takes the line off the terminal while `print` runs.
+    fn make_room(&self, print: impl FnOnce()) {
+        match &self.spinner {
+            Some(spinner) => spinner.suspend(print),
+            None => print(),
         }
     }
 }
 
 pub(super) struct Progress {
     console: Console,
-    line: Arc<Mutex<Line>>,
-    ticker: Once,
-}
-
-fn tick(line: &Weak<Mutex<Line>>) {
-    while line.upgrade().map(|line| locked(&line).draw()).is_some() {
-        std::thread::sleep(TICK);
-    }
+    line: Mutex<StatusLine>,
 }
 
 impl Progress {
     pub fn new(console: Console) -> Self {
-        Self { console, line: Arc::default(), ticker: Once::new() }
+        Self { console, line: Mutex::default() }
     }
 }
 
 impl Observer for Progress {
     fn started(&self, what: &str) {
         if self.console.live {
-            locked(&self.line).running.push((text::visible(what), Instant::now()));
-            let line = Arc::downgrade(&self.line);
-            self.ticker.call_once(|| drop(std::thread::Builder::new().spawn(move || tick(&line))));
+            let mut line = locked(&self.line);
+            line.running.push(text::visible(what));
+            line.update();
         }
     }
 
     fn finished(&self, what: &str) {
         let mut line = locked(&self.line);
-        line.running
-            .iter()
-            .position(|(name, _)| *name == text::visible(what))
-            .map(|at| line.running.remove(at));
-        line.clear();
+        if let Some(at) = line.running.iter().position(|name| *name == text::visible(what)) {
+            line.running.remove(at);
+        }
         if std::mem::take(&mut line.row_taken) {
             let _ = io::stderr().write_all(b"\n");
         }
+        line.update();
     }
 
     fn output(&self, bytes: &[u8]) {
         if !self.console.json && !bytes.is_empty() {
             let mut line = locked(&self.line);
-            line.clear();
             line.row_taken = !bytes.ends_with(b"\n");
-            let _ = io::stderr().write_all(bytes);
+            if line.row_taken {
+                line.update();
+            }
+            line.make_room(|| drop(io::stderr().write_all(bytes)));
+            line.update();
         }
     }
 
     fn warning(&self, warning: &str) {
-        locked(&self.line).clear();
-        self.console.warn(warning);
+        locked(&self.line).make_room(|| self.console.warn(warning));
     }
 
     fn news(&self, text: &str) {
         if self.console.live || !self.console.json {
-            let mut line = locked(&self.line);
-            line.clear();
-            let _ = writeln!(io::stderr(), "{}", text::visible(text));
+            locked(&self.line).make_room(|| drop(writeln!(io::stderr(), "{}", text::visible(text))));
         }
     }
 }
