@@ -62,8 +62,8 @@ pub(crate) struct View {
     /// Holds `files`, the caches' upper layers and the overlays' work folders.
     pub folder: PathBuf,
     pub backend: Backend,
-    /// A folder of the same shape, from a set-up step, that lies between the host and this view.
-    pub setup: Option<PathBuf>,
+    /// Folders of the same shape that lie between the host and this view, topmost first.
+    pub lowers: Vec<PathBuf>,
     /// Whether a later command needs what this one writes to the caches.
     pub keep_caches: bool,
     pub idle: helper::Idle,

@@ -6,6 +6,7 @@ mod attempt;
 mod base_digest;
 mod diff;
 mod discard;
+pub(crate) mod gc;
 mod in_place;
 mod land;
 mod landed;

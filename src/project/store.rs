@@ -24,6 +24,10 @@ pub(crate) enum Shelf {
     Logs,
     Reds,
     Setups,
+    /// What the checks of greens built.
+    Outputs,
+    /// Greens of checks with `inputs`.
+    Greens,
     /// Ledgers of loops that were given no `--out`.
     Loops,
     Trust,
@@ -33,13 +37,14 @@ const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// An item goes once it is both outside the newest so many and older than the age.
-const PRUNING: [(Shelf, usize, Duration); 6] = [
+const PRUNING: [(Shelf, usize, Duration); 7] = [
     (Shelf::Scratches, 20, DAY),
     (Shelf::Undo, 20, DAY),
     (Shelf::Loops, 20, DAY),
     (Shelf::Logs, 100, HOUR),
     (Shelf::Reds, 1000, DAY),
     (Shelf::Setups, 3, HOUR),
+    (Shelf::Greens, 100, HOUR),
 ];
 
 #[derive(Clone, Debug)]
@@ -111,6 +116,8 @@ impl Store {
             Shelf::Logs => "logs",
             Shelf::Reds => "reds",
             Shelf::Setups => "setups",
+            Shelf::Outputs => "outputs",
+            Shelf::Greens => "greens",
             Shelf::Loops => "loops",
             Shelf::Trust => "trust",
         })

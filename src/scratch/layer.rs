@@ -76,7 +76,7 @@ impl<'a> Layer<'a> {
         let view = View {
             folder,
             backend,
-            setup: spec.setup.clone(),
+            lowers: Vec::from_iter(spec.setup.clone()),
             keep_caches: spec.keep_caches,
             idle: Default::default(),
             lasting: None,

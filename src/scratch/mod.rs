@@ -7,6 +7,7 @@ mod copy;
 mod copying;
 mod kept;
 mod layer;
+pub(crate) mod outputs;
 mod overlay;
 mod runner;
 mod setup;

@@ -17,3 +17,10 @@ pub(crate) struct LayerSpec<'a> {
     /// Paths of the base that are left out of the view. Writes to them are dropped.
     pub hidden: Vec<RelPath>,
 }
+
+impl<'a> LayerSpec<'a> {
+    /// The base with the change on top, and nothing else.
+    pub fn plain(base: &'a Base, change: &'a Change) -> Self {
+        Self { base, change, clean: false, setup: None, keep_caches: false, hidden: Vec::new() }
+    }
+}

@@ -7,7 +7,7 @@ use super::layer::Layer;
 use super::runner::Runner;
 use super::spec::LayerSpec;
 use super::tier_choice::TierChoice;
-use crate::fence::{End, Fence, Isolation, Job, Outcome, Program, Sink, Tier, View};
+use crate::fence::{Backend, End, Fence, Isolation, Job, Outcome, Program, Sink, Tier, View};
 use crate::support::error::{Error, Result};
 use crate::support::parallel::locked;
 use crate::support::text;
@@ -23,14 +23,12 @@ pub(crate) struct Stage<'a, L = Layer<'a>> {
 impl Runner {
     /// The layer for `change` as the flags ask for it.
     pub fn layer_spec<'a>(&self, base: &'a Base, change: &'a Change) -> LayerSpec<'a> {
-        LayerSpec {
-            base,
-            change,
-            clean: self.options.clean,
-            setup: None,
-            keep_caches: false,
-            hidden: self.hidden(),
-        }
+        LayerSpec { clean: self.options.clean, hidden: self.hidden(), ..LayerSpec::plain(base, change) }
+    }
+
+    /// The back end that the next layer on `base` will have, unless it fails.
+    pub fn backend(&self, base: &Base) -> Backend {
+        locked(&self.choice).for_base(base, &self.options).backend
     }
 
     /// Builds a fresh layer and does `work` in it. Where the fence cannot be had, both are done again in a lesser way.

@@ -12,13 +12,12 @@ pub(crate) trait Observer: Send + Sync {
     fn finished(&self, _what: &str) {}
     /// Output of a command that is the proposal.
     fn output(&self, _bytes: &[u8]) {}
-    /// Output of a check, masked as its log is. It is passed on only if `streams_checks`.
-    fn check_output(&self, bytes: &[u8]) {
-        self.output(bytes);
-    }
-    fn streams_checks(&self) -> bool {
+    /// Whether it wants `check_output`.
+    fn follows_checks(&self) -> bool {
         false
     }
+    /// Whole lines of a check or a set-up step, masked and safe for a terminal.
+    fn check_output(&self, _lines: &str) {}
     /// A line about a loop's round.
     fn news(&self, _line: &str) {}
     /// Says for whom we are waiting.
@@ -38,19 +37,26 @@ impl Observer for Quiet {}
 pub(crate) struct Control {
     pub cancel: Cancel,
     pub observer: Arc<dyn Observer>,
+    /// Whether the output of the commands that it steers may go to `Observer::check_output`.
+    pub echoes: bool,
     warnings: Arc<Mutex<Vec<String>>>,
 }
 
 impl Control {
     /// It shows no progress until it is given an observer.
     pub fn new() -> Result<Self> {
-        Ok(Self { cancel: Cancel::new()?, observer: Arc::new(Quiet), warnings: Arc::default() })
+        Ok(Self {
+            cancel: Cancel::new()?,
+            observer: Arc::new(Quiet),
+            echoes: false,
+            warnings: Arc::default(),
+        })
     }
 
     /// For one of several jobs, which can be stopped alone and has its own warnings.
     pub fn branch(&self) -> Result<Self> {
         let warnings = Arc::new(Mutex::new(self.warnings()));
-        Ok(Self { cancel: self.cancel.inner()?, observer: self.observer.clone(), warnings })
+        Ok(Self { cancel: self.cancel.inner()?, warnings, ..self.clone() })
     }
 
     /// Keeps a warning for the report.

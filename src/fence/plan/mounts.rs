@@ -140,8 +140,9 @@ impl Planner<'_> {
     }
 
     fn layers(&self, lower: &Path, name: &str) -> io::Result<Layers> {
-        let setup = self.view.setup.as_ref().map(|setup| setup.join(name)).filter(|setup| setup.is_dir());
-        let lower = setup.into_iter().chain([lower.to_owned()]).map(OsString::from).collect();
+        let between =
+            self.view.lowers.iter().map(|folder| folder.join(name)).filter(|folder| folder.is_dir());
+        let lower = between.chain([lower.to_owned()]).map(OsString::from).collect();
         Ok(Layers {
             lower,
             upper: self.view.folder.join(name).into(),

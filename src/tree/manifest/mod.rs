@@ -1,5 +1,6 @@
 //! A stat manifest of the source: enough to tell later whether any of it changed, without hashing the tree.
 
+mod listing;
 mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,0 +1,1 @@
+//! `gc`: measures the state folder, and frees what can be built again.
