@@ -1,4 +1,7 @@
 //! Applies git's binary patches: base 85 around zlib, around the new bytes or a delta. Pure.
+//!
+//! `diffy` can do this too, but it never returns from a patch that is cut short, and it inflates all of a patch
+//! before it compares the size with the stated one.
 
 use std::io::Read;
 

@@ -1,7 +1,10 @@
 //! Work on several threads: the number of cores, locks, and many small file operations spread over the cores.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
+
+use rayon::prelude::*;
+use rayon::{Scope, ThreadPool, ThreadPoolBuilder};
 
 /// Fewer operations than this are done before threads would pay.
 const MANY: usize = 1024;
@@ -10,12 +13,19 @@ pub(crate) fn cores() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// Started at its first use. `None` where a limit on processes allows no threads, which would make rayon's
+/// global pool panic; the caller then does the work alone.
+fn pool() -> Option<&'static ThreadPool> {
+    static POOL: OnceLock<Option<ThreadPool>> = OnceLock::new();
+    POOL.get_or_init(|| ThreadPoolBuilder::new().num_threads(cores().min(16)).build().ok()).as_ref()
+}
+
 /// What our locks guard stays sound whatever a holder did, so a poisoned one is used all the same.
 pub(crate) fn locked<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
     value.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Maps each item, in order, and gives the first error if there is one. Neighbours stay on one thread, since
+/// Maps each item, in order, and gives an error if there is one. Neighbours stay on one thread, since
 /// they tend to share a folder, whose lock the kernel takes.
 pub(crate) fn map<T: Sync, R: Send, E: Send>(
     items: &[T],
@@ -30,21 +40,23 @@ pub(crate) fn map_weighing<T: Sync, R: Send, E: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
-    let run = |chunk: &[T]| chunk.iter().map(&work).collect::<Result<Vec<R>, E>>();
-    if operations < MANY || items.len() < 2 {
-        return run(items);
+    match (operations >= MANY && items.len() > 1).then(pool).flatten() {
+        Some(pool) => pool.install(|| items.par_iter().with_min_len(items.len() / 8).map(&work).collect()),
+        None => items.iter().map(work).collect(),
     }
-    let threads = cores().min(8);
-    thread::scope(|scope| {
-        let start = |chunk| thread::Builder::new().spawn_scoped(scope, move || run(chunk)).map_err(|_| chunk);
-        let started: Vec<_> = items.chunks(items.len().div_ceil(threads)).map(start).collect();
-        let mut all = Vec::with_capacity(items.len());
-        for part in started {
-            all.extend(match part {
-                Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
-                Err(chunk) => run(chunk)?,
-            });
+}
+
+/// Does each job, and each of those that a job gives, in any order.
+pub(crate) fn work_off<T: Send>(mut jobs: Vec<T>, work: impl Fn(T) -> Vec<T> + Sync) {
+    fn spread<'s, T: Send + 's>(scope: &Scope<'s>, jobs: Vec<T>, work: &'s (impl Fn(T) -> Vec<T> + Sync)) {
+        for job in jobs {
+            scope.spawn(move |scope| spread(scope, work(job), work));
         }
-        Ok(all)
-    })
+    }
+    if let Some(pool) = (!jobs.is_empty()).then(pool).flatten() {
+        return pool.scope(|scope| spread(scope, jobs, &work));
+    }
+    while let Some(job) = jobs.pop() {
+        jobs.extend(work(job));
+    }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use gix_config::file::Metadata;
 use gix_config::path::interpolate;
-use globset::GlobBuilder;
+use gix_glob::wildmatch::Mode;
 
 use super::repository::Repository;
 use crate::support::host::Host;
@@ -197,8 +197,8 @@ impl Reader<'_> {
 }
 
 fn matches(pattern: &str, text: &[u8], any_case: bool) -> bool {
-    let glob = GlobBuilder::new(pattern).literal_separator(true).case_insensitive(any_case).build();
-    glob.is_ok_and(|glob| glob.compile_matcher().is_match(OsStr::from_bytes(text)))
+    let case = if any_case { Mode::IGNORE_CASE } else { Mode::empty() };
+    gix_glob::wildmatch(pattern.into(), text.into(), Mode::NO_MATCH_SLASH_LITERAL | case)
 }
 
 #[cfg(test)]

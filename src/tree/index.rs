@@ -1,5 +1,8 @@
 //! Which files git tracks, read from its index. Git itself is not run: it may be absent, and it would obey
 //! the repository's config outside the fence.
+//!
+//! Only the names are wanted, so the index is streamed here. `gix-index` holds every field of every entry, which
+//! takes 200 bytes for each of 100,000 files: twice as much as all the rest of an `apply`.
 
 use std::ffi::OsStr;
 use std::fs::File;

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::RelPath;
+use super::path::RelPath;
 
 /// Resolves `path`, which may be absolute or hold `..`. Its last name is followed only if `follow_last`.
 /// `link_at` gives the target of the symlink at a path, if one is there.
@@ -37,6 +37,7 @@ pub(crate) fn resolve(
                 continue;
             }
             let inner = here.join(name);
+            inner.check_depth()?;
             if follow_last || !pending.is_empty() {
                 next = link_at(&inner)?;
             }

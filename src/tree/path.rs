@@ -4,10 +4,17 @@ use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt::{self, Display, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+
+use crate::support::error::Error;
+use crate::support::text;
+
+/// The most names in a path. Each step on a path costs as much as its depth, so a whole tree costs the square.
+const DEPTH_LIMIT: usize = 1024;
 
 /// Names joined by single slashes, none of them `.` or `..`. The empty path is the root.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,6 +73,19 @@ impl RelPath {
 
     pub fn names(&self) -> impl Iterator<Item = &[u8]> {
         self.0.split(|&byte| byte == b'/').filter(|name| !name.is_empty())
+    }
+
+    /// Fails past the limit of depth.
+    pub fn check_depth(&self) -> io::Result<()> {
+        if self.0.len() < 2 * DEPTH_LIMIT || memchr::memchr_iter(b'/', &self.0).count() < DEPTH_LIMIT {
+            return Ok(());
+        }
+        let shown = self.to_string();
+        Err(io::Error::other(Error::refused(
+            "limit",
+            format_args!("the path {}… is nested over the limit of 1,024 deep", text::head(&shown, 60)),
+            "flatten or remove that folder, or name it in .gitignore",
+        )))
     }
 
     /// Whether it is `folder` or lies below it.
@@ -131,7 +151,7 @@ impl Display for RelPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match str::from_utf8(&self.0) {
             Ok("") => f.write_str("."),
-            Ok(text) if !text.contains(char::is_control) => f.write_str(&crate::support::text::visible(text)),
+            Ok(text) if !text.contains(char::is_control) => f.write_str(&text::visible(text)),
             _ => f.write_str(&self.git_quoted("")),
         }
     }

@@ -6,27 +6,50 @@ use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{self, AtFlags, FileType, OFlags, RawDir, ResolveFlags, Stat};
 use rustix::io::Errno;
 
 use super::content::stream;
 use super::{Content, Entry, Mode, RelPath};
+use crate::support::cancel::Cancel;
 use crate::support::digest::Digest;
+use crate::support::error::Error;
 
 /// The most that is read into memory for one file. Larger files are only ever streamed.
 pub(super) const MEMORY_LIMIT: u64 = 1 << 30;
 
-#[derive(Debug)]
+/// How long walks go on after a stop request, so that an interrupted command's work can still be sealed.
+const WIND_UP: Duration = Duration::from_secs(2);
+
 pub(crate) struct Root {
     fd: OwnedFd,
     path: PathBuf,
+    stop: Option<Cancel>,
+    /// When a walk first saw the stop request.
+    noticed: OnceLock<Instant>,
 }
 
 impl Root {
     pub fn open(path: &Path) -> io::Result<Self> {
         let fd = fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, fs::Mode::empty())?;
-        Ok(Self { fd, path: path.to_owned() })
+        Ok(Self { fd, path: path.to_owned(), stop: None, noticed: OnceLock::new() })
+    }
+
+    /// Lets this request end the walks of this folder, and those that go by its ignore rules.
+    pub fn stopped_by(self, stop: &Cancel) -> Self {
+        Self { stop: Some(stop.clone()), ..self }
+    }
+
+    /// A long piece of work calls this at each step. Single reads and writes never do, so a commit is not torn.
+    pub fn heed_stop(&self) -> io::Result<()> {
+        let raised = self.stop.as_ref().is_some_and(Cancel::raised);
+        if raised && self.noticed.get_or_init(Instant::now).elapsed() >= WIND_UP {
+            return Err(io::Error::other(Error::stopped()));
+        }
+        Ok(())
     }
 
     pub fn path(&self) -> &Path {

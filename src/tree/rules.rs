@@ -2,27 +2,28 @@
 //! so a change cannot hide a file by editing them.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
+use super::content::Mode;
+use super::git_config::GitConfig;
+use super::ignore_file::Place;
 use super::index::Tracked;
-use super::{Mode, RelPath, Repository, Root};
+use super::path::RelPath;
+use super::repository::Repository;
+use super::root::Root;
+use crate::support::host::Host;
 
 /// The names of the files that a commit stages in the project start with this.
 pub(crate) const STAGING_PREFIX: &str = ".sandbox-commit-";
 
-/// Python writes these beside the source whether or not the project ignores them.
-const ALWAYS_IGNORED: [&[u8]; 2] = [b"__pycache__", b".pytest_cache"];
-
 /// Ignore rules from outside the project's own `.gitignore` files.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ignores {
-    /// The user's global ignore file.
+    /// Whose git config names the global ignore file, and says whether case matters.
+    pub host: Option<Host>,
+    /// The global ignore file, where there is no `host`.
     pub global: Option<PathBuf>,
     /// The `ignore` key of the config.
     pub patterns: Vec<String>,
@@ -40,55 +41,6 @@ pub(crate) enum Class {
     Ignored,
     /// Never part of a change: `.git`, staged files, and named outputs.
     Excluded,
-}
-
-/// One ignore file.
-struct Scope {
-    matcher: Gitignore,
-    /// The bytes to drop from a project path, and those to put before it, to start it at the file's folder.
-    strip: usize,
-    prefix: Vec<u8>,
-    outer: Option<Arc<Scope>>,
-}
-
-/// The rules in force inside one folder.
-#[derive(Clone, Default)]
-pub(crate) struct Place {
-    scope: Option<Arc<Scope>>,
-    ignored: bool,
-}
-
-impl Place {
-    fn with(&self, text: &[u8], strip: usize, prefix: &[u8]) -> Self {
-        let mut builder = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(&crate::support::text::decode_input(text)).lines() {
-            // Git takes braces as they stand, and passes over a pattern that it cannot read.
-            let line = if line.contains('\\') {
-                line.to_owned()
-            } else {
-                line.replace('{', "\\{").replace('}', "\\}")
-            };
-            let _ = builder.add_line(None, &line);
-        }
-        let Some(matcher) = builder.build().ok().filter(|matcher| !matcher.is_empty()) else {
-            return self.clone();
-        };
-        let scope = Scope { matcher, strip, prefix: prefix.to_vec(), outer: self.scope.clone() };
-        Self { scope: Some(Arc::new(scope)), ignored: self.ignored }
-    }
-
-    fn ignores(&self, path: &RelPath, is_folder: bool) -> bool {
-        if self.ignored || is_folder && ALWAYS_IGNORED.contains(&path.name()) {
-            return true;
-        }
-        let scopes = std::iter::successors(self.scope.as_deref(), |scope| scope.outer.as_deref());
-        let mut verdicts = scopes.map(|scope| {
-            let own = &path.bytes()[scope.strip..];
-            let joined = (!scope.prefix.is_empty()).then(|| [&scope.prefix, own].concat());
-            scope.matcher.matched(OsStr::from_bytes(joined.as_deref().unwrap_or(own)), is_folder)
-        });
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
-    }
 }
 
 pub(crate) struct Rules {
@@ -128,38 +80,47 @@ impl Rules {
     /// The rules that reach the root folder from outside it.
     pub fn outside(&self) -> &Place {
         self.top.get_or_init(|| {
-            let mut files: Vec<(PathBuf, &Path)> = Vec::new();
             // A repository around the project counts only if the project is part of it.
             let repository = Repository::around(self.root.path()).filter(|repository| {
                 repository.top == self.root.path() || self.tracked().is_ok_and(|tracked| !tracked.is_empty())
             });
-            if let Some(Repository { top, common, .. }) = &repository {
-                files.extend(self.ignores.global.clone().map(|file| (file, &**top)));
-                files.push((common.join("info/exclude"), top));
-                let between =
-                    self.root.path().ancestors().skip(1).take_while(|folder| folder.starts_with(top));
-                let between: Vec<_> = between.filter(|_| self.ignores.files.is_none()).collect();
-                files.extend(between.into_iter().rev().map(|folder| (folder.join(".gitignore"), folder)));
-            }
-            let place = files.into_iter().fold(Place::default(), |place, (file, folder)| {
-                place.with(&std::fs::read(file).unwrap_or_default(), 0, &self.prefix_from(folder))
-            });
+            let place = repository.map(|repository| self.of_repository(&repository)).unwrap_or_default();
             place.with(self.ignores.patterns.join("\n").as_bytes(), 0, b"")
         })
+    }
+
+    /// The global ignore file, `info/exclude`, and each `.gitignore` from the top down to the project's parent.
+    fn of_repository(&self, repository: &Repository) -> Place {
+        let Repository { top, common, .. } = repository;
+        let host = self.ignores.host.as_ref();
+        let config = host.map(|host| GitConfig::read(host, Some(repository))).unwrap_or_default();
+        let usual = || Some(host?.xdg("XDG_CONFIG_HOME", ".config")?.join("git/ignore"));
+        let global = config.path("core.excludesfile").or_else(usual).or(self.ignores.global.clone());
+        let mut place = Place::new(config.is_on("core.ignorecase"));
+        for file in global.iter().chain([&common.join("info/exclude")]).map(|file| top.join(file)) {
+            let text = if file.is_file() { std::fs::read(file).unwrap_or_default() } else { Vec::new() };
+            place = place.with(&text, 0, &self.prefix_from(top));
+        }
+        let between = self.root.path().ancestors().skip(1).take_while(|folder| folder.starts_with(top));
+        for folder in between.collect::<Vec<_>>().into_iter().rev() {
+            let text = match &self.ignores.files {
+                Some(_) => None,
+                None => Root::open(folder).ok().and_then(|outer| ignore_file_in(&outer, &RelPath::ROOT)),
+            };
+            place = place.with(&text.unwrap_or_default(), 0, &self.prefix_from(folder));
+        }
+        place
     }
 
     /// The rules inside `folder`, given those of its parent. `look` may be false where the caller has seen that
     /// the base has no `.gitignore` there.
     pub fn enter(&self, parent: &Place, folder: &RelPath, class: Class, look: bool) -> Place {
         if class != Class::Source {
-            return Place { scope: None, ignored: true };
+            return Place::IGNORED;
         }
         let text = match &self.ignores.files {
             Some(files) => files.get(folder).cloned(),
-            None if look => {
-                let file = self.root.read(&folder.join(".gitignore")).ok().flatten();
-                file.filter(|file| file.mode != Mode::Link).map(|file| file.bytes)
-            }
+            None if look => ignore_file_in(&self.root, folder),
             None => None,
         };
         let strip = if folder.is_root() { 0 } else { folder.bytes().len() + 1 };
@@ -177,8 +138,11 @@ impl Rules {
         self.excludes_name(path) || path.folders().any(|folder| self.excludes_name(&folder))
     }
 
-    /// Classifies a path, given the rules of the folder that holds it.
+    /// Classifies a path, given the rules of the folder that holds it. Every walk of the source comes through
+    /// here, so this is where it meets the limit of depth and the stop request.
     pub fn classify(&self, place: &Place, path: &RelPath, is_folder: bool) -> io::Result<Class> {
+        path.check_depth()?;
+        self.root.heed_stop()?;
         Ok(if self.excludes_name(path) {
             Class::Excluded
         } else if !place.ignores(path, is_folder) {
@@ -200,4 +164,10 @@ impl Rules {
         }
         Ok(!self.excludes(path) && self.classify(&place, path, false)? == Class::Source)
     }
+}
+
+/// As in git, a `.gitignore` that is a symlink does not count.
+fn ignore_file_in(root: &Root, folder: &RelPath) -> Option<Vec<u8>> {
+    let file = root.read(&folder.join(".gitignore")).ok()??;
+    (file.mode != Mode::Link).then_some(file.bytes)
 }

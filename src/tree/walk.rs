@@ -1,17 +1,17 @@
-//! Whole-tree walks that hold one descriptor at a time, so that depth is no limit.
+//! Whole-tree walks. They only read.
 
 use std::io;
-use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::rc::Rc;
 
-use rustix::fs::{self, AtFlags, Stat};
+use rustix::fs::{self, AtFlags, OFlags, Stat};
 use rustix::io::Errno;
 
-use super::{RelPath, Root, is_folder, list};
-use crate::support::parallel;
+use super::path::RelPath;
+use super::root::{Root, is_folder, list};
 
 /// Visits all that lies below `top`, each folder before what it holds. `visit` says whether to enter a folder.
-/// What vanishes meanwhile, or cannot be listed, is passed over.
+/// What vanishes meanwhile, or cannot be listed, is passed over. It holds one descriptor at a time, and fails at
+/// the limit of depth or on the root's stop request.
 pub(crate) fn walk(
     root: &Root,
     top: &RelPath,
@@ -19,6 +19,7 @@ pub(crate) fn walk(
 ) -> io::Result<()> {
     let mut pending = vec![top.clone()];
     while let Some(path) = pending.pop() {
+        root.heed_stop()?;
         let folder = match root.folder(&path) {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => continue,
             other => other?,
@@ -29,6 +30,7 @@ pub(crate) fn walk(
                 other => other?,
             };
             let child = path.join(name);
+            child.check_depth()?;
             if visit(&child, &stat)? && is_folder(&stat) {
                 pending.push(child);
             }
@@ -37,48 +39,25 @@ pub(crate) fn walk(
     Ok(())
 }
 
-impl Root {
-    /// Opens a folder of our own making, whatever mode a command left it in.
-    pub fn force_folder(&self, path: &RelPath) -> io::Result<OwnedFd> {
-        let Some(stat) = self.stat(path)?.filter(is_folder) else { return Err(Errno::NOENT.into()) };
-        if stat.st_mode & 0o700 != 0o700 {
-            self.chmod(path, stat.st_mode & 0o7777 | 0o700)?;
+/// The bytes on disk of all below `root`, at least one block each. No depth hides any: a folder is opened from the
+/// one above it, which stays open only while more of its folders wait.
+pub(crate) fn disk_usage(root: &Root) -> io::Result<u64> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let (mut pending, mut bytes) = (vec![(Rc::new(root.at(&RelPath::ROOT)?), b".".to_vec())], 0);
+    while let Some((outer, name)) = pending.pop() {
+        root.heed_stop()?;
+        let folder = match fs::openat(&outer, &name[..], flags, fs::Mode::empty()) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => continue,
+            other => Rc::new(other?),
+        };
+        for (name, holds_more) in list(&folder)? {
+            if let Ok(stat) = fs::statat(&folder, &name[..], AtFlags::SYMLINK_NOFOLLOW) {
+                bytes += (stat.st_blocks as u64).max(1) * 512;
+            }
+            if holds_more {
+                pending.push((folder.clone(), name));
+            }
         }
-        Ok(self.folder(path)?)
     }
-
-    /// Removes a path of our own making and all below it.
-    pub fn remove_all(&self, top: &RelPath) -> io::Result<()> {
-        match self.unlink(top, AtFlags::empty()) {
-            Ok(()) | Err(Errno::NOENT | Errno::NOTDIR) => return Ok(()),
-            Err(_) => {}
-        }
-        // The files are listed first and removed together, so that the cores can share many.
-        let (mut pending, mut folders) = (vec![top.clone()], Vec::new());
-        while let Some(path) = pending.pop() {
-            let folder = self.force_folder(&path)?;
-            let (inner, files): (Vec<_>, Vec<_>) =
-                list(&folder)?.into_iter().partition(|(_, holds_more)| *holds_more);
-            let full = inner
-                .iter()
-                .filter(|(name, _)| fs::unlinkat(&folder, &name[..], AtFlags::REMOVEDIR).is_err());
-            pending.extend(full.map(|(name, _)| path.join(name)));
-            folders.push((path, files));
-        }
-        let with_files: Vec<_> = folders.iter().filter(|(_, files)| !files.is_empty()).collect();
-        let count = with_files.iter().map(|(_, files)| files.len()).sum();
-        parallel::map_weighing(count, &with_files, |(path, files)| {
-            let folder = self.at(path)?;
-            files.iter().try_for_each(|(name, _)| fs::unlinkat(&folder, &name[..], AtFlags::empty()))
-        })?;
-        Ok(folders.iter().rev().try_for_each(|(path, _)| self.unlink(path, AtFlags::REMOVEDIR))?)
-    }
-}
-
-/// Removes a folder of the state store. A failure leaves it for the next sweep.
-pub(crate) fn remove_all(path: &Path) {
-    if let (Some(parent), Some(name)) = (path.parent(), path.file_name()) {
-        let _ =
-            Root::open(parent).and_then(|root| root.remove_all(&RelPath::ROOT.join(name.as_encoded_bytes())));
-    }
+    Ok(bytes)
 }

@@ -1,42 +1,18 @@
 //! A stat manifest of the source: enough to tell later whether any of it changed, without hashing the tree.
 
+mod folder;
 mod listing;
 mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
+use folder::Folder;
 use scan::Walk;
 use serde::{Deserialize, Serialize};
 
-use super::{Absent, Class, Entry, Mode, Place, RelPath, Root, Rules, Stamp};
+use super::{Absent, Entry, Mode, RelPath, Root, Rules, Stamp};
 use crate::support::digest::{Digest, Hasher};
-
-/// The source files of one folder, sorted by name.
-#[derive(Default)]
-struct Folder {
-    stamp: Stamp,
-    place: Place,
-    /// Whether the listing holds for as long as the folder's own stamp does.
-    settled: bool,
-    /// Each name ends with a NUL.
-    names: Vec<u8>,
-    stamps: Vec<Stamp>,
-    folders: Vec<(RelPath, Class)>,
-    ignored: Vec<RelPath>,
-    recent: Vec<(RelPath, Option<Entry>)>,
-    foreign: Option<RelPath>,
-}
-
-impl Folder {
-    fn names(&self) -> impl Iterator<Item = &[u8]> {
-        self.names.split_inclusive(|&byte| byte == 0)
-    }
-
-    fn files(&self) -> impl Iterator<Item = (&[u8], &Stamp)> {
-        self.names().map(|name| &name[..name.len() - 1]).zip(&self.stamps)
-    }
-}
 
 /// The content of the files that were too new for their stamps to be trusted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -55,12 +31,12 @@ pub(crate) struct Manifest {
 impl Manifest {
     /// Walks `root`, which is the base of `rules` or a copy of it.
     pub fn take(root: &Root, rules: &Rules) -> io::Result<Self> {
-        Walk::new(root, rules, None)?.run()
+        Ok(Self { folders: Walk::new(root, rules, None)?.run()? })
     }
 
     /// Walks again, without listing the folders that have not changed.
     pub fn again(&self, root: &Root, rules: &Rules) -> io::Result<Self> {
-        Walk::new(root, rules, Some(self))?.run()
+        Ok(Self { folders: Walk::new(root, rules, Some(&self.folders))?.run()? })
     }
 
     /// The paths that differ in a later manifest of `root`.

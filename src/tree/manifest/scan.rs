@@ -1,104 +1,78 @@
-//! The walk that takes a manifest: a queue of folders, which all cores work off.
+//! The walk that takes a manifest: each folder is a job, which all cores work off. It only reads.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
 use rustix::fs::{self, AtFlags};
 use rustix::io::Errno;
 
-use super::{Folder, Manifest};
+use super::folder::Folder;
 use crate::support::parallel::{self, locked};
 use crate::tree::{Class, Mode, Place, RelPath, Root, Rules, Stamp, is_folder, list};
 
-#[derive(Default)]
-struct Queue {
-    pending: Vec<(RelPath, Place, Class)>,
-    busy: usize,
-    waiting: usize,
-    done: Vec<(RelPath, Folder)>,
-    failure: Option<io::Error>,
-}
+/// A project with no more folders than this is done before a thread would have started.
+const FEW: usize = 4;
+
+type Folders = BTreeMap<RelPath, Folder>;
+
+/// A folder to scan, with the rules above it and its class.
+type Unscanned = (RelPath, Place, Class);
 
 pub(super) struct Walk<'a> {
     root: &'a Root,
     rules: &'a Rules,
-    earlier: Option<&'a Manifest>,
-    start: std::time::Duration,
+    earlier: Option<&'a Folders>,
+    start: Duration,
     owner: (u32, u32),
-    queue: Mutex<Queue>,
-    wake: Condvar,
+    done: Mutex<Vec<(RelPath, Folder)>>,
+    failure: OnceLock<io::Error>,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(root: &'a Root, rules: &'a Rules, earlier: Option<&'a Manifest>) -> io::Result<Self> {
+    pub fn new(root: &'a Root, rules: &'a Rules, earlier: Option<&'a Folders>) -> io::Result<Self> {
         // The walk passes over folders that cannot be read, but without the root there is nothing to judge.
         root.folder(&RelPath::ROOT)?;
-        let pending = vec![(RelPath::ROOT, rules.outside().clone(), Class::Source)];
-        let owner = crate::support::host::owner();
-        let queue = Mutex::new(Queue { pending, ..Queue::default() });
-        Ok(Self {
-            root,
-            rules,
-            earlier,
-            start: crate::support::units::now(),
-            owner,
-            queue,
-            wake: Condvar::new(),
-        })
+        let (start, owner) = (crate::support::units::now(), crate::support::host::owner());
+        Ok(Self { root, rules, earlier, start, owner, done: Mutex::default(), failure: OnceLock::new() })
     }
 
-    pub fn run(self) -> io::Result<Manifest> {
-        // A small project is done before a thread would have started.
-        if !self.work(4) {
-            let threads = parallel::cores().min(16);
-            std::thread::scope(|scope| {
-                for _ in 1..threads {
-                    let _ = std::thread::Builder::new().spawn_scoped(scope, || self.work(usize::MAX));
-                }
-                self.work(usize::MAX);
-            });
+    pub fn run(self) -> io::Result<Folders> {
+        let mut pending = vec![(RelPath::ROOT, self.rules.outside().clone(), Class::Source)];
+        for _ in 0..FEW {
+            let inner = pending.pop().map(|folder| self.visit(folder));
+            pending.extend(inner.unwrap_or_default());
         }
-        let queue = self.queue.into_inner().unwrap_or_else(PoisonError::into_inner);
-        queue.failure.map_or_else(|| Ok(Manifest { folders: queue.done.into_iter().collect() }), Err)
+        parallel::work_off(pending, |folder| self.visit(folder));
+        let done = self.done.into_inner().unwrap_or_else(PoisonError::into_inner);
+        self.failure.into_inner().map_or_else(|| Ok(done.into_iter().collect()), Err)
     }
 
-    /// Scans at most `most` folders, and says whether the walk is over.
-    fn work(&self, mut most: usize) -> bool {
-        let lock = || locked(&self.queue);
-        let mut queue = lock();
-        while most > 0 {
-            let Some((path, place, class)) = queue.pending.pop() else {
-                if queue.busy == 0 {
-                    return true;
-                }
-                queue.waiting += 1;
-                queue = self.wake.wait(queue).unwrap_or_else(PoisonError::into_inner);
-                queue.waiting -= 1;
-                continue;
-            };
-            queue.busy += 1;
-            drop(queue);
-            let scanned = self.scan(&path, &place, class);
-            queue = lock();
-            queue.busy -= 1;
-            most -= 1;
-            match scanned {
-                Ok(folder) => {
-                    let inner = folder
-                        .folders
-                        .iter()
-                        .map(|(path, class)| (path.clone(), folder.place.clone(), *class));
-                    queue.pending.extend(inner);
-                    queue.done.push((path, folder));
-                }
-                Err(error) => queue.failure = Some(io::Error::new(error.kind(), format!("{path}: {error}"))),
+    /// Scans a folder, and gives those in it. After a failure anywhere it does nothing.
+    fn visit(&self, (path, place, class): Unscanned) -> Vec<Unscanned> {
+        if self.failure.get().is_some() {
+            return Vec::new();
+        }
+        // A system error needs its path; ours say all that there is to say.
+        let with_path = |error: io::Error| match error.raw_os_error() {
+            Some(_) => io::Error::new(error.kind(), format!("{path}: {error}")),
+            None => error,
+        };
+        match self.rules.root().heed_stop().and_then(|()| self.scan(&path, &place, class)) {
+            Ok(folder) => {
+                let inner =
+                    folder.folders.iter().map(|(path, class)| (path.clone(), folder.place.clone(), *class));
+                let inner = inner.collect();
+                locked(&self.done).push((path, folder));
+                inner
             }
-            if queue.waiting > 0 {
-                self.wake.notify_all();
+            Err(error) => {
+                let _ = self.failure.set(with_path(error));
+                Vec::new()
             }
         }
-        queue.pending.is_empty()
     }
 
     fn scan(&self, path: &RelPath, outer: &Place, class: Class) -> io::Result<Folder> {
@@ -112,7 +86,7 @@ impl<'a> Walk<'a> {
         if (stat.st_uid, stat.st_gid) != self.owner {
             folder.foreign = Some(path.clone());
         }
-        let earlier = self.earlier.and_then(|manifest| manifest.folders.get(path));
+        let earlier = self.earlier.and_then(|folders| folders.get(path));
         if let Some(earlier) = earlier.filter(|earlier| earlier.settled && earlier.stamp == stamp) {
             folder.place = earlier.place.clone();
             folder.folders.clone_from(&earlier.folders);
@@ -171,7 +145,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::tree::Ignores;
+    use crate::tree::{Ignores, Manifest};
 
     #[test]
     fn a_write_that_leaves_the_stamp_as_it_was_is_still_drift() {
@@ -179,7 +153,8 @@ mod tests {
         let rules = Rules::new(Arc::new(Root::open(dir.path()).unwrap()), Ignores::default());
         let start = crate::support::units::now();
         std::fs::write(dir.path().join("f"), "a").unwrap();
-        let manifest = Walk { start, ..Walk::new(rules.root(), &rules, None).unwrap() }.run().unwrap();
+        let folders = Walk { start, ..Walk::new(rules.root(), &rules, None).unwrap() }.run().unwrap();
+        let manifest = Manifest { folders };
         assert!(manifest.changes(&manifest, rules.root()).is_empty());
         std::fs::write(dir.path().join("f"), "b").unwrap();
         // Comparing the manifest with itself is what a clock that has not ticked would show.
