@@ -1,73 +1,18 @@
-//! The anchoring ladder: finds where lines stand in a text, exactly or ever more loosely, and never by edit
+//! Finds where lines stand in a text, exactly or ever more loosely, and never by edit
 //! distance. Each search is linear in the text. Pure.
 
-use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use memchr::memmem::Finder;
-use unicode_normalization::UnicodeNormalization;
-use unicode_normalization::char::is_combining_mark;
+use memchr::memmem::{self, Finder};
 
 use super::edit::Failure;
 use super::indent::Reindent;
-use super::margin;
-
-/// What a match may overlook. Each level includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Level {
-    Exact = 1,
-    /// Line ends and trailing space.
-    Spacing,
-    Indentation,
-    /// Typographic punctuation, and composed or decomposed accents.
-    Unicode,
-}
-
-pub(super) const LADDER: [Level; 4] = [Level::Exact, Level::Spacing, Level::Indentation, Level::Unicode];
+use super::ladder::{Level, fold, unfold};
+use super::markers::margin;
 
 /// How many twins are looked for and listed.
 pub(super) const MOST_TWINS: usize = 20;
-
-fn plain(c: char) -> char {
-    match c {
-        '\u{2018}'..='\u{201b}' | '\u{2032}' => '\'',
-        '\u{201c}'..='\u{201f}' | '\u{2033}' => '"',
-        '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
-        '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{205f}' | '\u{3000}' => ' ',
-        c => c,
-    }
-}
-
-fn fold_unicode(text: &str) -> String {
-    text.nfd().map(plain).collect::<String>().replace('…', "...")
-}
-
-/// A line, without its line feed, as this level compares it.
-fn fold(line: &[u8], level: Level) -> Cow<'_, [u8]> {
-    let trimmed = line[margin(line).len()..].trim_ascii_end();
-    match level {
-        Level::Exact => Cow::Borrowed(line),
-        Level::Spacing => Cow::Borrowed(line.trim_ascii_end()),
-        Level::Unicode if !line.is_ascii() => str::from_utf8(trimmed)
-            .map_or(Cow::Borrowed(trimmed), |text| Cow::Owned(fold_unicode(text).into_bytes())),
-        _ => Cow::Borrowed(trimmed),
-    }
-}
-
-/// The column of `line` that a column of its folded form stands for; `None` inside a letter.
-fn unfold(line: &[u8], level: Level, column: usize) -> Option<usize> {
-    let skipped = if level >= Level::Indentation { margin(line).len() } else { 0 };
-    let text =
-        str::from_utf8(&line[skipped..]).ok().filter(|text| level == Level::Unicode && !text.is_ascii());
-    let Some(text) = text else { return Some(skipped + column) };
-    let (mut folded, mut previous) = (0, 0);
-    let starts = text.char_indices().filter(|(at, c)| *at == 0 || !is_combining_mark(*c)).map(|(at, _)| at);
-    starts.chain([text.len()]).find_map(|at| {
-        folded += fold_unicode(&text[std::mem::replace(&mut previous, at)..at]).len();
-        (folded >= column).then_some((folded == column).then_some(skipped + at))
-    })?
-}
 
 /// Every line folded, each between two line feeds.
 struct Folded {
@@ -96,6 +41,10 @@ pub(super) struct Match {
     pub bytes: Range<usize>,
 }
 
+fn between_feeds(lines: &[&[u8]]) -> Vec<u8> {
+    [b"\n", &lines.join(&b'\n')[..], b"\n"].concat()
+}
+
 fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
@@ -119,6 +68,11 @@ impl<'a> Text<'a> {
 
     pub fn start(&self, line: usize) -> usize {
         self.starts[line]
+    }
+
+    /// The line that holds this byte.
+    pub fn line_at(&self, byte: usize) -> usize {
+        self.starts.partition_point(|&start| start <= byte) - 1
     }
 
     /// A line without its line feed.
@@ -154,6 +108,20 @@ impl<'a> Text<'a> {
         line + lines.len() <= self.len()
             && lines.iter().zip(line..).all(|(wanted, at)| fold(wanted, level) == fold(self.line(at), level))
             && (level < Level::Indentation || self.reindent(lines, line, 0).is_some())
+    }
+
+    /// The first line from `line` on at which exactly these whole lines stand.
+    pub fn exact_from(&self, lines: &[&[u8]], line: usize) -> Option<usize> {
+        let Folded { text, starts } = self.folded(Level::Exact);
+        let from = starts.get(line)? - 1;
+        starts.binary_search(&(from + memmem::find(&text[from..], &between_feeds(lines))? + 1)).ok()
+    }
+
+    /// The last such line before `line`.
+    pub fn exact_before(&self, lines: &[&[u8]], line: usize) -> Option<usize> {
+        let Folded { text, starts } = self.folded(Level::Exact);
+        let end = starts[(line.checked_sub(1)? + lines.len()).min(self.len())];
+        starts.binary_search(&(memmem::rfind(&text[..end], &between_feeds(lines))? + 1)).ok()
     }
 
     /// How the indentation of `lines` maps to the text's at `line`; `None` if their structure differs.

@@ -2,18 +2,14 @@
 
 use std::collections::HashSet;
 
-use super::edit::{Binary, Edit, GitMode, Op, Origin, Patch, PatchKind};
+use super::edit::{Edit, Hunk, Op, Origin, Patch, PatchKind, Tag};
 use super::hunk::{self, Setting};
-use super::names::{file_name, git_name, plain_names, without_top};
-use super::{Budget, Format, is_fence, malformed, reject_other_format};
+use super::markers::{is_fence, starts_commit};
+use super::names::{Side, git_name, plain_names, side, without_top};
+use super::prose::Prose;
+use super::refusals::{Budget, malformed};
+use super::{git_header, shell};
 use crate::support::error::Result;
-use crate::tree::unquote;
-
-/// The first line of a mail from `git format-patch`, or of a commit in `git log`.
-pub(super) fn starts_commit(line: &[u8]) -> bool {
-    let id = line.strip_prefix(b"From ").or_else(|| line.strip_prefix(b"commit "));
-    id.is_some_and(|id| id.len() >= 40 && id[..40].iter().all(u8::is_ascii_hexdigit))
-}
 
 struct Parser<'l, 'a> {
     lines: &'l [&'a [u8]],
@@ -22,11 +18,17 @@ struct Parser<'l, 'a> {
     budget: Budget,
     /// The files of one git diff, whose names all refer to the tree before it.
     group: Vec<Edit<'a>>,
+    /// The paths that the group writes, and those that no later rename in it can start from.
     written: HashSet<Vec<u8>>,
+    spent: HashSet<Vec<u8>>,
     edits: Vec<Edit<'a>>,
 }
 
-pub(super) fn parse<'a>(lines: &[&'a [u8]], final_newline: bool) -> Result<Vec<Edit<'a>>> {
+pub(super) fn parse<'a>(
+    lines: &[&'a [u8]],
+    final_newline: bool,
+    prose: &mut Prose<'_, '_>,
+) -> Result<Vec<Edit<'a>>> {
     let setting = Setting { fenced: false, from_git: false, final_newline };
     let mut parser = Parser {
         lines,
@@ -35,10 +37,12 @@ pub(super) fn parse<'a>(lines: &[&'a [u8]], final_newline: bool) -> Result<Vec<E
         budget: Budget::default(),
         group: Vec::new(),
         written: HashSet::new(),
+        spent: HashSet::new(),
         edits: Vec::new(),
     };
-    let mut in_message = false;
+    let (mut in_message, mut prose_start) = (false, 0);
     while let Some(&line) = lines.get(parser.at) {
+        let start = parser.at;
         if line.starts_with(b"diff --git ") {
             in_message = false;
             parser.git_file()?;
@@ -55,21 +59,23 @@ pub(super) fn parse<'a>(lines: &[&'a [u8]], final_newline: bool) -> Result<Vec<E
             parser.plain_file(names)?;
         } else {
             parser.loose_line(line)?;
+            prose.pass(start)?;
+            continue;
         }
+        shell::check_before_diff(&lines[prose_start..start]).map_err(|problem| malformed(start, problem))?;
+        prose_start = parser.at;
     }
     parser.close_group();
     Ok(parser.edits)
 }
 
-type Names = (Option<Vec<u8>>, Option<Vec<u8>>);
-
 impl<'a> Parser<'_, 'a> {
     /// Takes a `---` line and its `+++` line.
-    fn names(&mut self) -> Option<Names> {
+    fn names(&mut self) -> Option<(Side, Side)> {
         let old = self.lines.get(self.at)?.strip_prefix(b"--- ")?;
         let new = self.lines.get(self.at + 1)?.strip_prefix(b"+++ ")?;
         self.at += 2;
-        Some((file_name(old), file_name(new)))
+        Some((side(old), side(new)))
     }
 
     fn loose_line(&mut self, line: &[u8]) -> Result<()> {
@@ -100,13 +106,12 @@ impl<'a> Parser<'_, 'a> {
         if line.starts_with(b"--- a/") && self.at + 1 == self.lines.len() {
             return Err(malformed(self.at, "the diff is cut short"));
         }
-        reject_other_format(self.lines, self.at, Format::Diff)?;
         self.setting.fenced ^= is_fence(line);
         self.at += 1;
         Ok(())
     }
 
-    fn hunks(&mut self) -> Result<Vec<super::edit::Hunk<'a>>> {
+    fn hunks(&mut self) -> Result<Vec<Hunk<'a>>> {
         let mut hunks = Vec::new();
         loop {
             let blank = self.lines[self.at..].iter().take_while(|line| line.is_empty()).count();
@@ -122,27 +127,34 @@ impl<'a> Parser<'_, 'a> {
         }
     }
 
-    fn plain_file(&mut self, (old, new): Names) -> Result<()> {
+    fn plain_file(&mut self, (old, new): (Side, Side)) -> Result<()> {
         let start = self.at - 2;
         self.budget.spend()?;
         self.close_group();
         self.setting.from_git = false;
-        let kind = if old.is_none() {
+        let hunks = self.hunks()?;
+        // A real file may have that date too, but then the hunks show its lines.
+        let is_absent = |side: &Side, other| {
+            side.name.is_none()
+                || side.at_epoch && hunks.iter().all(|hunk| hunk.without(other).next().is_none())
+        };
+        let kind = if is_absent(&old, Tag::Added) {
             PatchKind::Create
-        } else if new.is_none() {
+        } else if is_absent(&new, Tag::Removed) {
             PatchKind::Delete
         } else {
             PatchKind::Modify
         };
-        let patch = Patch { kind, hunks: self.hunks()?, ..Patch::default() };
+        let dated = old.dated && new.dated;
+        let patch = Patch { kind, hunks, dated, plain_name: new.name.clone(), ..Patch::default() };
         if patch.hunks.is_empty()
             && (kind == PatchKind::Modify
                 || self.lines.get(self.at).is_some_and(|line| line.starts_with(b"+")))
         {
             return Err(malformed(start, "no hunk starting with `@@` follows these file names"));
         }
-        let (path, other_names) =
-            plain_names(old, new).ok_or_else(|| malformed(start, "neither line names a file"))?;
+        let (path, other_names) = plain_names(old.name, new.name, dated)
+            .ok_or_else(|| malformed(start, "neither line names a file"))?;
         self.edits.push(Edit { path, other_names, op: Op::Patch(patch) });
         Ok(())
     }
@@ -153,11 +165,11 @@ impl<'a> Parser<'_, 'a> {
         let mut path = git_name(&self.lines[start]["diff --git ".len()..]);
         let mut patch = Patch::default();
         self.at += 1;
-        while self.git_header(&mut patch, &mut path)? {
+        while git_header::read_line(self.lines, self.at, &mut patch, &mut path)? {
             self.at += 1;
         }
         self.setting.from_git = patch.ids.is_some();
-        if let Some((old, new)) = self.names() {
+        if let Some((Side { name: old, .. }, Side { name: new, .. })) = self.names() {
             patch.kind = if old.is_none() {
                 PatchKind::Create
             } else if new.is_none() {
@@ -176,7 +188,8 @@ impl<'a> Parser<'_, 'a> {
             }
         }
         patch.hunks = self.hunks()?;
-        patch.binary = self.binary()?;
+        patch.binary = git_header::binary(self.lines, self.at)?;
+        self.at += patch.binary.as_ref().map_or(0, |binary| 2 + binary.lines.len());
         let empty_blob = |id: &[u8]| {
             id.starts_with(b"e69de") || id.starts_with(b"473a0") || id.iter().all(|&digit| digit == b'0')
         };
@@ -189,100 +202,29 @@ impl<'a> Parser<'_, 'a> {
             return Err(malformed(start, "no hunk follows this header; is the diff cut short?"));
         }
         let path = path.ok_or_else(|| malformed(start, "the header names no file"))?;
-        if self.written.contains(&path)
-            || patch
-                .origin
-                .as_ref()
-                .is_some_and(|origin| !origin.stays && self.written.contains(&origin.path))
-        {
+        self.join_group(path, patch);
+        Ok(())
+    }
+
+    /// Diffs may be given one after another. A step that builds on an earlier one shows where the next begins.
+    fn join_group(&mut self, path: Vec<u8>, mut patch: Patch<'a>) {
+        let leaving = patch.origin.as_ref().filter(|origin| !origin.stays).map(|origin| origin.path.clone());
+        if self.written.contains(&path) || leaving.as_ref().is_some_and(|path| self.spent.contains(path)) {
             self.close_group();
         }
         if patch.kind != PatchKind::Delete {
             self.written.insert(path.clone());
         }
+        self.spent.insert(leaving.unwrap_or_else(|| path.clone()));
+        patch.group = Some(self.edits.len());
         self.group.push(Edit::new(path, Op::Patch(patch)));
-        Ok(())
     }
 
-    /// Reads one extended header line, and says whether it was one.
-    fn git_header(&self, patch: &mut Patch<'a>, path: &mut Option<Vec<u8>>) -> Result<bool> {
-        let Some(&line) = self.lines.get(self.at) else { return Ok(false) };
-        let after = |label: &str| line.strip_prefix(label.as_bytes());
-        let name = |text: &[u8]| unquote(text).map_or(text.to_vec(), |(name, _)| name);
-        let mode = |text: &[u8]| match text.trim_ascii() {
-            b"120000" => Ok(Some(GitMode::Link)),
-            b"160000" => Err(malformed(self.at, "a submodule's commit is no file; leave it out of the diff")),
-            [b'1', b'0', b'0', owner @ b'0'..=b'7', _, _] => {
-                Ok(Some(if owner & 1 == 1 { GitMode::Executable } else { GitMode::Plain }))
-            }
-            _ => Err(malformed(self.at, "the file mode is unknown")),
-        };
-        if let Some(text) = after("old mode ") {
-            patch.old_mode = mode(text)?;
-        } else if let Some(text) = after("new mode ") {
-            patch.new_mode = mode(text)?;
-        } else if let Some(text) = after("new file mode ") {
-            (patch.kind, patch.new_mode) = (PatchKind::Create, mode(text)?);
-        } else if let Some(text) = after("deleted file mode ") {
-            (patch.kind, patch.old_mode) = (PatchKind::Delete, mode(text)?);
-        } else if let Some(text) = after("rename from ").or_else(|| after("copy from ")) {
-            patch.origin = Some(Origin { path: name(text), stays: line.starts_with(b"copy") });
-        } else if let Some(text) = after("rename to ").or_else(|| after("copy to ")) {
-            *path = Some(name(text));
-        } else if let Some(text) = after("index ") {
-            let mut words = text.split(|&byte| byte == b' ').filter(|word| !word.is_empty());
-            let ids = words.next().unwrap_or_default();
-            patch.ids = memchr::memmem::find(ids, b"..").map(|at| (&ids[..at], &ids[at + 2..]));
-            patch.old_mode = words.next().map_or(Ok(patch.old_mode), mode)?;
-        } else {
-            return Ok(after("similarity index ").or_else(|| after("dissimilarity index ")).is_some());
-        }
-        Ok(true)
-    }
-
-    /// Takes the forward half of a binary patch; the reverse half is passed over as prose.
-    fn binary(&mut self) -> Result<Option<Binary<'a>>> {
-        if self.lines.get(self.at).is_none_or(|line| line.trim_ascii() != b"GIT binary patch") {
-            return Ok(None);
-        }
-        let header =
-            self.lines.get(self.at + 1).and_then(|line| str::from_utf8(line).ok()?.trim().split_once(' '));
-        let Some((kind @ ("literal" | "delta"), Ok(size))) = header.map(|(kind, size)| (kind, size.parse()))
-        else {
-            return Err(malformed(self.at, "the binary patch has no `literal` or `delta` line"));
-        };
-        let lines: Vec<_> = self.lines[self.at + 2..]
-            .iter()
-            .map(|line| line.trim_ascii_end())
-            .take_while(|line| !line.is_empty() && !is_fence(line))
-            .collect();
-        self.at += 2 + lines.len();
-        Ok(Some(Binary { is_delta: kind == "delta", size, lines }))
-    }
-
-    /// Orders a git diff so that each step finds the tree that it refers to: copies first, then deletions, then
-    /// renames, each after the one that frees its target.
+    /// Deletions go first, since they may make room for the rest.
     fn close_group(&mut self) {
-        fn source<'e>(edit: &'e Edit<'_>) -> Option<&'e Origin> {
-            if let Op::Patch(patch) = &edit.op { patch.origin.as_ref() } else { None }
-        }
-        let freed: HashSet<_> = self
-            .group
-            .iter()
-            .filter_map(source)
-            .filter(|origin| !origin.stays)
-            .map(|origin| origin.path.clone())
-            .collect();
-        let waits = |path: &[u8]| {
-            freed.contains(path) || memchr::memchr_iter(b'/', path).any(|at| freed.contains(&path[..at]))
-        };
-        self.group.sort_by_cached_key(|edit| match (source(edit), &edit.op) {
-            (Some(origin), _) if origin.stays => 0,
-            (_, Op::Patch(Patch { kind: PatchKind::Delete, .. })) => 1,
-            (Some(_), _) => 2 + u8::from(waits(&edit.path)),
-            _ => 4,
-        });
+        self.group.sort_by_key(|edit| !matches!(edit.op, Op::Patch(Patch { kind: PatchKind::Delete, .. })));
         self.edits.append(&mut self.group);
         self.written.clear();
+        self.spent.clear();
     }
 }

@@ -1,5 +1,16 @@
 //! The one type that every proposal format is parsed into. Plain data.
 
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// A whole proposal, with what its parser had to pass over.
+pub(crate) struct Edits<'a> {
+    pub(super) list: Vec<Edit<'a>>,
+    pub(super) warnings: Vec<String>,
+}
+
 /// One step on one file.
 #[derive(Debug)]
 pub(crate) struct Edit<'a> {
@@ -24,6 +35,7 @@ pub(crate) enum Op<'a> {
         content: Vec<u8>,
         overwrite: bool,
     },
+    Append(Append),
     Delete,
     Rename {
         to: Vec<u8>,
@@ -41,7 +53,9 @@ impl Op<'_> {
     pub fn name(&self) -> &str {
         match self {
             Self::Replace(_) => "search_replace",
-            Self::Write { .. } | Self::Patch(Patch { kind: PatchKind::Create, .. }) => "write_file",
+            Self::Write { .. } | Self::Append(_) | Self::Patch(Patch { kind: PatchKind::Create, .. }) => {
+                "write_file"
+            }
             Self::Delete | Self::Patch(Patch { kind: PatchKind::Delete, .. }) => "delete_file",
             Self::Rename { .. } | Self::Patch(Patch { origin: Some(Origin { stays: false, .. }), .. }) => {
                 "rename_file"
@@ -61,6 +75,16 @@ pub(crate) struct Replace {
     pub by_lines: bool,
 }
 
+/// A block with an empty SEARCH. It adds to the end of its file, or makes the file.
+#[derive(Debug)]
+pub(crate) struct Append {
+    pub content: Vec<u8>,
+    /// The name for a new file; `None` where the proposal leaves it unclear.
+    pub new_name: Option<Vec<u8>>,
+    /// The file has to be absent or empty.
+    pub only_new: bool,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Patch<'a> {
     pub kind: PatchKind,
@@ -72,6 +96,18 @@ pub(crate) struct Patch<'a> {
     pub binary: Option<Binary<'a>>,
     /// The ids of the old and new bytes. A diff that has them was made by git, from the very bytes of the files.
     pub ids: Option<(&'a [u8], &'a [u8])>,
+    /// Its names carry dates, as `diff` writes them.
+    pub dated: bool,
+    /// In a plain diff, the new name as it is written.
+    pub plain_name: Option<Vec<u8>>,
+    /// The files of one git diff share a number.
+    pub group: Option<usize>,
+}
+
+impl Patch<'_> {
+    pub fn in_envelope(&self) -> bool {
+        self.hunks.iter().any(|hunk| hunk.in_envelope)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -103,10 +139,12 @@ pub(crate) struct Binary<'a> {
     pub lines: Vec<&'a [u8]>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Hunk<'a> {
     /// How many lines of the old file come before it, by its header.
     pub stated: Option<usize>,
+    /// The old and new line numbers in its header, if its counts are right, so that git would read it.
+    pub starts: Option<(usize, usize)>,
     /// Lines that come before it, outermost first.
     pub headings: Vec<&'a [u8]>,
     /// In an envelope a heading has to be there, and a hunk with no anchor at all goes to the end.
@@ -136,10 +174,44 @@ impl<'a> Hunk<'a> {
         self.lines.iter().filter(move |line| line.tag != tag)
     }
 
+    pub fn ends_in_context(&self) -> bool {
+        self.lines.last().is_some_and(|line| line.tag == Tag::Context)
+    }
+
     pub fn tagged(&self, tag: Tag) -> impl Iterator<Item = &'a [u8]> {
         self.lines.iter().filter(move |line| line.tag == tag).map(|line| line.text)
     }
 }
+
+/// Something that was overlooked so that an edit could apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Tolerance {
+    /// Line ends, trailing space or the final newline differ.
+    Spacing,
+    /// The indentation differs.
+    Indentation,
+    /// Typographic punctuation or the composition of accents differs.
+    Unicode,
+    /// Blank lines at an end of the anchor are not in the file.
+    BlankLines,
+    /// A hunk's header has wrong counts, or none.
+    Counts,
+    /// By its context a hunk belongs at the start or the end of the file, but it matched elsewhere.
+    Context,
+    /// Two hunks share lines of context.
+    Overlap,
+    /// A hunk matches in several places, none at its stated line, and the one that git would take was taken.
+    Twins,
+    /// The file was found under another form of its name, or through a symlink.
+    Name,
+    /// The file to be changed was missing, and was made from the added lines.
+    Missing,
+    /// A file was deleted whose lines the diff does not show.
+    Unseen,
+}
+
+pub(super) type Tolerances = BTreeSet<Tolerance>;
 
 /// Why an edit did not apply.
 #[derive(Debug)]

@@ -1,5 +1,7 @@
 //! Lets an edit in UTF-8 work on a file in another encoding, and leave that encoding as it was. Pure.
 
+use std::ops::Range;
+
 use super::edit::Failure;
 use crate::support::text;
 
@@ -35,4 +37,24 @@ pub(super) fn through_text<'a, T>(
         ));
     }
     edit(file)
+}
+
+/// Refuses a match that may split a character. In Shift JIS, Big5 or GBK, what looks like an ASCII letter after a
+/// byte above 0x7f can be the second half of one.
+pub(super) fn check_boundaries<'a>(
+    text: &[u8],
+    matches: impl Iterator<Item = &'a Range<usize>>,
+) -> Result<(), Failure> {
+    let utf8 = std::cell::LazyCell::new(|| str::from_utf8(text));
+    let splits = |at: usize| {
+        let may_split = at > 0 && text[at - 1] > 0x7f && !matches!(text.get(at), None | Some(b'\r' | b'\n'));
+        may_split && !utf8.is_ok_and(|text| text.is_char_boundary(at))
+    };
+    let Some(at) = matches.flat_map(|range| [range.start, range.end]).find(|&at| splits(at)) else {
+        return Ok(());
+    };
+    let line = memchr::memchr_iter(b'\n', &text[..at]).count() + 1;
+    Err(Failure::Error(format!(
+        "the match at line {line} may split a character of the file's encoding; anchor it on ASCII text"
+    )))
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Format, Proposal, Status, apply};
+use super::apply::{Status, apply};
+use super::markers::Format;
+use super::read::Proposal;
 use crate::tree::{Change, Ignores, Root, Rules};
 
 const FILES: [(&str, &[u8]); 5] = [
@@ -19,6 +21,7 @@ const PIECES: &[&str] = &[
     "\n", "\r\n", "\\n", "\\r", " ", "\t", "    ", "+", "-", "@@", "@@ -1,2 +1,2 @@\n", "@@ -0,0 +1 @@\n", "```\n", "\"", "{", "[", "/",
     "..", "\\ No newline at end of file\n", "=======\n", "*** End of File\n", "@@ class A:\n", "a.py", "d/b.txt", "wide", "latin",
     "empty", "link", "one", "two 'é...", "return 1", "x = 1", "\u{feff}", "é", "4294967295", "rename from a.py\n", "new mode 120000\n",
+    "cd d && apply_patch <<EOF\n", "1. ", "`", "<path>", "\u{201c}", "  *** End Patch\n", "\t1970-01-01 00:00:00 +0000",
 ];
 
 fn mutate(random: &mut fastrand::Rng, seed: &[u8]) -> Vec<u8> {

@@ -1,12 +1,14 @@
 //! Reads one hunk of a unified diff, and finds where it ends even when its counts are wrong. Pure.
 
 use super::edit::{Hunk, Line, Tag};
-use super::{is_fence, malformed};
+use super::markers::{is_fence, starts_commit};
+use super::refusals::malformed;
 use crate::support::error::Result;
 
 #[derive(Default)]
 pub(super) struct Header<'a> {
     pub stated: Option<usize>,
+    starts: Option<(usize, usize)>,
     pub counts: Option<(usize, usize)>,
     pub heading: Option<&'a [u8]>,
 }
@@ -29,6 +31,7 @@ pub(super) fn header(line: &[u8]) -> Header<'_> {
         || inside == "…".as_bytes();
     Header {
         stated: old.map(|(start, count)| if count == 0 { start } else { start.saturating_sub(1) }),
+        starts: old.zip(new).map(|(old, new)| (old.0, new.0)),
         counts: old.zip(new).map(|(old, new)| (old.1, new.1)),
         heading: Some(if placeholder { after } else { inside }).filter(|heading| !heading.is_empty()),
     }
@@ -63,7 +66,7 @@ fn is_boundary(rest: &[&[u8]]) -> bool {
         [line, ..] => {
             is_fence(line)
                 || [&b"@@"[..], b"diff ", b"Index: "].iter().any(|start| line.starts_with(start))
-                || super::diff::starts_commit(line)
+                || starts_commit(line)
         }
     }
 }
@@ -77,7 +80,7 @@ pub(super) struct Setting {
 
 /// Reads the hunk whose header is at `start`, and gives the index after it.
 pub(super) fn read<'a>(lines: &[&'a [u8]], start: usize, setting: &Setting) -> Result<(Hunk<'a>, usize)> {
-    let Header { stated, counts, heading } = header(lines[start]);
+    let Header { stated, starts, counts, heading } = header(lines[start]);
     let rest = &lines[start + 1..];
     let exact = counts
         .and_then(|counts| by_counts(rest, counts))
@@ -85,6 +88,7 @@ pub(super) fn read<'a>(lines: &[&'a [u8]], start: usize, setting: &Setting) -> R
     let length = exact.unwrap_or_else(|| by_shape(rest, setting));
     let mut hunk = Hunk {
         stated,
+        starts: starts.filter(|_| exact.is_some()),
         headings: heading.into_iter().collect(),
         lines: Vec::with_capacity(length),
         ..Hunk::default()

@@ -4,11 +4,10 @@ use memchr::memmem;
 use serde_json::{Map, Value};
 
 use super::edit::{Edit, Op, Replace};
-use super::{EDIT_LIMIT, malformed, no_edit, too_many};
+use super::markers::JSON_OPS;
+use super::refusals::{EDIT_LIMIT, malformed, no_edit, too_many};
 use crate::support::error::{Error, Result};
 use crate::support::text;
-
-const OPS: [&str; 4] = ["search_replace", "write_file", "delete_file", "rename_file"];
 
 /// Where `key` stands as a key.
 fn keys<'a>(text: &'a [u8], key: &'a str) -> impl Iterator<Item = usize> {
@@ -26,7 +25,7 @@ fn marks(text: &[u8]) -> Vec<usize> {
 pub(super) fn starts_before(text: &[u8], other: Option<usize>) -> bool {
     let before = &text[..other.unwrap_or(text.len())];
     ["\"edits\"", "\"op\""].iter().any(|key| keys(before, key).next().is_some())
-        || other.is_none() && matches!(text.trim_ascii_start(), [b'{' | b'[', ..])
+        || other.is_none() && !text.contains(&0) && matches!(text.trim_ascii_start(), [b'{' | b'[', ..])
 }
 
 pub(super) fn parse(text: &[u8]) -> Result<Vec<Edit<'static>>> {
@@ -157,7 +156,7 @@ fn edit(mut fields: Map<String, Value>) -> Edit<'static> {
                 let other = text::head(other, 40);
                 return Err(format!(
                     "unknown op `{other}`; did you mean `{}`?",
-                    text::nearest(other, OPS).unwrap_or_default()
+                    text::nearest(other, JSON_OPS).unwrap_or_default()
                 ));
             }
         })

@@ -4,23 +4,30 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
-use super::anchor::{LADDER, Level, MOST_TWINS, Match, Needle, Text, ambiguous, line_end_near};
-use super::edit::{Failure, Replace};
-use super::encoding::BOM;
+use super::anchor::{MOST_TWINS, Match, Needle, Text, ambiguous, line_end_near};
+use super::edit::{Failure, Replace, Tolerance, Tolerances};
+use super::encoding::{BOM, check_boundaries};
+use super::indent::{Shortfall, shortfall};
+use super::ladder::{LADDER, Level, Placed};
+use super::markers::{is_blank, lines, margin};
 use super::nearest::not_found;
+use super::rewrite::{Splice, rewrite, with_line_end};
 
-/// Where an edit applied: the level of the ladder, and the line's index.
-pub(super) type Placed = (Level, usize);
+type Found = (Vec<Splice>, Placed);
 
-type Splice = (Range<usize>, Vec<u8>);
-
-pub(super) fn apply(text: &[u8], edit: &Replace) -> Result<(Vec<u8>, Placed), Failure> {
+pub(super) fn apply(
+    text: &[u8],
+    edit: &Replace,
+    used: &mut Tolerances,
+) -> Result<(Vec<u8>, Placed), Failure> {
     let search = edit.search.strip_prefix(BOM).unwrap_or(&edit.search);
     if search.is_empty() {
         return Err(Failure::Error("`search` is empty; use write_file to write a whole file".into()));
     }
     let exact = if edit.by_lines { None } else { exactly(text, search, edit)? };
-    let (splices, placed) = exact.map_or_else(|| by_ladder(&Text::new(text), search, edit), Ok)?;
+    let (splices, placed) = exact.map_or_else(|| by_ladder(&Text::new(text), search, edit, used), Ok)?;
+    check_boundaries(text, splices.iter().map(|(range, _)| range))?;
+    used.extend(placed.0.tolerance());
     let (mut new, mut done) = (Vec::with_capacity(text.len() + edit.replace.len()), 0);
     for (range, bytes) in splices {
         if new.len() > 1 << 30 {
@@ -34,18 +41,8 @@ pub(super) fn apply(text: &[u8], edit: &Replace) -> Result<(Vec<u8>, Placed), Fa
     Ok((new, placed))
 }
 
-fn with_line_end(text: &[u8], line_end: Option<&[u8]>) -> Vec<u8> {
-    let Some(line_end) = line_end else { return text.to_vec() };
-    let pieces =
-        text.split_inclusive(|&byte| byte == b'\n').flat_map(|line| match line.strip_suffix(b"\n") {
-            Some(line) => [line.strip_suffix(b"\r").unwrap_or(line), line_end],
-            None => [line, b""],
-        });
-    pieces.collect::<Vec<_>>().concat()
-}
-
 /// The bytes as they stand, anywhere in a line.
-fn exactly(text: &[u8], search: &[u8], edit: &Replace) -> Result<Option<(Vec<Splice>, Placed)>, Failure> {
+fn exactly(text: &[u8], search: &[u8], edit: &Replace) -> Result<Option<Found>, Failure> {
     let finder = Finder::new(search);
     let line_of = |at: usize| memchr::memchr_iter(b'\n', &text[..at]).count();
     let step = if edit.all { search.len() } else { 1 };
@@ -63,7 +60,24 @@ fn exactly(text: &[u8], search: &[u8], edit: &Replace) -> Result<Option<(Vec<Spl
     // A search that spans a line end has shown that it knows the file's; any other takes the one at hand.
     let adapts = !search[1..].contains(&b'\n') && edit.replace.contains(&b'\n');
     let mut known: (Option<usize>, Option<&[u8]>) = (None, None);
+    let (mut level, mut by_line) = (Level::Exact, None);
     let splice = |at: usize| {
+        let missing =
+            text[..at].iter().rev().take_while(|byte| matches!(byte, b' ' | b'\t')).take(1000).count();
+        if missing > 0
+            && matches!(text[..at - missing], [] | [.., b'\n'])
+            && !lines(search).take(1).any(is_blank)
+        {
+            match shortfall(&text[at - missing..at], search, &edit.replace) {
+                Shortfall::Literal => {}
+                Shortfall::WholeLines => {
+                    level = Level::Indentation;
+                    let text = by_line.get_or_insert_with(|| Text::new(text));
+                    return with_margin(text, at - missing..at + search.len(), search, &edit.replace);
+                }
+                Shortfall::Unclear => return Err(unclear_margin()),
+            }
+        }
         let split_pair = search[0] == b'\n' && text[..at].ends_with(b"\r");
         if adapts && known.0.is_none_or(|until| until < at) {
             known = (
@@ -71,90 +85,98 @@ fn exactly(text: &[u8], search: &[u8], edit: &Replace) -> Result<Option<(Vec<Spl
                 line_end_near(text, at),
             );
         }
-        (at - usize::from(split_pair)..at + search.len(), with_line_end(&edit.replace, known.1))
+        Ok((at - usize::from(split_pair)..at + search.len(), with_line_end(&edit.replace, known.1)))
     };
-    Ok(Some((starts.into_iter().map(splice).collect(), (Level::Exact, line_of(first)))))
+    let splices = starts.into_iter().map(splice).collect::<Result<_, _>>()?;
+    Ok(Some((splices, (level, line_of(first)))))
 }
 
-fn by_ladder(text: &Text<'_>, search: &[u8], edit: &Replace) -> Result<(Vec<Splice>, Placed), Failure> {
-    let lines: Vec<_> = super::lines(search).collect();
-    let ended = search.ends_with(b"\n");
+fn unclear_margin() -> Failure {
+    let problem = "the search starts inside a line's indentation, so that of the new lines is unclear; \
+                   give whole lines with the file's own indentation";
+    Failure::Ambiguous(problem.into())
+}
+
+/// Replaces an exact match together with the indentation that its search left out.
+fn with_margin(
+    text: &Text<'_>,
+    bytes: Range<usize>,
+    search: &[u8],
+    replace: &[u8],
+) -> Result<Splice, Failure> {
+    let own = margin(&text.bytes[bytes.start..]);
+    if replace.is_empty() || margin(replace) == own && lines(search).nth(1).is_some() {
+        return Ok((bytes, replace.to_vec()));
+    }
+    let lines: Vec<_> = lines(search).collect();
+    let needle = Needle { lines: &lines, whole_start: true, whole_end: search.ends_with(b"\n") };
+    rewrite(text, &needle, replace, &Match { line: text.line_at(bytes.start), bytes }, Level::Indentation)
+}
+
+/// Takes the blank lines off both ends of a search, and as many of them off its replacement.
+fn without_blank_ends<'a>(mut search: &'a [u8], mut replace: &'a [u8]) -> (&'a [u8], &'a [u8]) {
+    let after_first = |text: &'a [u8]| {
+        let line = text.split_inclusive(|&byte| byte == b'\n').next()?;
+        (is_blank(line) && line.ends_with(b"\n")).then(|| &text[line.len()..])
+    };
+    let before_last = |text: &'a [u8]| {
+        let start = memchr::memrchr(b'\n', text.strip_suffix(b"\n")?)? + 1;
+        is_blank(&text[start..]).then(|| &text[..start])
+    };
+    while let Some(rest) = after_first(search) {
+        (search, replace) = (rest, after_first(replace).unwrap_or(replace));
+    }
+    while let Some(rest) = before_last(search) {
+        (search, replace) = (rest, before_last(replace).unwrap_or(replace));
+    }
+    (search, replace)
+}
+
+fn by_ladder(
+    text: &Text<'_>,
+    search: &[u8],
+    edit: &Replace,
+    used: &mut Tolerances,
+) -> Result<Found, Failure> {
+    let (inner, inner_replace) = without_blank_ends(search, &edit.replace);
+    let [all_lines, inner_lines] = [search, inner].map(|search| lines(search).collect::<Vec<_>>());
+    let whole_end = search.ends_with(b"\n");
     let mut tries =
-        vec![(Needle { lines: &lines, whole_start: edit.by_lines, whole_end: ended }, &edit.replace[..])];
+        vec![(Needle { lines: &all_lines, whole_start: edit.by_lines, whole_end }, &edit.replace[..])];
+    if inner.len() < search.len() {
+        tries.push((Needle { lines: &inner_lines, whole_start: true, whole_end }, inner_replace));
+    }
     if edit.by_lines {
         // A block's line ends come from its markers, so it may also mean part of a line.
-        tries.push((
-            Needle { lines: &lines, whole_start: false, whole_end: false },
-            edit.replace.strip_suffix(b"\n").unwrap_or(b""),
-        ));
+        let replace = inner_replace.strip_suffix(b"\n").unwrap_or(b"");
+        tries.push((Needle { lines: &inner_lines, whole_start: false, whole_end: false }, replace));
     }
     for (needle, replace) in &tries {
-        for level in LADDER.into_iter().filter(|&level| edit.by_lines || level > Level::Exact) {
-            let matches =
-                text.find(needle, level, 0..text.len(), if edit.all { usize::MAX } else { MOST_TWINS })?;
+        for level in LADDER {
+            let most = if edit.all { usize::MAX } else { MOST_TWINS };
+            let matches = text.find(needle, level, 0..text.len(), most)?;
             if matches.len() > 1 && !edit.all {
                 return Err(ambiguous(matches.iter().map(|found| found.line)));
             }
-            if let Some(first) = matches.first() {
-                let splices = matches.iter().map(|found| rewrite(text, needle, replace, found, level));
-                return Ok((splices.collect::<Result<_, _>>()?, (level, first.line)));
-            }
+            let Some(first) = matches.first() else { continue };
+            used.extend((needle.lines.len() < all_lines.len()).then_some(Tolerance::BlankLines));
+            let splice = |found: &Match| {
+                let start = text.start(found.line);
+                let missing = &text.bytes[start..found.bytes.start];
+                if missing.is_empty() || margin(missing) != missing || is_blank(needle.lines[0]) {
+                    return rewrite(text, needle, replace, found, level);
+                }
+                match shortfall(missing, inner, replace) {
+                    Shortfall::Literal => rewrite(text, needle, replace, found, level),
+                    Shortfall::WholeLines if needle.lines.len() == 1 => {
+                        let whole = Match { line: found.line, bytes: start..found.bytes.end };
+                        rewrite(text, needle, replace, &whole, level.max(Level::Indentation))
+                    }
+                    _ => Err(unclear_margin()),
+                }
+            };
+            return Ok((matches.iter().map(splice).collect::<Result<_, _>>()?, (level, first.line)));
         }
     }
-    Err(not_found(text, &lines))
-}
-
-/// Builds the replacement in the file's own style. Lines at either end that the edit leaves alone keep the
-/// file's bytes.
-fn rewrite(
-    text: &Text<'_>,
-    needle: &Needle<'_>,
-    replace: &[u8],
-    found: &Match,
-    level: Level,
-) -> Result<Splice, Failure> {
-    let Range { start, mut end } = found.bytes;
-    if needle.whole_end {
-        end = text.start(found.line + needle.lines.len());
-    } else if text.bytes[start..end].ends_with(b"\r") && text.bytes[end..].starts_with(b"\n") {
-        end -= 1;
-    }
-    let at_margin = start == text.start(found.line);
-    let mut new: Vec<_> = replace.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::to_vec).collect();
-    let mut old: Vec<_> = needle.lines.iter().map(|line| [*line, b"\n"].concat()).collect();
-    old.last_mut().filter(|_| !needle.whole_end).map(Vec::pop);
-    let own: Vec<_> = text.bytes[start..end].split_inclusive(|&byte| byte == b'\n').collect();
-    let same_start = old
-        .iter()
-        .zip(&new)
-        .zip(&own)
-        .take_while(|((old, new), own)| old == new && own.ends_with(b"\n"))
-        .count();
-    let same_end = old[same_start..]
-        .iter()
-        .rev()
-        .zip(new[same_start..].iter().rev())
-        .take_while(|(old, new)| old == new)
-        .count();
-    let same_end = if own.len() == old.len() && (at_margin || same_end < old.len()) { same_end } else { 0 };
-
-    if let Some(reindent) = text
-        .reindent(needle.lines, found.line, usize::from(!at_margin))
-        .filter(|_| level >= Level::Indentation)
-    {
-        let skip = usize::from(!at_margin).min(new.len());
-        let moved = reindent.apply(&new[skip..].iter().map(Vec::as_slice).collect::<Vec<_>>(), text.bytes)?;
-        new.splice(skip.., moved);
-    }
-    let middle = with_line_end(&new[same_start..new.len() - same_end].concat(), text.line_end(found.line));
-    let mut bytes = [own[..same_start].concat(), middle, own[own.len() - same_end..].concat()].concat();
-    let mut start = start;
-    if needle.whole_end && !text.bytes[..end].ends_with(b"\n") {
-        // The file has no final newline, and keeps it that way.
-        let ending =
-            |bytes: &[u8]| usize::from(bytes.ends_with(b"\n")) + usize::from(bytes.ends_with(b"\r\n"));
-        start -= if bytes.is_empty() { ending(&text.bytes[..start]) } else { 0 };
-        bytes.truncate(bytes.len() - ending(&bytes));
-    }
-    Ok((start..end, bytes))
+    Err(not_found(text, &all_lines))
 }

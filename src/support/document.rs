@@ -31,6 +31,9 @@ pub(crate) fn decode(name: &str, bytes: &[u8]) -> Result<String> {
         return Err(bad(name, "it is over the limit of 1 MiB", "move long commands into scripts"));
     }
     let bytes = text::decode_input(bytes);
+    if let Some(problem) = text::wrong_encoding(&bytes) {
+        return Err(bad(name, format_args!("it {problem}"), "save it as UTF-8"));
+    }
     let mut out = String::with_capacity(bytes.len());
     for (number, line) in bytes.split_inclusive(|&byte| byte == b'\n').enumerate() {
         match str::from_utf8(line) {

@@ -61,17 +61,20 @@ pub(crate) fn from_utf16(bytes: &[u8], big_endian: bool) -> Option<String> {
     rest.is_empty().then_some(text)
 }
 
-/// An input file as editors and shells save it: UTF-16 becomes UTF-8, and a byte order mark goes.
+/// An input file as editors and shells save it: marked UTF-16 becomes UTF-8, and a byte order mark goes.
 pub(crate) fn decode_input(bytes: &[u8]) -> Cow<'_, [u8]> {
     let utf16 = match bytes {
         [0xef, 0xbb, 0xbf, rest @ ..] => return Cow::Borrowed(rest),
         [0xff, 0xfe, rest @ ..] => from_utf16(rest, false),
         [0xfe, 0xff, rest @ ..] => from_utf16(rest, true),
-        [1..=127, 0, 1..=127, 0, ..] => from_utf16(bytes, false),
-        [0, 1..=127, 0, 1..=127, ..] => from_utf16(bytes, true),
         _ => None,
     };
     utf16.map_or(Cow::Borrowed(bytes), |text| Cow::Owned(text.into_bytes()))
+}
+
+/// Completes a sentence about an input that could not be understood, if its encoding is the likely cause.
+pub(crate) fn wrong_encoding(bytes: &[u8]) -> Option<&'static str> {
+    bytes.contains(&0).then_some("holds NUL bytes, as UTF-16 without a byte order mark does")
 }
 
 /// The name that a value has in JSON.
