@@ -20,10 +20,10 @@ struct Folded {
     starts: Vec<usize>,
 }
 
-pub(super) struct Text<'a> {
+pub(super) struct LinedText<'a> {
     pub bytes: &'a [u8],
-    /// Where each line starts, and then where the text ends.
-    starts: Vec<usize>,
+    /// Where each line starts, and then where the text ends. The limit on a file's size keeps these within 32 bits.
+    starts: Vec<u32>,
     folded: [OnceCell<Folded>; 4],
 }
 
@@ -49,11 +49,12 @@ fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
-impl<'a> Text<'a> {
+impl<'a> LinedText<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        let mut starts: Vec<_> =
-            std::iter::once(0).chain(memchr::memchr_iter(b'\n', bytes).map(|at| at + 1)).collect();
-        starts.extend((starts.last() != Some(&bytes.len())).then_some(bytes.len()));
+        let feeds = || memchr::memchr_iter(b'\n', bytes);
+        let mut starts = Vec::with_capacity(feeds().count() + 2);
+        starts.extend(std::iter::once(0).chain(feeds().map(|at| at as u32 + 1)));
+        starts.extend(Some(bytes.len() as u32).filter(|end| starts.last() != Some(end)));
         Self { bytes, starts, folded: Default::default() }
     }
 
@@ -63,16 +64,16 @@ impl<'a> Text<'a> {
 
     /// Whole lines, with their line ends.
     pub fn span(&self, lines: Range<usize>) -> &'a [u8] {
-        &self.bytes[self.starts[lines.start]..self.starts[lines.end]]
+        &self.bytes[self.start(lines.start)..self.start(lines.end)]
     }
 
     pub fn start(&self, line: usize) -> usize {
-        self.starts[line]
+        self.starts[line] as usize
     }
 
     /// The line that holds this byte.
     pub fn line_at(&self, byte: usize) -> usize {
-        self.starts.partition_point(|&start| start <= byte) - 1
+        self.starts.partition_point(|&start| start as usize <= byte) - 1
     }
 
     /// A line without its line feed.
@@ -83,7 +84,7 @@ impl<'a> Text<'a> {
 
     /// The line end in use at a line.
     pub fn line_end(&self, index: usize) -> Option<&'static [u8]> {
-        line_end_near(self.bytes, self.starts[index.min(self.len())])
+        line_end_near(self.bytes, self.start(index.min(self.len())))
     }
 
     fn folded(&self, level: Level) -> &Folded {
@@ -110,18 +111,27 @@ impl<'a> Text<'a> {
             && (level < Level::Indentation || self.reindent(lines, line, 0).is_some())
     }
 
-    /// The first line from `line` on at which exactly these whole lines stand.
+    /// The first line from `line` on at which exactly these whole lines stand. It needs no folded copy of the text.
     pub fn exact_from(&self, lines: &[&[u8]], line: usize) -> Option<usize> {
-        let Folded { text, starts } = self.folded(Level::Exact);
-        let from = starts.get(line)? - 1;
-        starts.binary_search(&(from + memmem::find(&text[from..], &between_feeds(lines))? + 1)).ok()
+        let last = self.len().checked_sub(lines.len()).filter(|&last| last >= line)?;
+        let stands = |&line: &usize| self.has_at(lines, line, Level::Exact);
+        // The first line has no line feed before it, and the last may have none after it.
+        let between = || {
+            let from = self.start(line);
+            memmem::find(&self.bytes[from..], &between_feeds(lines)).map(|at| self.line_at(from + at + 1))
+        };
+        Some(line).filter(stands).or_else(between).or_else(|| Some(last).filter(stands))
     }
 
     /// The last such line before `line`.
     pub fn exact_before(&self, lines: &[&[u8]], line: usize) -> Option<usize> {
-        let Folded { text, starts } = self.folded(Level::Exact);
-        let end = starts[(line.checked_sub(1)? + lines.len()).min(self.len())];
-        starts.binary_search(&(memmem::rfind(&text[..end], &between_feeds(lines))? + 1)).ok()
+        let last = self.len().checked_sub(lines.len())?.min(line.checked_sub(1)?);
+        let stands = |&line: &usize| self.has_at(lines, line, Level::Exact);
+        let between = || {
+            memmem::rfind(self.span(0..last + lines.len()), &between_feeds(lines))
+                .map(|at| self.line_at(at + 1))
+        };
+        Some(last).filter(stands).or_else(between).or_else(|| Some(0).filter(stands))
     }
 
     /// How the indentation of `lines` maps to the text's at `line`; `None` if their structure differs.
@@ -140,6 +150,16 @@ impl<'a> Text<'a> {
         let (Some(first), Some(last)) = (needle.lines.first(), needle.lines.last()) else {
             return Ok(Vec::new());
         };
+        if level == Level::Exact && needle.whole_start && needle.whole_end {
+            let step = if most > MOST_TWINS { needle.lines.len() } else { 1 };
+            let next = |line: &usize| self.exact_from(needle.lines, line + step);
+            let lines = std::iter::successors(self.exact_from(needle.lines, within.start), next);
+            let found = |line: usize| {
+                let last = line + needle.lines.len() - 1;
+                Match { line, bytes: self.start(line)..self.start(last) + self.line(last).len() }
+            };
+            return Ok(lines.take_while(|line| within.contains(line)).take(most).map(found).collect());
+        }
         // Space that folding takes off an end was a boundary, so nothing else may follow there.
         let whole_start = needle.whole_start || level >= Level::Indentation && !margin(first).is_empty();
         let whole_end =
@@ -172,7 +192,7 @@ impl<'a> Text<'a> {
                 } else {
                     unfold(self.line(last_line), level, end - starts[last_line])?
                 };
-                Some(self.starts[line] + first..self.starts[last_line] + last)
+                Some(self.start(line) + first..self.start(last_line) + last)
             };
             let sound = !splits_word(start)
                 && !splits_word(end)

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::draft::{Done, Draft};
-use super::edit::{Edit, Edits, Failure, Op, Tolerance};
+use super::edit::{Edit, EditList, EditOp, Failure, Tolerance};
 use super::patch::Patcher;
 use crate::support::error::{Context, Result};
 use crate::support::text;
@@ -14,7 +14,7 @@ use crate::tree::{Change, RelPath, Rules};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Status {
+pub(crate) enum EditStatus {
     Applied,
     NotFound,
     Ambiguous,
@@ -26,7 +26,7 @@ pub(crate) enum Status {
 pub(crate) struct EditResult {
     pub path: String,
     pub op: String,
-    pub status: Status,
+    pub status: EditStatus,
     pub detail: String,
     /// The file's hash after all the edits, if they all applied.
     pub sha256: Option<String>,
@@ -43,8 +43,8 @@ pub(crate) struct Applied {
 }
 
 /// Applies `edits` to the base of `rules` with `earlier` on top. The pack is made in `packs`.
-pub(crate) fn apply(edits: &Edits<'_>, rules: &Rules, earlier: &Change, packs: &Path) -> Result<Applied> {
-    let mut draft = Draft::new(rules, earlier);
+pub(crate) fn apply(edits: &EditList<'_>, rules: &Rules, earlier: &Change, packs: &Path) -> Result<Applied> {
+    let mut draft = Draft::new(rules, earlier, packs);
     draft.warnings.clone_from(&edits.warnings);
     let mut patcher = Patcher::new(&mut draft, &edits.list);
     let (mut results, mut paths) = (Vec::new(), Vec::new());
@@ -52,13 +52,13 @@ pub(crate) fn apply(edits: &Edits<'_>, rules: &Rules, earlier: &Change, packs: &
         rules.root().heed_stop().context("apply the edits")?;
         draft.index = index;
         let done = match &edit.op {
-            Op::Invalid { problem, .. } => Err(Failure::Error(problem.clone())),
-            Op::Replace(replace) => draft.replace(edit, replace),
-            Op::Write { content, overwrite } => draft.write(&edit.path, content, *overwrite),
-            Op::Append(append) => draft.append(edit, append),
-            Op::Delete => draft.delete(edit),
-            Op::Rename { to } => draft.rename(edit, to),
-            Op::Patch(patch) => patcher.apply(&mut draft, edit, patch),
+            EditOp::Invalid { problem, .. } => Err(Failure::Error(problem.clone())),
+            EditOp::Replace(replace) => draft.replace(edit, replace),
+            EditOp::Write { content, overwrite } => draft.write(&edit.path, content, *overwrite),
+            EditOp::Append(append) => draft.append(edit, append),
+            EditOp::Delete => draft.delete(edit),
+            EditOp::Rename { to } => draft.rename(edit, to),
+            EditOp::Patch(patch) => patcher.apply(&mut draft, edit, patch),
         };
         let tolerances = std::mem::take(&mut draft.tolerances).into_iter().filter(|_| done.is_ok()).collect();
         let (path, result) = result_of(edit, done, tolerances);
@@ -67,13 +67,13 @@ pub(crate) fn apply(edits: &Edits<'_>, rules: &Rules, earlier: &Change, packs: &
     }
     let Draft { mut files, mut warnings, .. } = draft;
     for (index, problem) in files.misplaced().context("read the project")? {
-        (results[index].status, results[index].detail) = (Status::Error, problem);
+        (results[index].status, results[index].detail) = (EditStatus::Error, problem);
     }
-    if results.iter().any(|result| result.status != Status::Applied) {
+    if results.iter().any(|result| result.status != EditStatus::Applied) {
         return Ok(Applied { results, change: None, warnings });
     }
     warnings.extend(tolerated_diffs(&edits.list, &results));
-    let change = files.seal(packs).context("seal the change")?;
+    let change = files.seal().context("seal the change")?;
     for (result, path) in results.iter_mut().zip(paths.iter().flatten()) {
         let entry = change
             .files()
@@ -87,13 +87,13 @@ pub(crate) fn apply(edits: &Edits<'_>, rules: &Rules, earlier: &Change, packs: &
 fn result_of(edit: &Edit<'_>, done: Done, tolerances: Vec<Tolerance>) -> (Option<RelPath>, EditResult) {
     let op = edit.op.name().to_owned();
     let (path, status, detail) = match done {
-        Ok((path, None)) => (Some(path), Status::Applied, op.clone()),
+        Ok((path, None)) => (Some(path), EditStatus::Applied, op.clone()),
         Ok((path, Some((level, line)))) => {
-            (Some(path), Status::Applied, format!("{op} level={} line={}", level as u8, line + 1))
+            (Some(path), EditStatus::Applied, format!("{op} level={} line={}", level as u8, line + 1))
         }
-        Err(Failure::NotFound(why)) => (None, Status::NotFound, why),
-        Err(Failure::Ambiguous(why)) => (None, Status::Ambiguous, why),
-        Err(Failure::Error(why)) => (None, Status::Error, why),
+        Err(Failure::NotFound(why)) => (None, EditStatus::NotFound, why),
+        Err(Failure::Ambiguous(why)) => (None, EditStatus::Ambiguous, why),
+        Err(Failure::Error(why)) => (None, EditStatus::Error, why),
     };
     let shown = path
         .clone()
@@ -103,7 +103,7 @@ fn result_of(edit: &Edit<'_>, done: Done, tolerances: Vec<Tolerance>) -> (Option
 
 /// People expect a diff to be as strict as git, so they are told where it was not.
 fn tolerated_diffs(edits: &[Edit<'_>], results: &[EditResult]) -> Option<String> {
-    let is_diff = |edit: &Edit<'_>| matches!(&edit.op, Op::Patch(patch) if !patch.in_envelope());
+    let is_diff = |edit: &Edit<'_>| matches!(&edit.op, EditOp::Patch(patch) if !patch.in_envelope());
     let tolerated =
         edits.iter().zip(results).filter(|(edit, result)| is_diff(edit) && !result.tolerances.is_empty());
     let files = text::some(tolerated.map(|(_, result)| {

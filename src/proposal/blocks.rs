@@ -1,14 +1,14 @@
 //! Parses SEARCH/REPLACE blocks, each under the name of its file. Pure.
 
-use super::edit::{Append, Edit, Op, Replace};
+use super::edit::{Append, Edit, EditOp, Replace};
 use super::markers::{block_marker, closes_block, contains, is_blank, opens_block};
 use super::prose::Prose;
-use super::refusals::{Budget, malformed};
+use super::refusals::{EditCount, malformed};
 use super::title::{self, Title};
 use crate::support::error::Result;
 
 pub(super) fn parse(lines: &[&[u8]], prose: &mut Prose<'_, '_>) -> Result<Vec<Edit<'static>>> {
-    let (mut edits, mut budget, mut last_title) = (Vec::new(), Budget::default(), None);
+    let (mut edits, mut budget, mut last_title) = (Vec::new(), EditCount::default(), None);
     let (mut at, mut prose_start) = (0, 0);
     while at < lines.len() {
         let Some(width) = opens_block(lines[at]) else {
@@ -40,9 +40,9 @@ pub(super) fn parse(lines: &[&[u8]], prose: &mut Prose<'_, '_>) -> Result<Vec<Ed
             let from_cline =
                 lines[at].starts_with(b"-") || above.iter().any(|line| contains(line, "<replace_in_file>"));
             let new_name = title.new_name.clone().map(String::into_bytes);
-            Op::Append(Append { content: replace, new_name, only_new: from_cline || !title.adjacent })
+            EditOp::Append(Append { content: replace, new_name, only_new: from_cline || !title.adjacent })
         } else {
-            Op::Replace(Replace { search, replace, all: false, by_lines: true })
+            EditOp::Replace(Replace { search, replace, all: false, by_lines: true })
         };
         let mut names = title.names.iter().map(|name| name.clone().into_bytes());
         edits.push(Edit { path: names.next().unwrap_or_default(), other_names: names.collect(), op });

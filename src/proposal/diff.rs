@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::edit::{Edit, Hunk, Op, Origin, Patch, PatchKind, Tag};
+use super::edit::{Edit, EditOp, Hunk, Origin, Patch, PatchKind, Tag};
 use super::hunk::{self, Setting};
 use super::markers::{is_fence, starts_commit};
 use super::names::{Side, git_name, plain_names, side, without_top};
 use super::prose::Prose;
-use super::refusals::{Budget, malformed};
+use super::refusals::{EditCount, malformed};
 use super::{git_header, shell};
 use crate::support::error::Result;
 
@@ -15,7 +15,7 @@ struct Parser<'l, 'a> {
     lines: &'l [&'a [u8]],
     at: usize,
     setting: Setting,
-    budget: Budget,
+    budget: EditCount,
     /// The files of one git diff, whose names all refer to the tree before it.
     group: Vec<Edit<'a>>,
     /// The paths that the group writes, and those that no later rename in it can start from.
@@ -34,7 +34,7 @@ pub(super) fn parse<'a>(
         lines,
         at: 0,
         setting,
-        budget: Budget::default(),
+        budget: EditCount::default(),
         group: Vec::new(),
         written: HashSet::new(),
         spent: HashSet::new(),
@@ -83,7 +83,7 @@ impl<'a> Parser<'_, 'a> {
             // A reply may go on with the same file after some prose.
             let hunks = self.hunks()?;
             let last = self.group.last_mut().or(self.edits.last_mut()).map(|edit| &mut edit.op);
-            let Some(Op::Patch(patch)) = last else {
+            let Some(EditOp::Patch(patch)) = last else {
                 return Err(malformed(self.at - 1, "no `---` and `+++` lines name this hunk's file"));
             };
             patch.hunks.extend(hunks);
@@ -155,7 +155,7 @@ impl<'a> Parser<'_, 'a> {
         }
         let (path, other_names) = plain_names(old.name, new.name, dated)
             .ok_or_else(|| malformed(start, "neither line names a file"))?;
-        self.edits.push(Edit { path, other_names, op: Op::Patch(patch) });
+        self.edits.push(Edit { path, other_names, op: EditOp::Patch(patch) });
         Ok(())
     }
 
@@ -217,12 +217,13 @@ impl<'a> Parser<'_, 'a> {
         }
         self.spent.insert(leaving.unwrap_or_else(|| path.clone()));
         patch.group = Some(self.edits.len());
-        self.group.push(Edit::new(path, Op::Patch(patch)));
+        self.group.push(Edit::new(path, EditOp::Patch(patch)));
     }
 
     /// Deletions go first, since they may make room for the rest.
     fn close_group(&mut self) {
-        self.group.sort_by_key(|edit| !matches!(edit.op, Op::Patch(Patch { kind: PatchKind::Delete, .. })));
+        self.group
+            .sort_by_key(|edit| !matches!(edit.op, EditOp::Patch(Patch { kind: PatchKind::Delete, .. })));
         self.edits.append(&mut self.group);
         self.written.clear();
         self.spent.clear();

@@ -1,5 +1,8 @@
 //! The project's files while a proposal is applied to them in memory, and the edits that need no diff.
 
+use std::path::Path;
+use std::rc::Rc;
+
 use super::anchor::line_end_near;
 use super::edit::{Append, Edit, Failure, GitMode, Replace, Tolerance, Tolerances};
 use super::elision::{elision, is_elision};
@@ -32,8 +35,8 @@ fn occupied(path: &RelPath) -> Failure {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(rules: &'a Rules, earlier: &'a Change) -> Self {
-        let (files, umask) = (Files::new(rules, earlier), crate::support::host::umask());
+    pub fn new(rules: &'a Rules, earlier: &'a Change, packs: &Path) -> Self {
+        let (files, umask) = (Files::new(rules, earlier, packs), crate::support::host::umask());
         Self { files, umask, index: 0, tolerances: Tolerances::new(), warnings: Vec::new() }
     }
 
@@ -41,9 +44,10 @@ impl<'a> Draft<'a> {
         let (path, file) = self.existing(edit, true)?;
         let bytes = self.files.bytes(file.data)?;
         let apply = |text: &[u8]| replace::apply(text, change, &mut self.tolerances);
-        let (bytes, placed) = through_text(&bytes, [&change.replace[..]], apply)?;
+        let (splices, placed) = through_text(&bytes, [&change.replace[..]], apply)?;
         self.watch_for_elision(&path, lines(&change.search), lines(&change.replace));
-        self.put(path, File { data: Data::Bytes(bytes), ..file }, Some(placed))
+        let data = self.files.spliced(Some(&path), bytes, &splices)?;
+        self.put(path, File { data, ..file }, Some(placed))
     }
 
     pub fn write(&mut self, name: &[u8], content: &[u8], overwrite: bool) -> Done {
@@ -57,7 +61,7 @@ impl<'a> Draft<'a> {
             }
             self.watch_for_elision(&path, lines(&bytes), lines(content));
         }
-        self.put(path, File { mode, data: Data::Bytes(content.to_vec()) }, None)
+        self.put(path, File { mode, data: Data::Bytes(Rc::new(content.to_vec())) }, None)
     }
 
     pub fn append(&mut self, edit: &Edit<'_>, Append { content, new_name, only_new }: &Append) -> Done {
@@ -73,12 +77,13 @@ impl<'a> Draft<'a> {
         if *only_new && !bytes.is_empty() {
             return Err(occupied(&path));
         }
-        let (bytes, ()) = through_text(&bytes, [&content[..]], |text| {
+        let (splices, ()) = through_text(&bytes, [&content[..]], |text| {
             let is_open = !text.is_empty() && !text.ends_with(b"\n") && !content.is_empty();
             let added = [if is_open { &b"\n"[..] } else { b"" }, content].concat();
-            Ok(([text, &with_line_end(&added, line_end_near(text, text.len()))].concat(), ()))
+            Ok((vec![(text.len()..text.len(), with_line_end(&added, line_end_near(text, text.len())))], ()))
         })?;
-        self.put(path, File { data: Data::Bytes(bytes), ..file }, None)
+        let data = self.files.spliced(Some(&path), bytes, &splices)?;
+        self.put(path, File { data, ..file }, None)
     }
 
     pub fn delete(&mut self, edit: &Edit<'_>) -> Done {

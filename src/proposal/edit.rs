@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 /// A whole proposal, with what its parser had to pass over.
-pub(crate) struct Edits<'a> {
+pub(crate) struct EditList<'a> {
     pub(super) list: Vec<Edit<'a>>,
     pub(super) warnings: Vec<String>,
 }
@@ -18,17 +18,17 @@ pub(crate) struct Edit<'a> {
     pub path: Vec<u8>,
     /// What else the proposal may mean, tried in order if `path` does not exist.
     pub other_names: Vec<Vec<u8>>,
-    pub op: Op<'a>,
+    pub op: EditOp<'a>,
 }
 
 impl<'a> Edit<'a> {
-    pub(super) fn new(path: impl Into<Vec<u8>>, op: Op<'a>) -> Self {
+    pub(super) fn new(path: impl Into<Vec<u8>>, op: EditOp<'a>) -> Self {
         Self { path: path.into(), other_names: Vec::new(), op }
     }
 }
 
 #[derive(Debug)]
-pub(crate) enum Op<'a> {
+pub(crate) enum EditOp<'a> {
     Replace(Replace),
     /// Unless `overwrite`, the file must be absent or empty.
     Write {
@@ -48,7 +48,7 @@ pub(crate) enum Op<'a> {
     },
 }
 
-impl Op<'_> {
+impl EditOp<'_> {
     /// Its name in results.
     pub fn name(&self) -> &str {
         match self {
@@ -150,11 +150,11 @@ pub(crate) struct Hunk<'a> {
     /// In an envelope a heading has to be there, and a hunk with no anchor at all goes to the end.
     pub in_envelope: bool,
     pub at_end: bool,
-    pub lines: Vec<Line<'a>>,
+    pub lines: Vec<HunkLine<'a>>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Line<'a> {
+pub(crate) struct HunkLine<'a> {
     pub tag: Tag,
     pub text: &'a [u8],
     /// It is marked as having no line end.
@@ -170,7 +170,7 @@ pub(crate) enum Tag {
 
 impl<'a> Hunk<'a> {
     /// The lines of one side: all but those with this tag.
-    pub fn without(&self, tag: Tag) -> impl DoubleEndedIterator<Item = &Line<'a>> {
+    pub fn without(&self, tag: Tag) -> impl DoubleEndedIterator<Item = &HunkLine<'a>> {
         self.lines.iter().filter(move |line| line.tag != tag)
     }
 

@@ -1,9 +1,9 @@
 //! Parses `*** Begin Patch` … `*** End Patch`. Pure.
 
-use super::edit::{Edit, Hunk, Op, Origin, Patch};
+use super::edit::{Edit, EditOp, Hunk, Origin, Patch};
 use super::markers::{closes_envelope, is_blank, is_fence, margin, opens_envelope};
 use super::prose::Prose;
-use super::refusals::{Budget, malformed};
+use super::refusals::{EditCount, malformed};
 use super::{hunk, shell};
 use crate::support::error::Result;
 
@@ -22,7 +22,7 @@ fn names_file(line: &[u8]) -> bool {
 }
 
 pub(super) fn parse<'a>(lines: &[&'a [u8]], prose: &mut Prose<'_, '_>) -> Result<Vec<Edit<'a>>> {
-    let (mut edits, mut budget) = (Vec::new(), Budget::default());
+    let (mut edits, mut budget) = (Vec::new(), EditCount::default());
     let (mut at, mut prose_start, mut left_root) = (0, 0, false);
     while let Some(&line) = lines.get(at) {
         if names_file(line) {
@@ -64,7 +64,7 @@ fn end_of(lines: &[&[u8]], start: usize) -> Option<usize> {
 }
 
 fn inside<'a>(folder: &[u8], mut edit: Edit<'a>) -> Edit<'a> {
-    let origin = if let Op::Patch(patch) = &mut edit.op { patch.origin.as_mut() } else { None };
+    let origin = if let EditOp::Patch(patch) = &mut edit.op { patch.origin.as_mut() } else { None };
     for path in origin.map(|origin| &mut origin.path).into_iter().chain([&mut edit.path]) {
         if !path.starts_with(b"/") {
             *path = [folder, path].concat();
@@ -74,7 +74,7 @@ fn inside<'a>(folder: &[u8], mut edit: Edit<'a>) -> Edit<'a> {
 }
 
 /// Reads the files from line `at` to the end of `lines`.
-fn files<'a>(lines: &[&'a [u8]], mut at: usize, budget: &mut Budget) -> Result<Vec<Edit<'a>>> {
+fn files<'a>(lines: &[&'a [u8]], mut at: usize, budget: &mut EditCount) -> Result<Vec<Edit<'a>>> {
     let mut edits = Vec::new();
     while let Some(&header) = lines.get(at) {
         let start = at;
@@ -115,11 +115,11 @@ fn edit<'a>(
     moved: Option<&[u8]>,
     body: &[&'a [u8]],
     first: usize,
-    budget: &mut Budget,
+    budget: &mut EditCount,
 ) -> Option<Result<Edit<'a>>> {
     if let Some(path) = named(header, "Delete File:") {
         let stray = body.iter().position(|line| line.starts_with(b"+"));
-        return Some(stray.map_or(Ok(Edit::new(path, Op::Delete)), |at| {
+        return Some(stray.map_or(Ok(Edit::new(path, EditOp::Delete)), |at| {
             Err(malformed(first + at, "a deleted file takes no new lines"))
         }));
     }
@@ -134,7 +134,7 @@ fn edit<'a>(
             content.extend_from_slice(text);
             content.push(b'\n');
         }
-        return Some(Ok(Edit::new(path, Op::Write { content, overwrite: false })));
+        return Some(Ok(Edit::new(path, EditOp::Write { content, overwrite: false })));
     }
     let path = named(header, "Update File:")?;
     Some(hunks(body, budget).and_then(|hunks| {
@@ -142,11 +142,11 @@ fn edit<'a>(
             return Err(malformed(first - 1, "the update has no hunk"));
         }
         let origin = moved.filter(|to| *to != path).map(|_| Origin { path: path.to_vec(), stays: false });
-        Ok(Edit::new(moved.unwrap_or(path), Op::Patch(Patch { origin, hunks, ..Patch::default() })))
+        Ok(Edit::new(moved.unwrap_or(path), EditOp::Patch(Patch { origin, hunks, ..Patch::default() })))
     }))
 }
 
-fn hunks<'a>(body: &[&'a [u8]], budget: &mut Budget) -> Result<Vec<Hunk<'a>>> {
+fn hunks<'a>(body: &[&'a [u8]], budget: &mut EditCount) -> Result<Vec<Hunk<'a>>> {
     let mut hunks: Vec<Hunk<'_>> = Vec::new();
     let fresh = || Hunk { in_envelope: true, ..Hunk::default() };
     let mut current = fresh();

@@ -4,10 +4,13 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::Path;
+use std::rc::Rc;
 
 use super::edit::Failure;
+use super::splice::{SIZE_LIMIT, Splice, carry_out, too_large};
+use crate::support::digest::Digest;
 use crate::tree::{
-    Change, ChangeBuilder, Content, Delta, Mode, RelPath, Root, Rules, is_folder, resolve, walk,
+    Blob, Change, ChangeBuilder, Content, Delta, Mode, RelPath, Root, Rules, is_folder, resolve, walk,
 };
 
 #[derive(Clone)]
@@ -18,7 +21,7 @@ pub(super) struct File {
 
 #[derive(Clone)]
 pub(super) enum Data {
-    Bytes(Vec<u8>),
+    Bytes(Rc<Vec<u8>>),
     /// What this path held before the draft.
     Unread(RelPath),
 }
@@ -29,13 +32,23 @@ pub(super) struct Files<'a> {
     /// Each with the index of the last edit that wrote it.
     edited: BTreeMap<RelPath, (Option<File>, usize)>,
     /// What was read from the base, so that the change starts from exactly the bytes that were edited.
-    seen: BTreeMap<RelPath, Content>,
+    seen: BTreeMap<RelPath, Blob>,
     folders: HashSet<RelPath>,
+    builder: ChangeBuilder,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(rules: &'a Rules, earlier: &'a Change) -> Self {
-        Self { rules, earlier, edited: BTreeMap::new(), seen: BTreeMap::new(), folders: HashSet::new() }
+    /// The pack is made in `packs`.
+    pub fn new(rules: &'a Rules, earlier: &'a Change, packs: &Path) -> Self {
+        let builder = ChangeBuilder::new(packs);
+        Self {
+            rules,
+            earlier,
+            builder,
+            edited: BTreeMap::new(),
+            seen: BTreeMap::new(),
+            folders: HashSet::new(),
+        }
     }
 
     fn base(&self) -> &'a Root {
@@ -54,8 +67,8 @@ impl<'a> Files<'a> {
             return Ok(file.as_ref().map(|file| file.mode));
         } else if let Some(delta) = self.earlier.files().get(path) {
             return Ok(delta.new.map(|blob| blob.mode));
-        } else if let Some(content) = self.seen.get(path) {
-            return Ok(Some(content.mode));
+        } else if let Some(blob) = self.seen.get(path) {
+            return Ok(Some(blob.mode));
         } else if self.folders.contains(path) {
             return Ok(None);
         }
@@ -66,19 +79,43 @@ impl<'a> Files<'a> {
         Ok(stat.and_then(|stat| Mode::from_stat(stat.st_mode)))
     }
 
-    pub fn bytes(&mut self, data: Data) -> io::Result<Vec<u8>> {
+    pub fn bytes(&mut self, data: Data) -> io::Result<Rc<Vec<u8>>> {
         let path = match data {
             Data::Bytes(bytes) => return Ok(bytes),
             Data::Unread(path) => path,
         };
-        if let Some(content) = self.seen.get(&path) {
-            return Ok(content.bytes.clone());
-        }
         let content = self.earlier.view(self.base(), &path)?.ok_or(io::ErrorKind::NotFound)?;
-        if !self.earlier.has(&path) {
-            self.seen.insert(path, content.clone());
+        if let Some(seen) = self.seen.get(&path) {
+            if seen.sha256 != Digest::of(&content.bytes) {
+                return Err(io::Error::other(format!(
+                    "{path} changed while it was read; send the edit again"
+                )));
+            }
+        } else if !self.earlier.has(&path) {
+            self.seen.extend(self.builder.content(Some(&content))?.map(|blob| (path, blob)));
         }
-        Ok(content.bytes)
+        Ok(Rc::new(content.bytes))
+    }
+
+    /// The bytes for `path`, which the caller goes on to set. What it held is let go, so that they need no copy.
+    pub fn spliced(
+        &mut self,
+        path: Option<&RelPath>,
+        bytes: Rc<Vec<u8>>,
+        splices: &[Splice],
+    ) -> Result<Data, Failure> {
+        let [removed, added] = splices
+            .iter()
+            .fold([0, 0], |[removed, added], (range, new)| [removed + range.len(), added + new.len()]);
+        if bytes.len() + added > SIZE_LIMIT + removed {
+            return Err(too_large());
+        }
+        if let Some(path) = path {
+            self.edited.remove(path);
+        }
+        let mut bytes = Rc::unwrap_or_clone(bytes);
+        carry_out(&mut bytes, splices);
+        Ok(Data::Bytes(Rc::new(bytes)))
     }
 
     pub fn set(&mut self, path: RelPath, file: Option<File>, edit: usize) {
@@ -88,7 +125,7 @@ impl<'a> Files<'a> {
     /// The path that a proposal's name stands for, if an edit may touch it.
     pub fn resolve(&mut self, name: &[u8], follow_last: bool) -> Result<RelPath, Failure> {
         let path = resolve(self.base().path(), name, follow_last, |path| match self.mode(path)? {
-            Some(Mode::Link) => self.get(path)?.map(|link| self.bytes(link.data)).transpose(),
+            Some(Mode::Link) => self.get(path)?.map(|link| Ok(self.bytes(link.data)?.to_vec())).transpose(),
             _ => Ok(None),
         })?;
         let problem = match () {
@@ -140,19 +177,19 @@ impl<'a> Files<'a> {
         Ok(problems)
     }
 
-    pub fn seal(self, packs: &Path) -> io::Result<Change> {
+    pub fn seal(self) -> io::Result<Change> {
         let (base, earlier) = (self.base(), self.earlier);
-        let mut builder = ChangeBuilder::new(packs);
+        let mut builder = self.builder;
         builder.carry(earlier, |path| !self.edited.contains_key(path))?;
         for (path, (file, _)) in self.edited {
             let old = match self.seen.get(&path) {
-                Some(content) => builder.content(Some(content))?,
+                Some(&blob) => Some(blob),
                 None => builder.original(earlier, base, &path)?,
             };
             let new = match file {
                 None => None,
                 Some(File { mode, data: Data::Bytes(bytes) }) => {
-                    builder.content(Some(&Content { mode, bytes }))?
+                    builder.content(Some(&Content { mode, bytes: Rc::unwrap_or_clone(bytes) }))?
                 }
                 Some(File { mode, data: Data::Unread(from) }) => {
                     let blob = match earlier.files().get(&from) {

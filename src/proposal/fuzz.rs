@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::apply::{Status, apply};
+use super::apply::{EditStatus, apply};
 use super::markers::Format;
-use super::read::Proposal;
+use super::read::ProposalText;
 use crate::tree::{Change, Ignores, Root, Rules};
 
 const FILES: [(&str, &[u8]); 5] = [
@@ -54,11 +54,11 @@ fn fuzz(format: Format, seeds: &[&str]) {
     std::os::unix::fs::symlink("d", dir.path().join("link")).unwrap();
     let rules = Rules::new(Arc::new(Root::open(dir.path()).unwrap()), Ignores::default());
     let applies = |bytes: &[u8], forced| {
-        let proposal = Proposal::read(bytes, forced).ok()?;
+        let proposal = ProposalText::read(bytes, forced).ok()?;
         let applied = apply(&proposal.edits().ok()?, &rules, &Change::default(), dir.path()).unwrap();
         assert_eq!(
             applied.change.is_some(),
-            applied.results.iter().all(|result| result.status == Status::Applied)
+            applied.results.iter().all(|result| result.status == EditStatus::Applied)
         );
         applied.change
     };

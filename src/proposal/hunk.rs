@@ -1,12 +1,12 @@
 //! Reads one hunk of a unified diff, and finds where it ends even when its counts are wrong. Pure.
 
-use super::edit::{Hunk, Line, Tag};
+use super::edit::{Hunk, HunkLine, Tag};
 use super::markers::{is_fence, starts_commit};
 use super::refusals::malformed;
 use crate::support::error::Result;
 
 #[derive(Default)]
-pub(super) struct Header<'a> {
+pub(super) struct HunkHeader<'a> {
     pub stated: Option<usize>,
     starts: Option<(usize, usize)>,
     pub counts: Option<(usize, usize)>,
@@ -14,7 +14,7 @@ pub(super) struct Header<'a> {
 }
 
 /// Reads `@@ -1,2 +3,4 @@ heading`, `@@ ... @@`, `@@ heading` and `@@`.
-pub(super) fn header(line: &[u8]) -> Header<'_> {
+pub(super) fn header(line: &[u8]) -> HunkHeader<'_> {
     let rest = line[2..].trim_ascii();
     let (inside, after) = memchr::memmem::find(rest, b"@@")
         .map_or((rest, &b""[..]), |at| (rest[..at].trim_ascii(), rest[at + 2..].trim_ascii()));
@@ -29,7 +29,7 @@ pub(super) fn header(line: &[u8]) -> Header<'_> {
     let placeholder = inside.starts_with(b"-")
         || inside.iter().all(|byte| b". ".contains(byte))
         || inside == "…".as_bytes();
-    Header {
+    HunkHeader {
         stated: old.map(|(start, count)| if count == 0 { start } else { start.saturating_sub(1) }),
         starts: old.zip(new).map(|(old, new)| (old.0, new.0)),
         counts: old.zip(new).map(|(old, new)| (old.1, new.1)),
@@ -38,14 +38,14 @@ pub(super) fn header(line: &[u8]) -> Header<'_> {
 }
 
 /// Adds a line of a hunk. One without a sign is context that lost its space.
-pub(super) fn push<'a>(lines: &mut Vec<Line<'a>>, line: &'a [u8]) {
+pub(super) fn push<'a>(lines: &mut Vec<HunkLine<'a>>, line: &'a [u8]) {
     let (tag, text) = match line {
         [b'\\', b' ', ..] => return lines.last_mut().into_iter().for_each(|last| last.bare = true),
         [b'+', text @ ..] => (Tag::Added, text),
         [b'-', text @ ..] => (Tag::Removed, text),
         [b' ', text @ ..] | text => (Tag::Context, text),
     };
-    lines.push(Line { tag, text, bare: false });
+    lines.push(HunkLine { tag, text, bare: false });
 }
 
 fn is_signed(line: &[u8]) -> bool {
@@ -80,7 +80,7 @@ pub(super) struct Setting {
 
 /// Reads the hunk whose header is at `start`, and gives the index after it.
 pub(super) fn read<'a>(lines: &[&'a [u8]], start: usize, setting: &Setting) -> Result<(Hunk<'a>, usize)> {
-    let Header { stated, starts, counts, heading } = header(lines[start]);
+    let HunkHeader { stated, starts, counts, heading } = header(lines[start]);
     let rest = &lines[start + 1..];
     let exact = counts
         .and_then(|counts| by_counts(rest, counts))

@@ -3,7 +3,7 @@
 use memchr::memmem;
 use serde_json::{Map, Value};
 
-use super::edit::{Edit, Op, Replace};
+use super::edit::{Edit, EditOp, Replace};
 use super::markers::JSON_OPS;
 use super::refusals::{EDIT_LIMIT, malformed, no_edit, too_many};
 use crate::support::error::{Error, Result};
@@ -143,15 +143,15 @@ fn edit(mut fields: Map<String, Value>) -> Edit<'static> {
             .map_or(Some(false), |all| all.as_bool())
             .ok_or("`replace_all` must be true or false")?;
         Ok::<_, String>(match name.clone()?.as_str() {
-            "search_replace" => Op::Replace(Replace {
+            "search_replace" => EditOp::Replace(Replace {
                 search: take("search")?.into(),
                 replace: take("replace")?.into(),
                 all,
                 by_lines: false,
             }),
-            "write_file" => Op::Write { content: take("content")?.into(), overwrite: true },
-            "delete_file" => Op::Delete,
-            "rename_file" => Op::Rename { to: take("to")?.into() },
+            "write_file" => EditOp::Write { content: take("content")?.into(), overwrite: true },
+            "delete_file" => EditOp::Delete,
+            "rename_file" => EditOp::Rename { to: take("to")?.into() },
             other => {
                 let other = text::head(other, 40);
                 return Err(format!(
@@ -161,7 +161,7 @@ fn edit(mut fields: Map<String, Value>) -> Edit<'static> {
             }
         })
     };
-    let op = build().unwrap_or_else(|problem| Op::Invalid {
+    let op = build().unwrap_or_else(|problem| EditOp::Invalid {
         op: text::head(&name.unwrap_or_default(), 40).into(),
         problem,
     });

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::anchor::{MOST_TWINS, Needle, Text, ambiguous};
+use super::anchor::{LinedText, MOST_TWINS, Needle, ambiguous};
 use super::edit::{Failure, Hunk, Tag, Tolerance, Tolerances};
 use super::ladder::{LADDER, Level, Placed};
 use super::markers::{is_blank, margin};
@@ -22,7 +22,7 @@ pub(super) struct Trust {
 }
 
 pub(super) struct Locator<'t, 'a> {
-    text: &'t Text<'a>,
+    text: &'t LinedText<'a>,
     trust: Trust,
     /// Where the hunk before ended, and how far it stood from its stated line.
     cursor: usize,
@@ -31,7 +31,7 @@ pub(super) struct Locator<'t, 'a> {
 }
 
 impl<'t, 'a> Locator<'t, 'a> {
-    pub fn new(text: &'t Text<'a>, trust: Trust) -> Self {
+    pub fn new(text: &'t LinedText<'a>, trust: Trust) -> Self {
         Self { text, trust, cursor: 0, shift: 0, taken: Taken::default() }
     }
 
@@ -130,7 +130,7 @@ impl<'t, 'a> Locator<'t, 'a> {
 }
 
 /// Whether the hunk's new side stands around `line`. A hunk that only adds at one end still matches afterwards.
-fn is_applied(text: &Text<'_>, hunk: &Hunk<'_>, line: usize) -> bool {
+fn is_applied(text: &LinedText<'_>, hunk: &Hunk<'_>, line: usize) -> bool {
     let new: Vec<_> = hunk.without(Tag::Removed).map(|line| line.text).collect();
     let leading = hunk.lines.iter().take_while(|line| line.tag == Tag::Added).count();
     let mut starts = [Some(line), line.checked_sub(leading)].into_iter().flatten();
@@ -139,7 +139,7 @@ fn is_applied(text: &Text<'_>, hunk: &Hunk<'_>, line: usize) -> bool {
 }
 
 /// The lines from the hunk's innermost heading to where the indentation closes it.
-fn section(text: &Text<'_>, hunk: &Hunk<'_>, cursor: usize) -> Result<Option<Range<usize>>, Failure> {
+fn section(text: &LinedText<'_>, hunk: &Hunk<'_>, cursor: usize) -> Result<Option<Range<usize>>, Failure> {
     let mut section: Option<Range<usize>> = None;
     for heading in &hunk.headings {
         let within = section.clone().map_or(0..text.len(), |outer| outer.start + 1..outer.end);
@@ -179,7 +179,7 @@ fn section(text: &Text<'_>, hunk: &Hunk<'_>, cursor: usize) -> Result<Option<Ran
 }
 
 /// The first line after a heading's indented body; the end of the text if it has no such body.
-fn closing(text: &Text<'_>, heading: usize) -> usize {
+fn closing(text: &LinedText<'_>, heading: usize) -> usize {
     let depth = |at: usize| margin(text.line(at)).len();
     let filled = |at: &usize| !matches!(text.line(*at).trim_ascii(), [] | [b'{'] | [b')', ..]);
     let mut rest = (heading + 1..text.len()).filter(filled).peekable();

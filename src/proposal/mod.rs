@@ -5,6 +5,7 @@ mod anchor;
 mod apply;
 mod binary;
 mod blocks;
+mod cuts;
 mod diff;
 mod draft;
 mod edit;
@@ -33,9 +34,9 @@ mod splice;
 mod title;
 mod typography;
 
-pub(crate) use apply::{EditResult, Status, apply};
+pub(crate) use apply::{EditResult, EditStatus, EditStatus as Status, apply};
 pub(crate) use markers::Format;
-pub(crate) use read::Proposal;
+pub(crate) use read::ProposalText as Proposal;
 pub(crate) use refusals::{SIZE_LIMIT, too_large};
 
 #[cfg(test)]

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::anchor::Text;
+use super::anchor::LinedText;
 use super::edit::Failure;
 use crate::support::text;
 
 const MOST_LINES: usize = 12;
 
-pub(super) fn not_found(text: &Text<'_>, wanted: &[&[u8]]) -> Failure {
+pub(super) fn not_found(text: &LinedText<'_>, wanted: &[&[u8]]) -> Failure {
     let Some(start) = by_equal_lines(text, wanted).or_else(|| by_letter_pairs(text, wanted)) else {
         return Failure::NotFound("the anchor is not in the file, and nothing there resembles it".into());
     };
@@ -31,7 +31,7 @@ pub(super) fn not_found(text: &Text<'_>, wanted: &[&[u8]]) -> Failure {
 }
 
 /// Each line of the text that the anchor also has votes for where the anchor would start, by its length.
-fn by_equal_lines(text: &Text<'_>, wanted: &[&[u8]]) -> Option<usize> {
+fn by_equal_lines(text: &LinedText<'_>, wanted: &[&[u8]]) -> Option<usize> {
     let offsets: HashMap<_, _> =
         wanted.iter().enumerate().rev().map(|(at, line)| (line.trim_ascii(), at)).collect();
     let mut votes = vec![0; text.len()];
@@ -50,7 +50,7 @@ fn by_equal_lines(text: &Text<'_>, wanted: &[&[u8]]) -> Option<usize> {
         .map(|(at, _)| at)
 }
 
-fn by_letter_pairs(text: &Text<'_>, wanted: &[&[u8]]) -> Option<usize> {
+fn by_letter_pairs(text: &LinedText<'_>, wanted: &[&[u8]]) -> Option<usize> {
     let (offset, longest) =
         wanted.iter().map(|line| line.trim_ascii()).enumerate().max_by_key(|(_, line)| line.len())?;
     let pair = |pair: &[u8]| usize::from(pair[0]) << 8 | usize::from(pair[1]);

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::anchor::Text;
+use super::anchor::LinedText;
 use super::edit::{Hunk, Tag, Tolerance};
 use super::ladder::Level;
 
@@ -53,7 +53,7 @@ impl Taken {
 
 /// Why git would not put a hunk at a line where it matches; `None` if it would.
 pub(super) fn objection(
-    text: &Text<'_>,
+    text: &LinedText<'_>,
     hunk: &Hunk<'_>,
     lines: Range<usize>,
     taken: &Taken,
@@ -71,7 +71,7 @@ pub(super) fn objection(
 }
 
 /// Git's line for a hunk whose old side is `old`. Without any context, git's choice would be a guess.
-pub(super) fn place(text: &Text<'_>, hunk: &Hunk<'_>, old: &[&[u8]], taken: &Taken) -> Option<usize> {
+pub(super) fn place(text: &LinedText<'_>, hunk: &Hunk<'_>, old: &[&[u8]], taken: &Taken) -> Option<usize> {
     let (old_start, new_start) = hunk.starts.filter(|_| hunk.tagged(Tag::Context).next().is_some())?;
     let accepts = |line: usize| objection(text, hunk, line..line + old.len(), taken).is_none();
     let fits = |&line: &usize| text.has_at(old, line, Level::Exact) && accepts(line);

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use super::draft::{Done, Draft};
-use super::edit::{Edit, Failure, GitMode, Op, Patch, PatchKind, Tag, Tolerance, Tolerances};
+use super::edit::{Edit, EditOp, Failure, GitMode, Patch, PatchKind, Tag, Tolerance, Tolerances};
 use super::encoding::{BOM, through_text};
 use super::files::{Data, File};
 use super::ladder::Placed;
 use super::locate::Trust;
-use super::{binary, splice};
+use super::splice::Splice;
+use super::{binary, cuts};
 use crate::tree::{Mode, RelPath, git_blob_id};
 
 /// What the patches of one proposal know of each other.
@@ -22,7 +23,7 @@ pub(super) struct Patcher<'e, 'a> {
 }
 
 fn patch_of<'e, 'a>(edit: &'e Edit<'a>) -> Option<&'e Patch<'a>> {
-    if let Op::Patch(patch) = &edit.op { Some(patch) } else { None }
+    if let EditOp::Patch(patch) = &edit.op { Some(patch) } else { None }
 }
 
 fn top_folder(name: &[u8]) -> Option<&[u8]> {
@@ -54,7 +55,7 @@ impl<'e, 'a> Patcher<'e, 'a> {
         });
         let mut leaving = Vec::new();
         for (index, origin) in patches.filter_map(|(index, patch)| Some((index, patch.origin.as_ref()?))) {
-            if let Ok((path, file)) = draft.existing(&Edit::new(&origin.path[..], Op::Delete), false)
+            if let Ok((path, file)) = draft.existing(&Edit::new(&origin.path[..], EditOp::Delete), false)
                 && path.bytes() == origin.path
             {
                 leaving.extend((!origin.stays).then(|| (path.clone(), index)));
@@ -80,7 +81,7 @@ impl<'e, 'a> Patcher<'e, 'a> {
             return Ok(Some(found));
         }
         if let Some(origin) = &patch.origin {
-            let (path, file) = draft.existing(&Edit::new(&origin.path[..], Op::Delete), false)?;
+            let (path, file) = draft.existing(&Edit::new(&origin.path[..], EditOp::Delete), false)?;
             if !origin.stays {
                 draft.files.set(path.clone(), None, draft.index);
             }
@@ -125,12 +126,15 @@ impl<'e, 'a> Patcher<'e, 'a> {
             Some(data) if keeps_bytes && mode != Mode::Link => (data, None),
             data => {
                 let old = data.map(|data| draft.files.bytes(data)).transpose()?;
-                let (bytes, placed) = patched(old.as_deref(), patch, &mut draft.tolerances)?;
-                (Data::Bytes(bytes), placed)
+                let (splices, placed) =
+                    patched(old.as_deref().map(Vec::as_slice), patch, &mut draft.tolerances)?;
+                // A copy leaves the file that it starts from alone.
+                let own = from.as_ref().filter(|_| patch.origin.is_none());
+                (draft.files.spliced(own, old.unwrap_or_default(), &splices)?, placed)
             }
         };
         if let (PatchKind::Delete, Some(path)) = (patch.kind, &from) {
-            if !matches!(&data, Data::Bytes(left) if left.is_empty() || left == BOM) {
+            if !matches!(&data, Data::Bytes(left) if left.is_empty() || **left == BOM) {
                 if !patch.hunks.is_empty() {
                     return Err(Failure::NotFound("the file holds more than the diff deletes".into()));
                 }
@@ -159,9 +163,9 @@ fn patched(
     old: Option<&[u8]>,
     patch: &Patch<'_>,
     used: &mut Tolerances,
-) -> Result<(Vec<u8>, Option<Placed>), Failure> {
+) -> Result<(Vec<Splice>, Option<Placed>), Failure> {
     if let Some(binary) = &patch.binary {
-        return Ok((binary::apply(binary, patch.ids, old)?, None));
+        return Ok((vec![(0..old.map_or(0, <[u8]>::len), binary::apply(binary, patch.ids, old)?)], None));
     }
     let (bytes, hunks) = (old.unwrap_or_default(), &patch.hunks);
     // Models make up ids too, so they count only where they are the file's.
@@ -174,14 +178,14 @@ fn patched(
         return if stale {
             Err(Failure::NotFound("the file holds other bytes than the diff deletes".into()))
         } else {
-            Ok((bytes.to_vec(), None))
+            Ok((Vec::new(), None))
         };
     }
     let from_tool = patch.ids.is_some() || patch.dated;
     let plain = bytes.is_ascii() && !bytes.contains(&b'\r');
     let trust = Trust { from_tool, same_base: is_own, verbatim: is_own || from_tool && plain };
     let shows_mark = hunks.iter().any(|hunk| hunk.without(Tag::Added).any(|line| line.text.starts_with(BOM)));
-    let mut apply = |text: &[u8]| splice::apply(text, hunks, trust, used);
+    let mut apply = |text: &[u8]| cuts::apply(text, hunks, trust, used);
     let added = hunks.iter().flat_map(|hunk| hunk.tagged(Tag::Added));
     let (new, placed) =
         if trust.verbatim || shows_mark { apply(bytes) } else { through_text(bytes, added, apply) }?;

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::edit::{Edit, Edits};
+use super::edit::{Edit, EditList};
 use super::markers::{Format, JSON_OPS, contains, is_fence, opens};
 use super::refusals::{malformed, no_edit};
 use super::title;
@@ -80,7 +80,7 @@ impl<'l, 'a> Prose<'l, 'a> {
         holds_text.then(|| title::alone(line)).flatten().filter(|_| !body.any(is_edit))
     }
 
-    pub fn finish<'e>(self, list: Vec<Edit<'e>>) -> Result<Edits<'e>> {
+    pub fn finish<'e>(self, list: Vec<Edit<'e>>) -> Result<EditList<'e>> {
         if list.is_empty() && self.own != Format::Json {
             return Err(no_edit());
         }
@@ -102,7 +102,7 @@ impl<'l, 'a> Prose<'l, 'a> {
         let warning = (!self.left_out.is_empty()).then(|| {
             format!("the diff leaves differences out, so they were not made: {}", text::some(&self.left_out))
         });
-        Ok(Edits { list, warnings: warning.into_iter().collect() })
+        Ok(EditList { list, warnings: warning.into_iter().collect() })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::edit::Edits;
+use super::edit::EditList;
 use super::markers::{Format, closes_block, closes_envelope, is_blank, lines, margin, opens, starts_commit};
 use super::prose::Prose;
 use super::refusals::{SIZE_LIMIT, no_edit, too_large};
@@ -11,12 +11,12 @@ use crate::support::error::{Error, Result};
 use crate::support::text;
 
 /// A proposal's text, as UTF-8 with plain line ends and no margin, and its format.
-pub(crate) struct Proposal<'a> {
+pub(crate) struct ProposalText<'a> {
     text: Cow<'a, [u8]>,
     format: Format,
 }
 
-impl<'a> Proposal<'a> {
+impl<'a> ProposalText<'a> {
     pub fn read(bytes: &'a [u8], forced: Option<Format>) -> Result<Self> {
         if bytes.len() > SIZE_LIMIT {
             return Err(too_large());
@@ -55,7 +55,7 @@ impl<'a> Proposal<'a> {
         Ok(Self { text, format })
     }
 
-    pub fn edits(&self) -> Result<Edits<'_>> {
+    pub fn edits(&self) -> Result<EditList<'_>> {
         let lines: Vec<_> = lines(&self.text).collect();
         let mut prose = Prose::new(&lines, self.format);
         let list = match self.format {

@@ -36,9 +36,9 @@ pub(super) fn no_edit() -> Error {
 
 /// Counts edits, hunks included, as a parser makes them.
 #[derive(Default)]
-pub(super) struct Budget(usize);
+pub(super) struct EditCount(usize);
 
-impl Budget {
+impl EditCount {
     pub fn spend(&mut self) -> Result<()> {
         self.0 += 1;
         if self.0 > EDIT_LIMIT { Err(too_many()) } else { Ok(()) }

@@ -4,41 +4,28 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
-use super::anchor::{MOST_TWINS, Match, Needle, Text, ambiguous, line_end_near};
+use super::anchor::{LinedText, MOST_TWINS, Match, Needle, ambiguous, line_end_near};
 use super::edit::{Failure, Replace, Tolerance, Tolerances};
 use super::encoding::{BOM, check_boundaries};
 use super::indent::{Shortfall, shortfall};
 use super::ladder::{LADDER, Level, Placed};
 use super::markers::{is_blank, lines, margin};
 use super::nearest::not_found;
-use super::rewrite::{Splice, rewrite, with_line_end};
+use super::rewrite::{rewrite, with_line_end};
+use super::splice::{SIZE_LIMIT, Splice, too_large};
 
 type Found = (Vec<Splice>, Placed);
 
-pub(super) fn apply(
-    text: &[u8],
-    edit: &Replace,
-    used: &mut Tolerances,
-) -> Result<(Vec<u8>, Placed), Failure> {
+pub(super) fn apply(text: &[u8], edit: &Replace, used: &mut Tolerances) -> Result<Found, Failure> {
     let search = edit.search.strip_prefix(BOM).unwrap_or(&edit.search);
     if search.is_empty() {
         return Err(Failure::Error("`search` is empty; use write_file to write a whole file".into()));
     }
     let exact = if edit.by_lines { None } else { exactly(text, search, edit)? };
-    let (splices, placed) = exact.map_or_else(|| by_ladder(&Text::new(text), search, edit, used), Ok)?;
+    let (splices, placed) = exact.map_or_else(|| by_ladder(&LinedText::new(text), search, edit, used), Ok)?;
     check_boundaries(text, splices.iter().map(|(range, _)| range))?;
     used.extend(placed.0.tolerance());
-    let (mut new, mut done) = (Vec::with_capacity(text.len() + edit.replace.len()), 0);
-    for (range, bytes) in splices {
-        if new.len() > 1 << 30 {
-            return Err(Failure::Error("the result is over the limit of 1 GiB for an edited file".into()));
-        }
-        new.extend_from_slice(&text[done..range.start.max(done)]);
-        new.extend_from_slice(&bytes);
-        done = range.end.max(done);
-    }
-    new.extend_from_slice(&text[done..]);
-    Ok((new, placed))
+    Ok((splices, placed))
 }
 
 /// The bytes as they stand, anywhere in a line.
@@ -54,8 +41,8 @@ fn exactly(text: &[u8], search: &[u8], edit: &Replace) -> Result<Option<Found>, 
     if starts.len() > 1 && !edit.all {
         return Err(ambiguous(starts.into_iter().map(line_of)));
     }
-    if starts.len().saturating_mul(edit.replace.len()) > 1 << 30 {
-        return Err(Failure::Error("the result is over the limit of 1 GiB for an edited file".into()));
+    if starts.len().saturating_mul(edit.replace.len()) > SIZE_LIMIT {
+        return Err(too_large());
     }
     // A search that spans a line end has shown that it knows the file's; any other takes the one at hand.
     let adapts = !search[1..].contains(&b'\n') && edit.replace.contains(&b'\n');
@@ -72,7 +59,7 @@ fn exactly(text: &[u8], search: &[u8], edit: &Replace) -> Result<Option<Found>, 
                 Shortfall::Literal => {}
                 Shortfall::WholeLines => {
                     level = Level::Indentation;
-                    let text = by_line.get_or_insert_with(|| Text::new(text));
+                    let text = by_line.get_or_insert_with(|| LinedText::new(text));
                     return with_margin(text, at - missing..at + search.len(), search, &edit.replace);
                 }
                 Shortfall::Unclear => return Err(unclear_margin()),
@@ -99,7 +86,7 @@ fn unclear_margin() -> Failure {
 
 /// Replaces an exact match together with the indentation that its search left out.
 fn with_margin(
-    text: &Text<'_>,
+    text: &LinedText<'_>,
     bytes: Range<usize>,
     search: &[u8],
     replace: &[u8],
@@ -133,7 +120,7 @@ fn without_blank_ends<'a>(mut search: &'a [u8], mut replace: &'a [u8]) -> (&'a [
 }
 
 fn by_ladder(
-    text: &Text<'_>,
+    text: &LinedText<'_>,
     search: &[u8],
     edit: &Replace,
     used: &mut Tolerances,
@@ -159,6 +146,9 @@ fn by_ladder(
                 return Err(ambiguous(matches.iter().map(|found| found.line)));
             }
             let Some(first) = matches.first() else { continue };
+            if matches.len().saturating_mul(replace.len()) > SIZE_LIMIT {
+                return Err(too_large());
+            }
             used.extend((needle.lines.len() < all_lines.len()).then_some(Tolerance::BlankLines));
             let splice = |found: &Match| {
                 let start = text.start(found.line);

@@ -3,14 +3,12 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
-use super::anchor::{Match, Needle, Text};
+use super::anchor::{LinedText, Match, Needle};
 use super::edit::Failure;
 use super::ladder::Level;
 use super::markers::margin;
+use super::splice::Splice;
 use super::typography;
-
-/// Bytes to take out, and those to put there.
-pub(super) type Splice = (Range<usize>, Vec<u8>);
 
 pub(super) fn with_line_end(text: &[u8], line_end: Option<&[u8]>) -> Vec<u8> {
     let Some(line_end) = line_end else { return text.to_vec() };
@@ -24,7 +22,7 @@ pub(super) fn with_line_end(text: &[u8], line_end: Option<&[u8]>) -> Vec<u8> {
 
 /// Lines that the edit leaves alone keep the file's bytes.
 pub(super) fn rewrite(
-    text: &Text<'_>,
+    text: &LinedText<'_>,
     needle: &Needle<'_>,
     replace: &[u8],
     found: &Match,

@@ -1,179 +1,61 @@
-//! Applies a file's hunks to its text. Each is placed in the text as it was, so their order does not matter. Pure.
+//! What an edit does to a file's bytes, as ranges and their replacements, and the step that does it in place, so
+//! that a large file is in memory only once. Pure.
 
 use std::ops::Range;
 
-use super::anchor::Text;
-use super::edit::{Failure, Hunk, Line, Tag, Tolerance, Tolerances};
-use super::ladder::{Level, Placed};
-use super::locate::{Locator, Trust};
-use super::markers::{is_blank, lines};
-use super::typography;
+use super::edit::Failure;
 
-/// Lines to take out, and what to put there: each new line with its line end.
-struct Cut {
-    lines: Range<usize>,
-    new: Vec<(Vec<u8>, &'static [u8])>,
-    hunk: usize,
+/// Bytes to take out, and those to put there.
+pub(super) type Splice = (Range<usize>, Vec<u8>);
+
+pub(super) const SIZE_LIMIT: usize = 1 << 30;
+
+pub(super) fn too_large() -> Failure {
+    Failure::Error("the result is over the limit of 1 GiB for an edited file".into())
 }
 
-/// How many failed hunks of one file are explained; each explanation reads the whole file.
-const MOST_FAILURES: usize = 10;
+/// `splices` are in order. Where one reaches back into the one before it, it starts at that one's end.
+pub(super) fn carry_out(bytes: &mut Vec<u8>, splices: &[Splice]) {
+    // Each stretch that stays, and where it goes. The last one has no splice after it.
+    let (mut stretches, mut done, mut size) = (Vec::with_capacity(splices.len() + 1), 0, 0);
+    for (range, new) in splices.iter().chain([&(bytes.len()..bytes.len(), Vec::new())]) {
+        let stretch = done..range.start.max(done);
+        stretches.push((stretch.clone(), size));
+        (done, size) = (range.end.max(done), size + stretch.len() + new.len());
+    }
+    bytes.reserve_exact(size.saturating_sub(bytes.len()));
+    bytes.resize(size.max(bytes.len()), 0);
+    // In these two orders no stretch is written over before it has moved.
+    let backward = stretches.iter().filter(|(from, to)| *to < from.start);
+    let forward = stretches.iter().rev().filter(|(from, to)| *to > from.start);
+    backward.chain(forward).for_each(|(from, to)| bytes.copy_within(from.clone(), *to));
+    for ((from, to), (_, new)) in stretches.iter().zip(splices) {
+        bytes[to + from.len()..][..new.len()].copy_from_slice(new);
+    }
+    bytes.truncate(size);
+}
 
-pub(super) fn apply(
-    bytes: &[u8],
-    hunks: &[Hunk<'_>],
-    trust: Trust,
-    used: &mut Tolerances,
-) -> Result<(Vec<u8>, Placed), Failure> {
-    let text = Text::new(bytes);
-    let (mut cuts, mut failures, mut placed) = (Vec::new(), Vec::new(), None::<Placed>);
-    let mut locator = Locator::new(&text, trust);
-    let mut ends_bare = !bytes.is_empty() && !bytes.ends_with(b"\n");
-    for (index, hunk) in hunks.iter().enumerate() {
-        let mut attempt = |hunk: &Hunk<'_>, used: &mut Tolerances| {
-            let old: Vec<_> = hunk.without(Tag::Added).map(|line| line.text).collect();
-            let (level, line) = locator.place(hunk, &old, used)?;
-            cuts.extend(cuts_of(&text, hunk, &old, (level, line), trust.verbatim, index)?);
-            if line + old.len() == text.len() && hunk.lines.iter().any(|line| line.bare) {
-                ends_bare = hunk.without(Tag::Removed).next_back().is_some_and(|line| line.bare);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splicing_in_place_gives_what_splicing_one_by_one_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut bytes: Vec<u8> = (0..random.u8(..40)).collect();
+            let mut ends: Vec<_> = (0..2 * random.usize(..6)).map(|_| random.usize(..=bytes.len())).collect();
+            ends.sort_unstable();
+            let splices: Vec<_> = ends
+                .chunks(2)
+                .map(|pair| (pair[0]..pair[1], vec![random.u8(100..); random.usize(..12)]))
+                .collect();
+            let mut expected = bytes.clone();
+            for (range, new) in splices.iter().rev() {
+                expected.splice(range.clone(), new.clone());
             }
-            Ok((level, line))
-        };
-        let mut result = attempt(hunk, used);
-        if matches!(result, Err(Failure::NotFound(_)))
-            && let Some(trimmed) = without_blank_ends(hunk).filter(|_| !trust.from_tool)
-            && let Ok(placed) = attempt(&trimmed, used)
-        {
-            used.insert(Tolerance::BlankLines);
-            result = Ok(placed);
-        }
-        match result {
-            Ok((level, line)) => {
-                placed = Some(placed.map_or((level, line), |(worst, first)| (worst.max(level), first)));
-            }
-            Err(failure) => failures.push((index, failure)),
-        }
-        if failures.len() == MOST_FAILURES {
-            break;
+            carry_out(&mut bytes, &splices);
+            assert_eq!(bytes, expected);
         }
     }
-    if let Some(failure) = combine(failures) {
-        return Err(failure);
-    }
-    cuts.sort_by_key(|cut| (cut.lines.start, cut.lines.end));
-    let in_order = hunks.iter().any(|hunk| hunk.in_envelope);
-    Ok((assemble(&text, &cuts, ends_bare, in_order)?, placed.unwrap_or((Level::Exact, 0))))
-}
-
-/// The hunk without the blank context at its ends, if it has some, and another anchor.
-fn without_blank_ends<'a>(hunk: &Hunk<'a>) -> Option<Hunk<'a>> {
-    let counts = |line: &Line<'_>| line.tag != Tag::Context || !is_blank(line.text);
-    let (first, last) = (hunk.lines.iter().position(counts)?, hunk.lines.iter().rposition(counts)?);
-    let lines = hunk.lines[first..=last].to_vec();
-    let is_anchored = lines.len() < hunk.lines.len() && lines.iter().any(|line| line.tag != Tag::Added);
-    is_anchored.then(|| Hunk { lines, starts: None, ..hunk.clone() })
-}
-
-/// The hunk's added lines in the file's own typography and indentation.
-fn added_lines(
-    text: &Text<'_>,
-    hunk: &Hunk<'_>,
-    old: &[&[u8]],
-    (level, start): Placed,
-) -> Result<Vec<Vec<u8>>, Failure> {
-    let mut added: Vec<_> = hunk.tagged(Tag::Added).collect();
-    let respelled;
-    if level == Level::Unicode {
-        let removed = hunk.without(Tag::Added).zip(start..).filter(|(line, _)| line.tag == Tag::Removed);
-        let (removed, own): (Vec<_>, Vec<_>) = removed.map(|(line, at)| (line.text, text.line(at))).unzip();
-        let joined =
-            |lines: &[&[u8]]| lines.iter().flat_map(|line| [*line, b"\n"]).collect::<Vec<_>>().concat();
-        respelled = typography::keep(&joined(&removed), &joined(&own), &joined(&added))?;
-        added = lines(&respelled).collect();
-    }
-    let Some(reindent) = text.reindent(old, start, 0).filter(|_| level >= Level::Indentation) else {
-        return Ok(added.into_iter().map(<[u8]>::to_vec).collect());
-    };
-    let new: Vec<_> = hunk.without(Tag::Removed).map(|line| line.text).collect();
-    reindent.for_edit(old, &new)?.apply(&added, text.bytes)
-}
-
-fn combine(failures: Vec<(usize, Failure)>) -> Option<Failure> {
-    let kind = match failures.first()?.1 {
-        Failure::NotFound(_) => Failure::NotFound,
-        Failure::Ambiguous(_) => Failure::Ambiguous,
-        Failure::Error(_) => Failure::Error,
-    };
-    let describe = |(index, Failure::NotFound(why) | Failure::Ambiguous(why) | Failure::Error(why))| {
-        format!("hunk {}: {why}", index + 1usize)
-    };
-    Some(kind(failures.into_iter().map(describe).collect::<Vec<_>>().join("\n")))
-}
-
-/// Context keeps the file's bytes, so only the changed runs are cut.
-fn cuts_of(
-    text: &Text<'_>,
-    hunk: &Hunk<'_>,
-    old: &[&[u8]],
-    (level, start): Placed,
-    verbatim: bool,
-    index: usize,
-) -> Result<Vec<Cut>, Failure> {
-    let mut added = added_lines(text, hunk, old, (level, start))?.into_iter();
-    let knows_line_ends =
-        level == Level::Exact && (verbatim || text.span(start..start + old.len()).contains(&b'\n'));
-    let (mut cuts, mut at) = (Vec::new(), start);
-    for run in hunk.lines.chunk_by(|a, b| (a.tag == Tag::Context) == (b.tag == Tag::Context)) {
-        let taken = run.iter().filter(|line| line.tag != Tag::Added).count();
-        if run[0].tag != Tag::Context {
-            let line_end = text
-                .line_end(if taken == 0 { at.saturating_sub(1) } else { at })
-                .filter(|_| !knows_line_ends);
-            let end = |mut line: Vec<u8>| {
-                line.pop_if(|last| *last == b'\r' && line_end.is_some());
-                (line, line_end.unwrap_or(b"\n"))
-            };
-            cuts.push(Cut {
-                lines: at..at + taken,
-                new: added.by_ref().take(run.len() - taken).map(end).collect(),
-                hunk: index,
-            });
-        }
-        at += taken;
-    }
-    Ok(cuts)
-}
-
-/// `in_order` says that lines added at one place follow each other as their hunks do.
-fn assemble(text: &Text<'_>, cuts: &[Cut], ends_bare: bool, in_order: bool) -> Result<Vec<u8>, Failure> {
-    let mut out = Vec::with_capacity(text.bytes.len() + 256);
-    // Every line gets a line end; this is the length of the last one, to take it off again.
-    let (mut done, mut last_end) = (0, 0);
-    let end = Cut { lines: text.len()..text.len(), new: Vec::new(), hunk: 0 };
-    for (at, cut) in cuts.iter().chain([&end]).enumerate() {
-        if let Some(before) = cuts[..at].last().filter(|before| {
-            at < cuts.len() && (cut.lines.start < done || before.lines == cut.lines && !in_order)
-        }) {
-            return Err(Failure::Error(format!(
-                "hunks {} and {} change the same lines",
-                before.hunk + 1,
-                cut.hunk + 1
-            )));
-        }
-        let kept = text.span(done..cut.lines.start);
-        if !kept.is_empty() {
-            let own = text.line_end(cut.lines.start - 1).unwrap_or(b"\n");
-            out.extend_from_slice(kept);
-            out.extend_from_slice(if kept.ends_with(b"\n") { b"" } else { own });
-            last_end = own.len();
-        }
-        for (line, line_end) in &cut.new {
-            out.extend_from_slice(line);
-            out.extend_from_slice(line_end);
-            last_end = line_end.len();
-        }
-        done = cut.lines.end;
-    }
-    out.truncate(out.len() - if ends_bare { last_end } else { 0 });
-    Ok(out)
 }

@@ -39,8 +39,11 @@ impl GitConfig {
     /// Reads the system's, the user's and the repository's files, and then `GIT_CONFIG_COUNT`.
     pub fn read(host: &Host, repository: Option<&Repository>) -> Self {
         let home = host.path_var("HOME").map(PathBuf::from);
-        let mut reader =
-            Reader { repository, config: Self { settings: Vec::new(), home }, ..Reader::default() };
+        let mut reader = ConfigReader {
+            repository,
+            config: Self { settings: Vec::new(), home },
+            ..ConfigReader::default()
+        };
         reader.all(host);
         if reader.asked_for_remotes {
             // A condition on the remotes also sees those that are set after it.
@@ -102,7 +105,7 @@ pub(super) fn settings_in(file: &Path) -> Vec<(String, Vec<u8>)> {
 }
 
 #[derive(Default)]
-struct Reader<'a> {
+struct ConfigReader<'a> {
     repository: Option<&'a Repository>,
     config: GitConfig,
     remotes: Vec<Vec<u8>>,
@@ -111,7 +114,7 @@ struct Reader<'a> {
     files_read: usize,
 }
 
-impl Reader<'_> {
+impl ConfigReader<'_> {
     fn all(&mut self, host: &Host) {
         let named = |variable: &str| host.var(variable).map(|path| host.cwd.join(path));
         let mut files = Vec::new();

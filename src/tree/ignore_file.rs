@@ -1,15 +1,25 @@
 //! Ignore files as git reads them, stacked from the outermost to a folder's own. Pure.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use gix_glob::Pattern;
-use gix_glob::pattern::Case;
+use gix_glob::pattern::{self, Case};
 use gix_glob::wildmatch::Mode;
 
 use super::path::RelPath;
 
-/// Python writes these beside the source whether or not the project ignores them.
-const ALWAYS_IGNORED: [&[u8]; 2] = [b"__pycache__", b".pytest_cache"];
+/// What Python and editors write beside the source, whether or not a project ignores it: Vim's swap files and its
+/// probe, backups, Emacs's automatic saves and locks, JetBrains' safe writes, and Kate's swap files.
+const ALWAYS_IGNORED: &str = "__pycache__/\n.pytest_cache/\n.*.sw[k-px]\n.sw[k-p]\n4913\n*~\n\\#*#\n.#*\n\
+                              *___jb_tmp___\n*___jb_old___\n.*.kate-swp";
+
+fn is_always_ignored(name: &[u8], is_folder: bool) -> bool {
+    static PATTERNS: LazyLock<Vec<Pattern>> =
+        LazyLock::new(|| ALWAYS_IGNORED.lines().filter_map(gix_glob::parse).collect());
+    // An editor makes no folders.
+    let applies = |pattern: &&Pattern| pattern.mode.contains(pattern::Mode::MUST_BE_DIR) == is_folder;
+    PATTERNS.iter().filter(applies).any(|pattern| pattern.matches(name.into(), Mode::empty()))
+}
 
 struct IgnoreFile {
     /// Each with the letter, in lower case, that a match has to end in. That rules most out at a glance.
@@ -50,13 +60,13 @@ fn pattern(line: &[u8]) -> Option<(Option<u8>, Pattern)> {
 
 /// The rules in force inside one folder.
 #[derive(Clone, Default)]
-pub(crate) struct Place {
+pub(crate) struct IgnoreStack {
     innermost: Option<Arc<IgnoreFile>>,
     ignored: bool,
     case: Case,
 }
 
-impl Place {
+impl IgnoreStack {
     pub(super) const IGNORED: Self = Self { innermost: None, ignored: true, case: Case::Sensitive };
 
     pub(super) fn new(any_case: bool) -> Self {
@@ -77,7 +87,7 @@ impl Place {
     pub(super) fn ignores(&self, path: &RelPath, is_folder: bool) -> bool {
         let mut files = std::iter::successors(self.innermost.as_deref(), |file| file.outer.as_deref());
         self.ignored
-            || is_folder && ALWAYS_IGNORED.contains(&path.name())
+            || is_always_ignored(path.name(), is_folder)
             || files.find_map(|file| file.verdict(path, is_folder, self.case)).unwrap_or(false)
     }
 }

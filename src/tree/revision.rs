@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Change, ChangeBuilder, Content, Delta, Manifest, Mode, RelPath, Root, Rules};
+use super::{Change, ChangeBuilder, Content, Delta, Manifest, Mode, RelPath, Repository, Root, Rules};
 use crate::support::error::{Context, Error, Result};
 use crate::support::host::Host;
+
+/// A change holds only files. Where none of a submodule's shows that it moved, a file of this name in it does.
+const SUBMODULE_MARK: &str = ".subproject-commit";
 
 pub(crate) struct Revision<'a> {
     root: &'a Root,
@@ -15,7 +18,8 @@ pub(crate) struct Revision<'a> {
     commit: String,
     /// Each file's git mode and id.
     files: BTreeMap<RelPath, (u32, String)>,
-    submodules: Vec<RelPath>,
+    /// Each submodule's commit.
+    submodules: BTreeMap<RelPath, String>,
 }
 
 fn git(root: &Root, host: &Host, args: &[&str]) -> Command {
@@ -53,7 +57,7 @@ impl<'a> Revision<'a> {
             &["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")],
         )?;
         let commit = String::from_utf8_lossy(commit.trim_ascii()).into_owned();
-        let (mut files, mut submodules) = (BTreeMap::new(), Vec::new());
+        let (mut files, mut submodules) = (BTreeMap::new(), BTreeMap::new());
         for record in records(&ask_git(root, host, &["ls-tree", "-r", "-z", &commit])?) {
             let (header, path) = record.split_at(memchr::memchr(b'\t', record).unwrap_or(0));
             match (
@@ -63,7 +67,8 @@ impl<'a> Revision<'a> {
                 ([mode, "blob", id], Some(path)) => {
                     drop(files.insert(path, (u32::from_str_radix(mode, 8).unwrap_or(0), (*id).to_owned())))
                 }
-                (_, path) => submodules.extend(path),
+                ([_, "commit", id], Some(path)) => drop(submodules.insert(path, (*id).to_owned())),
+                _ => {}
             }
         }
         Ok(Self { root, host, commit, files, submodules })
@@ -111,24 +116,116 @@ impl<'a> Revision<'a> {
         self.files.keys()
     }
 
+    /// The revision's `.gitignore` files in the repository's folders above the project.
+    pub fn outer_ignore_files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let Some(repository) = Repository::around(self.root.path()) else { return BTreeMap::new() };
+        let above = self.root.path().ancestors().zip(0..).skip(1);
+        let read = |(folder, steps): (&Path, usize)| {
+            let name = format!("{}:{}.gitignore", self.commit, "../".repeat(steps));
+            Some((folder.to_owned(), ask_git(self.root, self.host, &["cat-file", "blob", &name]).ok()?))
+        };
+        above.take_while(|(folder, _)| folder.starts_with(&repository.top)).filter_map(read).collect()
+    }
+
     /// What leads from this revision to the source that `manifest` lists. Its pack is made in `packs`.
     pub fn change(&self, rules: &Rules, manifest: Option<&Manifest>, packs: &Path) -> Result<Change> {
-        let flags =
-            ["--name-only", "-z", "--no-renames", "--no-ext-diff", "--relative", "--ignore-submodules"];
-        let differing =
-            ask_git(self.root, self.host, &[&["diff"], &flags[..], &[&self.commit, "--"]].concat())?;
-        let mut paths: BTreeSet<_> = records(&differing).filter_map(RelPath::new).collect();
-        let known = |path: &RelPath| {
-            self.files.contains_key(path) || self.submodules.iter().any(|top| path.starts_with(top))
-        };
-        paths.extend(manifest.into_iter().flat_map(Manifest::files).filter(|path| !known(path)));
-        paths.retain(|path| !rules.excludes(path));
         let mut builder = ChangeBuilder::new(packs);
-        self.read(&paths, |path, old| {
-            let delta = Delta { old: builder.content(old.as_ref())?, new: builder.path(self.root, path)? };
-            builder.set(path.clone(), delta);
-            Ok(())
-        })?;
+        let source = manifest.into_iter().flat_map(Manifest::files).collect();
+        self.compare(&RelPath::ROOT, source, rules, &mut builder)?;
         Ok(builder.seal())
     }
+
+    /// Adds what differs, and says whether anything does. This repository's folder is `top` in the project, and
+    /// `source` lists its files from there.
+    fn compare(
+        &self,
+        top: &RelPath,
+        source: Vec<RelPath>,
+        rules: &Rules,
+        builder: &mut ChangeBuilder,
+    ) -> Result<bool> {
+        let (mut paths, moved) = self.differing()?;
+        let mut inside: BTreeMap<_, Vec<_>> = self.submodules.keys().map(|path| (path, Vec::new())).collect();
+        for path in source.into_iter().filter(|path| !self.files.contains_key(path)) {
+            match inside.iter_mut().find(|(submodule, _)| path.starts_with(submodule) && path != ***submodule)
+            {
+                Some((submodule, files)) => {
+                    files.extend(RelPath::within(submodule.as_path(), path.as_path()))
+                }
+                None => drop(paths.insert(path)),
+            }
+        }
+        let mut shown = BTreeSet::new();
+        for (submodule, files) in inside {
+            let folder = self.root.path().join(submodule.as_path());
+            let root =
+                Repository::at(&folder).filter(|_| !files.is_empty()).and_then(|_| Root::open(&folder).ok());
+            // These would lead git back to the outer repository.
+            let mut host = self.host.clone();
+            host.vars.retain(|name, _| {
+                !["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"].iter().any(|own| name == own)
+            });
+            match root.as_ref().and_then(|root| Revision::open(root, &host, &self.submodules[submodule]).ok())
+            {
+                Some(inner) => shown.extend(
+                    inner.compare(&top.join(submodule.bytes()), files, rules, builder)?.then_some(submodule),
+                ),
+                // A shallow clone lacks the old commit, and then any of the files may have changed.
+                None if moved.contains_key(submodule) => {
+                    paths.extend(files.iter().map(|file| submodule.join(file.bytes())))
+                }
+                None => {}
+            }
+        }
+        paths.retain(|path| !rules.excludes(&top.join(path.bytes())));
+        let mut differs = !shown.is_empty() || !moved.is_empty();
+        self.read(&paths, |path, old| {
+            let delta = Delta { old: builder.content(old.as_ref())?, new: builder.path(self.root, path)? };
+            differs |= delta.before() != delta.after();
+            builder.set(top.join(path.bytes()), delta);
+            Ok(())
+        })?;
+        for (submodule, commits) in &moved {
+            if !shown.contains(submodule) && !paths.iter().any(|path| path.starts_with(submodule)) {
+                let [old, new] = commits.each_ref().map(|commit| {
+                    let bytes =
+                        commit.as_ref().map(|commit| format!("Subproject commit {commit}\n").into_bytes());
+                    builder.content(bytes.map(|bytes| Content { mode: Mode::File(0o644), bytes }).as_ref())
+                });
+                let delta = old.and_then(|old| Ok(Delta { old, new: new? })).context("seal the change")?;
+                builder.set(top.join(submodule.bytes()).join(SUBMODULE_MARK), delta);
+            }
+        }
+        Ok(differs)
+    }
+
+    /// The tracked files that may differ from the revision, and the submodules that came, went or moved.
+    fn differing(&self) -> Result<(BTreeSet<RelPath>, Moved)> {
+        let flags = [
+            "--raw",
+            "--no-abbrev",
+            "-z",
+            "--no-renames",
+            "--no-ext-diff",
+            "--relative",
+            "--ignore-submodules=dirty",
+        ];
+        let output = ask_git(self.root, self.host, &[&["diff"], &flags[..], &[&self.commit, "--"]].concat())?;
+        let (mut records, mut files, mut moved) = (records(&output), BTreeSet::new(), Moved::new());
+        while let Some((header, path)) = records.next().zip(records.next().and_then(RelPath::new)) {
+            let header = String::from_utf8_lossy(header);
+            match header.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..] {
+                [old_mode @ ("160000" | "000000"), new_mode @ ("160000" | "000000"), old, new, _] => {
+                    let commits = [(old_mode, old), (new_mode, new)]
+                        .map(|(mode, id)| (mode == "160000").then(|| id.to_owned()));
+                    moved.insert(path, commits);
+                }
+                _ => drop(files.insert(path)),
+            }
+        }
+        Ok((files, moved))
+    }
 }
+
+/// Submodules, each with its old and its new commit.
+type Moved = BTreeMap<RelPath, [Option<String>; 2]>;

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::content::Mode;
 use super::git_config::GitConfig;
-use super::ignore_file::Place;
+use super::ignore_file::IgnoreStack;
 use super::index::Tracked;
 use super::path::RelPath;
 use super::repository::Repository;
@@ -31,6 +31,8 @@ pub(crate) struct Ignores {
     pub outputs: Vec<RelPath>,
     /// Stands in for the `.gitignore` files on disk, by folder, where the base is a git revision.
     pub files: Option<BTreeMap<RelPath, Vec<u8>>>,
+    /// With `files`, that revision's `.gitignore` files above the project, by folder.
+    pub outer_files: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +49,7 @@ pub(crate) struct Rules {
     root: Arc<Root>,
     ignores: Ignores,
     tracked: OnceLock<Result<Tracked, String>>,
-    top: OnceLock<Place>,
+    top: OnceLock<IgnoreStack>,
 }
 
 impl Rules {
@@ -78,7 +80,7 @@ impl Rules {
     }
 
     /// The rules that reach the root folder from outside it.
-    pub fn outside(&self) -> &Place {
+    pub fn outside(&self) -> &IgnoreStack {
         self.top.get_or_init(|| {
             // A repository around the project counts only if the project is part of it.
             let repository = Repository::around(self.root.path()).filter(|repository| {
@@ -90,13 +92,13 @@ impl Rules {
     }
 
     /// The global ignore file, `info/exclude`, and each `.gitignore` from the top down to the project's parent.
-    fn of_repository(&self, repository: &Repository) -> Place {
+    fn of_repository(&self, repository: &Repository) -> IgnoreStack {
         let Repository { top, common, .. } = repository;
         let host = self.ignores.host.as_ref();
         let config = host.map(|host| GitConfig::read(host, Some(repository))).unwrap_or_default();
         let usual = || Some(host?.xdg("XDG_CONFIG_HOME", ".config")?.join("git/ignore"));
         let global = config.path("core.excludesfile").or_else(usual).or(self.ignores.global.clone());
-        let mut place = Place::new(config.is_on("core.ignorecase"));
+        let mut place = IgnoreStack::new(config.is_on("core.ignorecase"));
         for file in global.iter().chain([&common.join("info/exclude")]).map(|file| top.join(file)) {
             let text = if file.is_file() { std::fs::read(file).unwrap_or_default() } else { Vec::new() };
             place = place.with(&text, 0, &self.prefix_from(top));
@@ -104,7 +106,7 @@ impl Rules {
         let between = self.root.path().ancestors().skip(1).take_while(|folder| folder.starts_with(top));
         for folder in between.collect::<Vec<_>>().into_iter().rev() {
             let text = match &self.ignores.files {
-                Some(_) => None,
+                Some(_) => self.ignores.outer_files.get(folder).cloned(),
                 None => Root::open(folder).ok().and_then(|outer| ignore_file_in(&outer, &RelPath::ROOT)),
             };
             place = place.with(&text.unwrap_or_default(), 0, &self.prefix_from(folder));
@@ -114,9 +116,9 @@ impl Rules {
 
     /// The rules inside `folder`, given those of its parent. `look` may be false where the caller has seen that
     /// the base has no `.gitignore` there.
-    pub fn enter(&self, parent: &Place, folder: &RelPath, class: Class, look: bool) -> Place {
+    pub fn enter(&self, parent: &IgnoreStack, folder: &RelPath, class: Class, look: bool) -> IgnoreStack {
         if class != Class::Source {
-            return Place::IGNORED;
+            return IgnoreStack::IGNORED;
         }
         let text = match &self.ignores.files {
             Some(files) => files.get(folder).cloned(),
@@ -140,7 +142,7 @@ impl Rules {
 
     /// Classifies a path, given the rules of the folder that holds it. Every walk of the source comes through
     /// here, so this is where it meets the limit of depth and the stop request.
-    pub fn classify(&self, place: &Place, path: &RelPath, is_folder: bool) -> io::Result<Class> {
+    pub fn classify(&self, place: &IgnoreStack, path: &RelPath, is_folder: bool) -> io::Result<Class> {
         path.check_depth()?;
         self.root.heed_stop()?;
         Ok(if self.excludes_name(path) {

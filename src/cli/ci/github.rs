@@ -1,12 +1,16 @@
 //! A report as GitHub's annotations and step summary.
 
-use super::{Case, cases};
+use std::path::Path;
+
+use super::cases::{Case, cases};
 use crate::cli::console::Brush;
 use crate::cli::render;
 use crate::ops::Report;
 use crate::support::text::{self, word};
+use crate::tree::RelPath;
 
-pub(super) fn annotations(report: &Report) -> String {
+/// GitHub finds a file from the top of the repository, in which the project is the folder `project`.
+pub(super) fn annotations(report: &Report, project: &RelPath) -> String {
     let data = |text: &str| text::visible(text).replace('%', "%25").replace('\n', "%0A");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let mut out: String = report
@@ -16,10 +20,13 @@ pub(super) fn annotations(report: &Report) -> String {
         .collect();
     for Case { name, problem, loci, .. } in cases(report) {
         let Some((_, cause, detail)) = problem else { continue };
-        let place =
-            loci.iter().filter(|locus| !locus.starts_with('/')).find_map(|locus| locus.rsplit_once(':'));
-        let place =
-            place.map(|(file, line)| format!("file={},line={line},", property(file))).unwrap_or_default();
+        let place = loci.iter().filter(|locus| !locus.starts_with('/')).find_map(|locus| {
+            let (file, line) = locus.rsplit_once(':')?;
+            let path = project.join(file);
+            let path = crate::tree::resolve(Path::new("/"), path.bytes(), false, |_| Ok(None)).ok()?;
+            Some(format!("file={},line={line},", property(&String::from(path))))
+        });
+        let place = place.unwrap_or_default();
         out += &format!(
             "::error {place}title={}::{}\n",
             property(&name),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use quick_junit::{TestCase, TestCaseStatus, TestSuite};
 
-use super::{Case, cases};
+use super::cases::{Case, cases};
 use crate::ops::Report;
 use crate::support::error::{Context as _, Result};
 use crate::support::text;

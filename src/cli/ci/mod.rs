@@ -1,5 +1,6 @@
-//! Reports for CI systems: their flags, and the list of cases that each format renders. Users' text stays text in each.
+//! Reports for CI systems: their flags, and where each is written. Users' text stays text in each.
 
+mod cases;
 mod github;
 mod junit;
 
@@ -8,15 +9,14 @@ use std::path::PathBuf;
 
 use github::{annotations, summary};
 pub(super) use junit::{suite, write_junit};
-use quick_junit::NonSuccessKind;
 
 use super::{Exit, render};
 use crate::cli::invocation::Invocation;
-use crate::ops::{Outcome, Report};
-use crate::proposal::Status;
+use crate::ops::Report;
+use crate::project::Project;
 use crate::scratch::Runner;
 use crate::support::error::{Context as _, Result};
-use crate::support::text::word;
+use crate::tree::{RelPath, Repository};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Reports")]
@@ -27,46 +27,6 @@ pub(super) struct Reports {
     /// Print GitHub annotations and add to the step summary [default: on in GitHub Actions]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     github: Option<bool>,
-}
-
-/// One thing that was judged.
-struct Case {
-    name: String,
-    seconds: f64,
-    /// A fault or a failure, with its cause and its detail.
-    problem: Option<(NonSuccessKind, String, String)>,
-    loci: Vec<String>,
-}
-
-fn cases(report: &Report) -> Vec<Case> {
-    let kind = |fault| if fault { NonSuccessKind::Error } else { NonSuccessKind::Failure };
-    let case = |name: String, problem| Case { name, seconds: 0.0, problem, loci: Vec::new() };
-    let edits =
-        report.edits.iter().flat_map(|edits| &edits.results).filter(|edit| edit.status != Status::Applied);
-    let mut cases: Vec<_> = edits
-        .map(|edit| {
-            case(format!("edit {}", edit.path), Some((kind(false), word(&edit.status), edit.detail.clone())))
-        })
-        .collect();
-    cases.extend(report.steps.iter().chain(&report.checks).map(|run| Case {
-        name: run.name.clone(),
-        seconds: run.duration_s,
-        problem: run.cause.clone().map(|cause| (kind(run.result.is_fault()), cause, run.gap.clone())),
-        loci: run.evidence.loci.clone(),
-    }));
-    cases.extend(report.exits.iter().map(|exit| {
-        case(
-            format!("exit {}", word(&exit.kind)),
-            (!exit.pass).then(|| (kind(exit.fault), "it does not hold".into(), exit.detail.clone())),
-        )
-    }));
-    if let Some(error) = report.error.as_ref().filter(|_| cases.iter().all(|case| case.problem.is_none())) {
-        cases.push(case(
-            error.code.into(),
-            Some((kind(report.verdict != Outcome::Red), error.message.clone(), error.hint.clone())),
-        ));
-    }
-    cases
 }
 
 impl Reports {
@@ -103,7 +63,17 @@ impl Reports {
         };
         token.iter().for_each(|token| command(format!("::stop-commands::{token}\n")));
         render::show(console, &report);
-        token.iter().for_each(|token| command(format!("::{token}::\n{}", annotations(&report))));
+        token.iter().for_each(|token| {
+            command(format!("::{token}::\n{}", annotations(&report, &folder_in_repository(context))))
+        });
         Ok(Exit::of_report(&report))
     }
+}
+
+/// Where the project lies below the top of its repository.
+fn folder_in_repository(context: &Invocation) -> RelPath {
+    let project = Project::locate(&context.host, context.folder.as_deref());
+    Repository::around(&project)
+        .and_then(|repository| RelPath::within(&repository.top, &project))
+        .unwrap_or_default()
 }

@@ -1,12 +1,12 @@
 //! What a manifest knows of one folder. Plain data.
 
-use crate::tree::{Class, Entry, Place, RelPath, Stamp};
+use crate::tree::{Class, Entry, IgnoreStack, RelPath, Stamp};
 
 /// The source files of one folder, sorted by name.
 #[derive(Default)]
 pub(super) struct Folder {
     pub stamp: Stamp,
-    pub place: Place,
+    pub place: IgnoreStack,
     /// Whether the listing holds for as long as the folder's own stamp does.
     pub settled: bool,
     /// Each name ends with a NUL.

@@ -11,20 +11,20 @@ use rustix::io::Errno;
 
 use super::folder::Folder;
 use crate::support::parallel::{self, locked};
-use crate::tree::{Class, Mode, Place, RelPath, Root, Rules, Stamp, is_folder, list};
+use crate::tree::{Class, IgnoreStack, Mode, RelPath, Root, Rules, Stamp, is_folder, list};
 
 /// A project with no more folders than this is done before a thread would have started.
 const FEW: usize = 4;
 
-type Folders = BTreeMap<RelPath, Folder>;
+type Scanned = BTreeMap<RelPath, Folder>;
 
 /// A folder to scan, with the rules above it and its class.
-type Unscanned = (RelPath, Place, Class);
+type Unscanned = (RelPath, IgnoreStack, Class);
 
 pub(super) struct Walk<'a> {
     root: &'a Root,
     rules: &'a Rules,
-    earlier: Option<&'a Folders>,
+    earlier: Option<&'a Scanned>,
     start: Duration,
     owner: (u32, u32),
     done: Mutex<Vec<(RelPath, Folder)>>,
@@ -32,14 +32,14 @@ pub(super) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(root: &'a Root, rules: &'a Rules, earlier: Option<&'a Folders>) -> io::Result<Self> {
+    pub fn new(root: &'a Root, rules: &'a Rules, earlier: Option<&'a Scanned>) -> io::Result<Self> {
         // The walk passes over folders that cannot be read, but without the root there is nothing to judge.
         root.folder(&RelPath::ROOT)?;
         let (start, owner) = (crate::support::units::now(), crate::support::host::owner());
         Ok(Self { root, rules, earlier, start, owner, done: Mutex::default(), failure: OnceLock::new() })
     }
 
-    pub fn run(self) -> io::Result<Folders> {
+    pub fn run(self) -> io::Result<Scanned> {
         let mut pending = vec![(RelPath::ROOT, self.rules.outside().clone(), Class::Source)];
         for _ in 0..FEW {
             let inner = pending.pop().map(|folder| self.visit(folder));
@@ -75,7 +75,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn scan(&self, path: &RelPath, outer: &Place, class: Class) -> io::Result<Folder> {
+    fn scan(&self, path: &RelPath, outer: &IgnoreStack, class: Class) -> io::Result<Folder> {
         let fd = match self.root.folder(path) {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ACCESS) => return Ok(Folder::default()),
             other => other?,

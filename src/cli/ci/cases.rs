@@ -1,0 +1,50 @@
+//! A report as the list of cases that each format renders. Pure.
+
+use quick_junit::NonSuccessKind;
+
+use crate::ops::{Outcome, Report};
+use crate::proposal::EditStatus;
+use crate::support::text::word;
+
+/// One thing that was judged.
+pub(super) struct Case {
+    pub name: String,
+    pub seconds: f64,
+    /// A fault or a failure, with its cause and its detail.
+    pub problem: Option<(NonSuccessKind, String, String)>,
+    pub loci: Vec<String>,
+}
+
+pub(super) fn cases(report: &Report) -> Vec<Case> {
+    let kind = |fault| if fault { NonSuccessKind::Error } else { NonSuccessKind::Failure };
+    let case = |name: String, problem| Case { name, seconds: 0.0, problem, loci: Vec::new() };
+    let edits = report
+        .edits
+        .iter()
+        .flat_map(|edits| &edits.results)
+        .filter(|edit| edit.status != EditStatus::Applied);
+    let mut cases: Vec<_> = edits
+        .map(|edit| {
+            case(format!("edit {}", edit.path), Some((kind(false), word(&edit.status), edit.detail.clone())))
+        })
+        .collect();
+    cases.extend(report.steps.iter().chain(&report.checks).map(|run| Case {
+        name: run.name.clone(),
+        seconds: run.duration_s,
+        problem: run.cause.clone().map(|cause| (kind(run.result.is_fault()), cause, run.gap.clone())),
+        loci: run.evidence.loci.clone(),
+    }));
+    cases.extend(report.exits.iter().map(|exit| {
+        case(
+            format!("exit {}", word(&exit.kind)),
+            (!exit.pass).then(|| (kind(exit.fault), "it does not hold".into(), exit.detail.clone())),
+        )
+    }));
+    if let Some(error) = report.error.as_ref().filter(|_| cases.iter().all(|case| case.problem.is_none())) {
+        cases.push(case(
+            error.code.into(),
+            Some((kind(report.verdict != Outcome::Red), error.message.clone(), error.hint.clone())),
+        ));
+    }
+    cases
+}
