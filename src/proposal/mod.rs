@@ -40,4 +40,6 @@ pub(crate) use read::ProposalText as Proposal;
 pub(crate) use refusals::{SIZE_LIMIT, too_large};
 
 #[cfg(test)]
+mod differential;
+#[cfg(test)]
 mod fuzz;

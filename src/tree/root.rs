@@ -254,3 +254,28 @@ pub(crate) fn list(folder: &OwnedFd) -> io::Result<Vec<(Vec<u8>, bool)>> {
     names.sort_unstable();
     Ok(names)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::support::error::{Context, ErrorKind};
+    use crate::tree::{Ignores, Manifest, Rules, walk};
+
+    #[test]
+    fn a_stop_request_ends_every_walk_once_the_time_to_wind_up_is_over() {
+        let (dir, stop) = (tempfile::tempdir().unwrap(), Cancel::new().unwrap());
+        let walks = |noticed: Instant| {
+            let root = Root { noticed: noticed.into(), ..Root::open(dir.path()).unwrap().stopped_by(&stop) };
+            let rules = Rules::new(Arc::new(root), Ignores::default());
+            let root = rules.root();
+            [walk(root, &RelPath::ROOT, |_, _| Ok(true)), Manifest::take(root, &rules).map(drop)]
+                .map(|walked| walked.context("walk").err().map(|error| error.kind))
+        };
+        assert_eq!(walks(Instant::now() - WIND_UP), [None; 2]);
+        stop.raise();
+        assert_eq!(walks(Instant::now() + WIND_UP * 100), [None; 2]);
+        assert_eq!(walks(Instant::now() - WIND_UP), [Some(ErrorKind::Stopped); 2]);
+    }
+}

@@ -28,6 +28,43 @@ fn a_pull_request_is_judged_by_its_bases_checks_rules_and_protection() {
 }
 
 #[test]
+fn a_project_in_a_subfolder_keeps_the_bases_outer_rules_and_annotates_from_the_top() {
+    let world =
+        World::new(&[(".gitignore", "build/\n"), ("x/.gitignore", "/api/*.o\n"), ("x/api/a.c", "1")]).git();
+    world.ok("cd x/api; mkdir build; touch build/out a.o hidden; echo hidden >>../../.gitignore");
+    let verify = "sandbox -C x/api verify --from HEAD --check";
+    let change =
+        world.sh(&format!("{verify} true --json")).exits(0).has("/change/files/0/path", "hidden").json();
+    assert_eq!(change["change"]["files"].as_array().unwrap().len(), 1);
+    for (locus, file) in [("a.c", "x/api/a.c"), ("../b.c", "x/b.c")] {
+        world
+            .sh(&format!("{verify} 'echo {locus}:1: error: no; false' --github"))
+            .says(&format!("::error file={file},line=1,"));
+    }
+}
+
+#[test]
+fn a_submodule_that_moved_or_was_edited_is_a_change() {
+    let changed = |step: &str| {
+        let world = World::new(&[("lib/a", "1"), ("lib/b", "1")]);
+        world.ok("cd lib; git init -q; git add .; git commit -qm one");
+        let world = world.git();
+        world.ok(&format!("cd lib; {step}"));
+        let report = world.sh("sandbox verify --json --from HEAD --check true").exits(0).json();
+        let files = report["change"]["files"].as_array().into_iter().flatten();
+        let paths: Vec<_> = files.map(|file| file["path"].as_str().unwrap().to_owned()).collect();
+        world.sh("sandbox verify --from HEAD --check true --protect lib").exits(i32::from(!paths.is_empty()));
+        paths
+    };
+    assert!(changed("true").is_empty());
+    assert_eq!(changed("echo 2 >a; git commit -qam two"), ["lib/a"]);
+    assert_eq!(changed("echo 2 >b"), ["lib/b"]);
+    assert_eq!(changed("rm -rf .git; git init -q; git add .; git commit -qm shallow"), ["lib/a", "lib/b"]);
+    let not_checked_out = "git commit -qm two --allow-empty; cd ..; git add lib; rm -rf lib; mkdir lib";
+    assert_eq!(changed(not_checked_out), ["lib/.subproject-commit"]);
+}
+
+#[test]
 fn users_text_stays_text_in_each_report() {
     let world = World::new(&[(
         "say",

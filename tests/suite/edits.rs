@@ -1,5 +1,8 @@
 //! Proposals as models write them, and the files that they meet.
 
+mod habits;
+mod sizes;
+
 use serde_json::json;
 
 use crate::support::*;
@@ -154,7 +157,7 @@ fn a_blocks_file_is_found_in_the_prose_around_it() {
         );
     }
     check(&[
-        ("p\n", &block("", "new\n"), Err("exists already")),
+        ("p\n", &block("", "new\n"), Ok("p\nnew\n")),
         ("p\n", &block("p\n", "q\n")[2..], Err("no file name")),
     ]);
 }

@@ -1,5 +1,7 @@
 //! Seeded property tests against git and against a plain folder. `SEEDS=N` runs more.
 
+mod ignores;
+
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
