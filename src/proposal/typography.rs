@@ -75,8 +75,12 @@ pub(super) fn keep(old: &[u8], own: &[u8], new: &[u8]) -> Result<Vec<u8>, Failur
     for (in_old, in_new, length) in shared(&old, &typed) {
         let run = &spelled[in_old..][..length];
         let at_edge = in_old + in_new == 0 || (in_old + length, in_new + length) == (old.len(), typed.len());
-        // A quote amid new words may be a new one, perhaps in code, where a curly one would be an error.
-        if at_edge || run.iter().any(|word| word.contains(char::is_alphanumeric)) {
+        // A quote amid new punctuation may be a new one, perhaps in code, where a curly one would be an error.
+        let is_word = |word: &&str| word.contains(char::is_alphanumeric);
+        let between_words = [(&old, in_old), (&typed, in_new)].iter().all(|(words, start)| {
+            words[..*start].last().is_some_and(is_word) && words.get(start + length).is_some_and(is_word)
+        });
+        if at_edge || between_words || run.iter().any(is_word) {
             new[in_new..][..length].copy_from_slice(run);
         } else if run != &old[in_old..][..length] && run != &new[in_new..][..length] {
             return Err(unclear());

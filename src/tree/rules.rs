@@ -98,18 +98,27 @@ impl Rules {
         let config = host.map(|host| GitConfig::read(host, Some(repository))).unwrap_or_default();
         let usual = || Some(host?.xdg("XDG_CONFIG_HOME", ".config")?.join("git/ignore"));
         let global = config.path("core.excludesfile").or_else(usual).or(self.ignores.global.clone());
+        // The same files twice: for paths from the project, and for the folders from the top down to it.
         let mut place = IgnoreStack::new(config.is_on("core.ignorecase"));
+        let mut from_top = place.clone();
         for file in global.iter().chain([&common.join("info/exclude")]).map(|file| top.join(file)) {
             let text = if file.is_file() { std::fs::read(file).unwrap_or_default() } else { Vec::new() };
-            place = place.with(&text, 0, &self.prefix_from(top));
+            (place, from_top) = (place.with(&text, 0, &self.prefix_from(top)), from_top.with(&text, 0, b""));
         }
-        let between = self.root.path().ancestors().skip(1).take_while(|folder| folder.starts_with(top));
-        for folder in between.collect::<Vec<_>>().into_iter().rev() {
+        let mut outer = RelPath::ROOT;
+        for name in RelPath::within(top, self.root.path()).unwrap_or_default().names() {
+            let folder = top.join(outer.as_path());
             let text = match &self.ignores.files {
-                Some(_) => self.ignores.outer_files.get(folder).cloned(),
-                None => Root::open(folder).ok().and_then(|outer| ignore_file_in(&outer, &RelPath::ROOT)),
+                Some(_) => self.ignores.outer_files.get(&folder).cloned(),
+                None => Root::open(&folder).ok().and_then(|root| ignore_file_in(&root, &RelPath::ROOT)),
             };
-            place = place.with(&text.unwrap_or_default(), 0, &self.prefix_from(folder));
+            let text = text.unwrap_or_default();
+            place = place.with(&text, 0, &self.prefix_from(&folder));
+            from_top = from_top.with(&text, length_with_slash(&outer), b"");
+            outer = outer.join(name);
+            if from_top.ignores(&outer, true) {
+                return IgnoreStack::IGNORED;
+            }
         }
         place
     }
@@ -125,8 +134,7 @@ impl Rules {
             None if look => ignore_file_in(&self.root, folder),
             None => None,
         };
-        let strip = if folder.is_root() { 0 } else { folder.bytes().len() + 1 };
-        text.map_or_else(|| parent.clone(), |text| parent.with(&text, strip, b""))
+        text.map_or_else(|| parent.clone(), |text| parent.with(&text, length_with_slash(folder), b""))
     }
 
     /// Whether no change may hold this name, whatever names it.
@@ -166,6 +174,10 @@ impl Rules {
         }
         Ok(!self.excludes(path) && self.classify(&place, path, false)? == Class::Source)
     }
+}
+
+fn length_with_slash(folder: &RelPath) -> usize {
+    if folder.is_root() { 0 } else { folder.bytes().len() + 1 }
 }
 
 /// As in git, a `.gitignore` that is a symlink does not count.

@@ -84,7 +84,7 @@ fn a_replacement_takes_the_files_indentation() {
         ),
         ("\tb()\n", &block("    b()\n", "    if a {\n        b()\n    }\n"), Ok("\tif a {\n\t\tb()\n\t}\n")),
         ("  a\n    b\n", &diff("@@\n \ta\n-\t\tb\n+\t\tc\n+\t\t\td\n"), Ok("  a\n    c\n      d\n")),
-        ("a\n", &block("    a\n", "b\n"), Err("cannot be indented")),
+        ("a\n", &block("    a\n", "    a\nb\n"), Err("cannot be indented")),
         ("if a:\n    b\nc\n", &block("if a:\n    b\n    c\n", "x\n"), Err("not_found")),
     ]);
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use trees::{Grower, Snapshot};
 
 use super::apply::apply;
+use super::markers::contains;
 use super::read::ProposalText;
 use crate::tree::{Change, Ignores, Root, Rules};
 
@@ -115,12 +116,17 @@ fn judge(top: &Path, example: &Example, diff: &[u8]) -> &'static str {
     let git = run(&folder, "git", &["apply", "--whitespace=nowarn", "../diff"]);
     let theirs = git.status.success().then(|| trees::read(&folder));
     let is_wrong = |tree: &Snapshot| example.base == example.old && *tree != example.new;
+    let moves_a_folder =
+        contains(diff, " from d\n") && example.base.keys().any(|path| path.starts_with("d/"));
     match (&ours, &theirs) {
         (Ok((tree, _)), Some(theirs)) if tree == theirs && !is_wrong(tree) => {
             return "both apply, to the same tree";
         }
         (Err(_), None) if example.base != example.old => return "both refuse",
         (Ok((tree, true)), None) if !is_wrong(tree) => return "git refuses, and we name a tolerance",
+        (Err(why), Some(_)) if moves_a_folder && why.contains("the file d does not exist") => {
+            return "git passes over a rename of what is now a folder, and we refuse";
+        }
         _ => {}
     }
     let show = |tree: &Snapshot| {

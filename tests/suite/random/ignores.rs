@@ -64,7 +64,10 @@ fn the_files_that_a_change_drops_are_those_that_git_ignores() {
         let ignored = world.ok(&format!("cd {project}; sh -c {make}; {ask}"));
         for path in &paths {
             let is_ignored = ignored.split('\0').any(|other| other == path);
-            assert_eq!(ours.contains(&&**path), !is_ignored, "seed {seed}: {path:?}");
+            let why = || {
+                world.sh(&format!("cd {project}; git config -l; git check-ignore -vn {}", quote(path))).out
+            };
+            assert_eq!(ours.contains(&&**path), !is_ignored, "seed {seed}, in {project}:\n{}", why());
             *if is_ignored { &mut dropped } else { &mut kept } += 1;
         }
     }
