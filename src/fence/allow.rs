@@ -50,7 +50,7 @@ impl AllowList {
         if self.0.iter().any(|(host, _)| loopback(host)) { "" } else { "localhost,127.0.0.1,::1" }
     }
 
-    fn lists(&self, host: &str, port: u16) -> bool {
+    pub(super) fn lists(&self, host: &str, port: u16) -> bool {
         self.0.iter().any(|(entry, allowed)| {
             let named = entry.strip_prefix('*').map_or(entry == host, |domain| host.ends_with(domain));
             named && allowed.map_or(matches!(port, 80 | 443), |allowed| allowed == port)

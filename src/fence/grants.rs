@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::witness::Witness;
 use crate::support::units::{Size, Span};
 
 /// Which network a command sees.
@@ -60,4 +61,6 @@ pub(crate) struct Grants {
     /// Files of the host, each with the text that a command finds in its place.
     pub copies: BTreeMap<PathBuf, String>,
     pub drop_root: bool,
+    /// Hears what a failed command was denied. That slows each of its look-ups down.
+    pub witness: Option<Witness>,
 }

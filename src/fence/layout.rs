@@ -28,7 +28,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Debug)]
-pub(super) struct Place {
+pub(super) struct Placement {
     pub path: PathBuf,
     pub kind: Kind,
     pub folder: bool,
@@ -44,13 +44,13 @@ impl Kind {
 }
 
 #[derive(Default)]
-struct Wishes {
+struct WantedPaths {
     /// Each with whether it is a folder.
     paths: BTreeMap<PathBuf, (Kind, bool)>,
     resolver: Resolver,
 }
 
-impl Wishes {
+impl WantedPaths {
     fn set(&mut self, path: PathBuf, kind: Kind, folder: bool) {
         let slot = self.paths.entry(path).or_insert((kind.clone(), folder));
         *slot = slot.clone().max((kind, folder));
@@ -96,9 +96,9 @@ impl Wishes {
     }
 }
 
-pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Place>> {
+pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Placement>> {
     let Fence { host, grants, project, state, .. } = fence;
-    let mut wishes = Wishes::default();
+    let mut wishes = WantedPaths::default();
     // What is never shown whole without a grant that names it.
     let mut private = vec![project.to_path_buf(), "/run".into(), "/home".into()];
     for path in ["/tmp", "/var/tmp", "/dev/shm"].map(Path::new).into_iter().chain(host.home()) {
@@ -156,8 +156,8 @@ pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Place>> {
 }
 
 /// Drops what the place above already settles.
-fn nest(wishes: Wishes, project: &Path) -> Vec<Place> {
-    let mut places: Vec<Place> = Vec::new();
+fn nest(wishes: WantedPaths, project: &Path) -> Vec<Placement> {
+    let mut places: Vec<Placement> = Vec::new();
     // The places that hold the current path, outermost first.
     let mut around: Vec<usize> = Vec::new();
     for (path, (kind, folder)) in wishes.paths {
@@ -175,7 +175,7 @@ fn nest(wishes: Wishes, project: &Path) -> Vec<Place> {
         };
         if needed {
             around.push(places.len());
-            places.push(Place { path, kind, folder, within });
+            places.push(Placement { path, kind, folder, within });
         }
     }
     places

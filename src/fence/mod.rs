@@ -15,12 +15,16 @@ mod layout;
 mod lift;
 mod plan;
 mod proxy;
+mod publish;
 mod resolver;
 mod spec;
 mod supervisor;
 mod terminal;
+mod testimony;
 mod toolchains;
+mod watch;
 mod wire;
+mod witness;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -34,7 +38,9 @@ pub(crate) use helper::start_early;
 pub(crate) use isolation::{Backend, Isolation, Tier};
 pub(crate) use lasting::{Entrance, Lasting, OutputMount, Peer, Presence};
 pub(crate) use lift::finish_lifts;
+pub(crate) use publish::PublishedPort;
 pub(crate) use spec::End;
+pub(crate) use witness::{Denials, Witness};
 
 use crate::support::cancel::Cancel;
 use crate::support::host::Host;
@@ -135,6 +141,7 @@ pub(crate) struct Job {
     pub write: Vec<PathBuf>,
     /// Hosts allowed to this command alone.
     pub allow_hosts: Vec<String>,
+    pub publish: Vec<PublishedPort>,
 }
 
 impl Job {
@@ -148,6 +155,7 @@ impl Job {
             read: Vec::new(),
             write: Vec::new(),
             allow_hosts: Vec::new(),
+            publish: Vec::new(),
         }
     }
 }
@@ -167,8 +175,6 @@ pub(crate) struct Outcome {
     pub end: End,
     pub duration: Duration,
     pub isolation: Isolation,
-    /// Whether any of our standard input was handed over, and so cannot be read again.
-    pub used_input: bool,
     /// What the fence did, or could not do, that may explain a failure.
     pub hints: Vec<String>,
 }

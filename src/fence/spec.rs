@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt::{self, Display};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -105,11 +106,21 @@ pub(super) struct Terminal {
     pub columns: u16,
 }
 
-/// A port on the fence's loopback whose connections the parent takes.
+/// A way between the fence's network and the host's, which the parent keeps.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) enum Door {
     Proxy,
+    /// A port on the fence's loopback that leads to the same on the host's.
     Port(u16),
+    /// A line on which the parent gets sockets, to connect to the fence's loopback.
+    Inward,
+}
+
+/// Something that a witnessed command asked for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum Lookup {
+    File { path: OsString, write: bool, found: bool },
+    Address(IpAddr, u16),
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -122,6 +133,7 @@ pub(super) struct Spec {
     pub abi_cap: u32,
     pub host_network: bool,
     pub doors: Vec<Door>,
+    pub witnessed: bool,
     pub terminal: Option<Terminal>,
     pub bounds: Bounds,
     pub cwd: OsString,
@@ -138,7 +150,7 @@ pub(super) enum Order {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Stage {
+pub(super) enum FaultKind {
     Namespaces,
     Overlay,
     Landlock,
@@ -148,7 +160,7 @@ pub(super) enum Stage {
 /// A failure to build the fence. It travels as a message, so it never looks like the command's exit code.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Fault {
-    pub stage: Stage,
+    pub stage: FaultKind,
     pub message: String,
 }
 
@@ -159,7 +171,8 @@ pub(super) enum Event {
     Note(String),
     /// Worth showing only if the command fails.
     Hint(String),
-    /// Comes with the listening socket.
+    Lookup(Lookup),
+    /// Comes with its socket.
     Door(Door),
     /// Comes with the terminal's master side.
     Terminal,

@@ -1,28 +1,17 @@
-//! The parent's side of one command's life: start the helper, pass output on, hold the limits that only the
-//! parent can see, and wait until no process is left.
+//! The parent's side of one command's life: start the helper, hand it the plan, and say how it all went.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
-use std::time::{Duration, Instant};
+use std::os::fd::AsFd;
+use std::time::Instant;
 
 use super::cgroup::Cgroup;
 use super::growth::Growth;
 use super::helper::Helper;
-use super::input::Feed;
-use super::lasting::Presence;
 use super::proxy::Proxy;
-use super::spec::{self, End, Event, Fault, Limit, Order, Spec, Stage};
-use super::terminal::{self, Relay};
-use super::{AllowList, Fence, Input, Isolation, Job, Outcome, Sink, Stream, Tier, View, plan, wire};
-use crate::fence::Network;
-use crate::support::cancel::readable;
-use crate::support::error::{Context, Error, Result};
-
-/// How long the helper may take to obey before it is given up.
-const GRACE: Duration = Duration::from_secs(10);
-
-const MOST_HINTS: usize = 3;
+use super::spec::{self, End, Limit, Spec};
+use super::watch::{GRACE, Watch};
+use super::{AllowList, Fence, Input, Isolation, Job, Network, Outcome, Sink, Tier, View};
+use super::{input, layout, plan, terminal, testimony, wire};
+use crate::support::error::{Context, Result};
 
 impl Fence<'_> {
     pub fn run(&self, view: &View, job: &Job, sink: &mut Sink<'_>) -> Result<Outcome> {
@@ -47,8 +36,8 @@ impl Fence<'_> {
         let spec = Spec { terminal, ..plan::plan(self, view, job, &allowed)? };
         let cgroup = Cgroup::enter(self.host, &spec.bounds, helper.pid.as_raw_nonzero().get().unsigned_abs());
         let typing = terminal.is_some_and(|terminal| terminal.streams[0]);
-        let mut feed =
-            Feed::open(if typing { &Input::Null } else { &job.input }).context("pass on the input")?;
+        let input =
+            input::open(if typing { &Input::Null } else { &job.input }).context("pass on the input")?;
         let mut watch = Watch {
             fence: self,
             helper,
@@ -56,7 +45,8 @@ impl Fence<'_> {
             attached,
             typing,
             relay: None,
-            proxy: Proxy::new(allowed),
+            proxy: self.proxy(allowed, job)?,
+            lookups: Vec::new(),
             isolation: self.isolation(view, cgroup.is_some()),
             not_started: None,
             presence: view.lasting.as_ref().map(|lasting| &lasting.presence),
@@ -69,7 +59,8 @@ impl Fence<'_> {
             scratch: plan::set(self.grants.limits.scratch).map(|limit| Growth::new(view, limit)),
         };
         // A helper that is gone already has left a fault to read.
-        let _ = wire::send(&watch.helper.socket, &spec, feed.fd.take().as_ref().map(AsFd::as_fd));
+        let _ = wire::send(&watch.helper.socket, &spec, input.as_ref().map(AsFd::as_fd));
+        drop(input);
         let mut end = watch.until_end(sink)?;
         if watch.ran_out_of_memory() {
             end = End::Limit(Limit::Memory);
@@ -80,11 +71,34 @@ impl Fence<'_> {
         }
         let mut isolation = Isolation { refused_hosts: watch.proxy.refused(), ..watch.isolation.clone() };
         isolation.note_gaps();
+        if let Some(witness) = self.grants.witness.as_ref().filter(|_| end != End::Exited(0)) {
+            let places = layout::places(self, job)?;
+            witness.note(|denials| {
+                denials.hosts.extend(isolation.refused_hosts.iter().cloned());
+                testimony::add_denials(denials, &watch.lookups, self, &places);
+            });
+        }
         // A cgroup can be removed only once the helper has left it.
         if watch.cgroup.is_none() {
             view.idle.hold(watch.helper);
         }
-        Ok(Outcome { end, duration: start.elapsed(), isolation, used_input: feed.used(), hints: watch.hints })
+        Ok(Outcome {
+            end,
+            duration: start.elapsed(),
+            isolation,
+            hints: [watch.hints, watch.proxy.hints()].concat(),
+        })
+    }
+
+    fn proxy(&self, allowed: AllowList, job: &Job) -> Result<Proxy> {
+        let mut proxy = Proxy::new(allowed, self.host);
+        let private = self.tier.is_ours() && self.grants.network == Network::None;
+        // On the host's network, a server has its own port there already.
+        for port in job.publish.iter().filter(|port| private || port.host != port.inner) {
+            let listener = port.listen(&self.grants.forward_ports)?;
+            proxy.publish(listener, port.inner, private).context("publish a port")?;
+        }
+        Ok(proxy)
     }
 
     pub(super) fn drops_root(&self) -> bool {
@@ -109,179 +123,5 @@ impl Fence<'_> {
             refused_hosts: Vec::new(),
             notes: Vec::new(),
         }
-    }
-}
-
-struct Watch<'a> {
-    fence: &'a Fence<'a>,
-    helper: Helper,
-    /// Dropped after the helper, which is in it.
-    cgroup: Option<Cgroup>,
-    /// Standard output, standard error and the terminal, until each is closed.
-    outputs: [Option<File>; 3],
-    attached: bool,
-    typing: bool,
-    relay: Option<Relay>,
-    proxy: Proxy,
-    isolation: Isolation,
-    not_started: Option<End>,
-    presence: Option<&'a Presence>,
-    /// The helper's, held open so that another command can join them.
-    namespaces: Vec<OwnedFd>,
-    hints: Vec<String>,
-    /// The end that we told the helper to bring about.
-    ordered: Option<End>,
-    deadline: Option<Instant>,
-    output_left: u64,
-    scratch: Option<Growth>,
-}
-
-impl Watch<'_> {
-    fn until_end(&mut self, sink: &mut Sink<'_>) -> Result<End> {
-        let mut buffer = vec![0; 64 << 10];
-        let end = loop {
-            let [out, err, pty] = self.outputs.each_ref().map(|file| file.as_ref().map(AsFd::as_fd));
-            let cancel = self.ordered.is_none().then(|| self.fence.cancel.fd());
-            let (keys, resizes) =
-                (self.relay.as_ref().and_then(Relay::keys), self.relay.as_ref().map(Relay::resizes));
-            let wake =
-                self.deadline.into_iter().chain(self.scratch.as_ref().map(|scratch| scratch.next)).min();
-            let fds = [out, err, pty, Some(self.helper.socket.as_fd()), cancel, keys, resizes];
-            let ready = readable(&fds, wake.map(|wake| wake.saturating_duration_since(Instant::now())));
-            let [out, err, pty, event, cancel, keys, resizes] = ready.context("wait for the command")?;
-            for (index, _) in [out, err, pty].iter().enumerate().filter(|(_, ready)| **ready) {
-                self.pass_output(index, &mut buffer, sink)?;
-            }
-            if event && let Some(end) = self.next_event()? {
-                break end;
-            }
-            if cancel {
-                self.pass_cancel();
-            }
-            if let Some(relay) = &mut self.relay {
-                keys.then(|| relay.pass_keys());
-                resizes.then(|| relay.pass_size());
-            }
-            if self
-                .scratch
-                .as_mut()
-                .is_some_and(|scratch| scratch.next <= Instant::now() && scratch.is_over())
-            {
-                self.order(End::Limit(Limit::Scratch));
-            }
-            if !event && self.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-                self.helper.kill();
-                return Err(lost());
-            }
-        };
-        // Every writer is dead, so what the pipes hold now is all there is.
-        for index in 0..self.outputs.len() {
-            let more = |file: &File| readable(&[Some(file.as_fd())], Some(Duration::ZERO)) != Ok([false]);
-            while self.outputs[index].as_ref().is_some_and(more) {
-                self.pass_output(index, &mut buffer, sink)?;
-            }
-        }
-        if self.scratch.as_mut().is_some_and(Growth::is_over) {
-            self.order(End::Limit(Limit::Scratch));
-        }
-        Ok(self.ordered.or(self.not_started).unwrap_or(end))
-    }
-
-    fn ran_out_of_memory(&self) -> bool {
-        self.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory)
-    }
-
-    fn order(&mut self, end: End) {
-        if self.ordered.is_none() {
-            self.ordered = Some(end);
-            self.deadline = Some(Instant::now() + GRACE);
-            let _ = wire::send(&self.helper.socket, &Order::End(end), None);
-        }
-    }
-
-    fn pass_cancel(&mut self) {
-        if !self.attached {
-            self.order(End::Cancelled);
-        } else if let Some(signal) = self.fence.cancel.take() {
-            let _ = wire::send(&self.helper.socket, &Order::Signal(signal), None);
-        }
-    }
-
-    fn pass_output(&mut self, index: usize, buffer: &mut [u8], sink: &mut Sink<'_>) -> Result<()> {
-        let size = match self.outputs[index].as_mut().map(|file| file.read(buffer)) {
-            Some(Ok(size)) if size > 0 => size,
-            Some(Err(error))
-                if matches!(error.kind(), io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock) =>
-            {
-                return Ok(());
-            }
-            _ => {
-                self.outputs[index] = None;
-                return Ok(());
-            }
-        };
-        let allowed = (size as u64).min(self.output_left) as usize;
-        self.output_left -= allowed as u64;
-        if allowed < size {
-            self.order(End::Limit(Limit::Output));
-        }
-        match sink(if index == 1 { Stream::Stderr } else { Stream::Stdout }, &buffer[..allowed]) {
-            // The command's next write fails as it would have without us in between.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.outputs[index] = None,
-            other => other.context("keep the command's output")?,
-        }
-        Ok(())
-    }
-
-    fn next_event(&mut self) -> Result<Option<End>> {
-        let Some(event) = wire::receive(&self.helper.socket).context("hear from the fence")? else {
-            return if self.ran_out_of_memory() { Ok(Some(End::Limit(Limit::Memory))) } else { Err(lost()) };
-        };
-        match event {
-            (Event::Ended(end), _) => return Ok(Some(end)),
-            (Event::Fault(fault), _) => return Err(fault.into()),
-            (Event::Note(note), _) => self.isolation.notes.push(note),
-            (Event::Hint(hint), _) => self.hints.extend((self.hints.len() < MOST_HINTS).then_some(hint)),
-            (Event::NotStarted(errno), _) => self.not_started = Some(End::NotStarted(errno)),
-            (Event::Restricted { landlock_abi }, _) => {
-                self.isolation.landlock_abi = landlock_abi;
-                self.isolation.seccomp = true;
-            }
-            (Event::Door(door), Some(socket)) => self.proxy.serve(door, socket).context("start the proxy")?,
-            (Event::Terminal, Some(master)) => {
-                let relay = Relay::start(master, self.typing).context("set up the terminal")?;
-                self.outputs[2] = Some(relay.output().context("set up the terminal")?);
-                self.relay = Some(relay);
-            }
-            (Event::Namespace, Some(namespace)) => self.namespaces.push(namespace),
-            (Event::Joinable, _) => self
-                .presence
-                .map_or(Ok(()), |presence| presence.announce(&self.namespaces))
-                .context("share the view")?,
-            (Event::Door(_) | Event::Terminal | Event::Namespace, None) => return Err(lost()),
-        }
-        Ok(None)
-    }
-}
-
-fn lost() -> Error {
-    let hint = "try again; a program that embeds the library must call `sandbox::init()` first in `main`";
-    Error::fault("fence_lost", "the fence's helper was killed, or gave no answer", hint)
-}
-
-impl From<Fault> for Error {
-    fn from(Fault { stage, message }: Fault) -> Self {
-        let code = match stage {
-            Stage::Namespaces => super::NO_NAMESPACES,
-            Stage::Overlay => super::NO_OVERLAY,
-            Stage::Landlock => super::NO_LANDLOCK,
-            Stage::Other => "fence_failed",
-        };
-        let hint = if stage == Stage::Overlay {
-            "use --backend copy"
-        } else {
-            "`sandbox check` says what this host can enforce"
-        };
-        Error::fault(code, message, hint)
     }
 }

@@ -1,7 +1,7 @@
 //! Names the flag to try when a failure looks like the fence's doing. Reads the host only to see what exists.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::fence::{Backend, End, Grants, Isolation, Network, Outcome, Tier};
 use crate::support::{host, text};
@@ -22,9 +22,12 @@ pub(crate) fn suggests_network_failure(output: &str, isolation: &Isolation) -> b
     !isolation.refused_hosts.is_empty() || mentions(output, PHRASES)
 }
 
-/// An overlay cannot rename a folder of its lower layer.
-pub(crate) fn suggests_folder_rename(output: &str, isolation: &Isolation) -> bool {
-    isolation.backend == Backend::Overlay && mentions(output, &["cross-device link", "exdev"])
+/// The links in the project's root and in `cwd`, where tools look for `node_modules` and the like, with their targets.
+fn links_near<'a>(project: &'a Path, cwd: &'a Path) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+    let entries = [project, cwd].into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+    let links = entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()) && entry.file_name() != ".git");
+    links.filter_map(|link| Some((link.file_name().into(), link.path().canonicalize().ok()?)))
 }
 
 /// `project` is the real one; the command started in `cwd`.
@@ -96,10 +99,12 @@ pub(crate) fn hints(
     let named = words
         .filter(|word| word.starts_with('/') || word.starts_with("../"))
         .filter_map(|word| cwd.join(word).canonicalize().ok());
+    let real = |paths: &[PathBuf]| Vec::from_iter(paths.iter().filter_map(|path| path.canonicalize().ok()));
+    let (granted, covered) =
+        ([&grants.read, &grants.cache, &grants.write].map(|paths| real(paths)), real(&grants.hide));
     let shown = |path: &Path| {
-        let granted =
-            grants.read.iter().chain(&grants.cache).chain(&grants.write).any(|top| path.starts_with(top));
-        granted && !grants.hide.iter().any(|top| path.starts_with(top))
+        let is_below = |tops: &Vec<PathBuf>| tops.iter().any(|top| path.starts_with(top));
+        granted.iter().any(is_below) && !is_below(&covered) || grants.copies.contains_key(path)
     };
     let ours = |path: &Path| {
         path.starts_with(project)
@@ -107,11 +112,22 @@ pub(crate) fn hints(
             || ["/proc", "/dev"].iter().any(|top| path.starts_with(top))
     };
     let hidden = named.into_iter().find(|path| !ours(path) && !shown(path));
-    if let Some(path) = &hidden {
+    let dead_link = links_near(project, cwd).find(|(_, target)| !ours(target) && !shown(target));
+    let grant = |path: &Path| {
+        let path = text::visible(&path.to_string_lossy());
+        format!("the fence hides {path}; show it with --read {}", text::quote(&path))
+    };
+    if let Some((link, target)) = &dead_link {
         hints.push(format!(
-            "the fence hides {0}; show it with --read {0}",
-            text::visible(&path.to_string_lossy())
+            "{} leads out of the project, and {}",
+            text::visible(&link.to_string_lossy()),
+            grant(target)
         ));
+    }
+    if let Some(path) =
+        hidden.filter(|path| dead_link.as_ref().is_none_or(|(_, target)| !path.starts_with(target)))
+    {
+        hints.push(grant(&path));
     } else if let Some(path) = foreign.filter(|_| isolation.backend == Backend::Overlay) {
         let path = text::visible(&path.to_string_lossy());
         hints.push(format!(

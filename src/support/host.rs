@@ -74,11 +74,20 @@ pub(crate) fn owner() -> (u32, u32) {
     (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw())
 }
 
-/// The bits that new files lose. Read from `/proc`, since the system call cannot read it without setting it.
+/// A number from `/proc/self/status`.
+fn status(field: &str, radix: u32) -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix(field))?.trim(), radix).ok()
+}
+
+/// The bits that new files lose. The system call cannot read them without setting them.
 pub(crate) fn umask() -> u32 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let value = status.lines().find_map(|line| line.strip_prefix("Umask:"));
-    value.and_then(|value| u32::from_str_radix(value.trim(), 8).ok()).unwrap_or(0o022)
+    status("Umask:", 8).map_or(0o022, |bits| bits as u32)
+}
+
+/// Whether this process ignores a signal.
+pub(crate) fn ignores(signal: i32) -> bool {
+    status("SigIgn:", 16).is_some_and(|set| set >> (signal - 1) & 1 == 1)
 }
 
 /// Whether the kernel is this version or a later one.

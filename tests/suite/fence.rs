@@ -1,6 +1,7 @@
 //! What the fence stops. Each action is first shown to succeed without it.
 
 mod layouts;
+mod network;
 mod renames;
 mod settings;
 

@@ -73,13 +73,13 @@ impl HeldCall {
         let bytes = self.bytes(index, libc::PATH_MAX as usize)?;
         let path = Path::new(OsStr::from_bytes(&bytes[..memchr::memchr(0, &bytes)?]));
         let caller = PathBuf::from(format!("/proc/{}", self.0.pid));
-        if let Ok(rest) = path.strip_prefix("/proc/self") {
-            return Some(caller.join(rest));
+        if path.is_absolute() {
+            return Some(path.strip_prefix("/proc/self").map_or(path.into(), |rest| caller.join(rest)));
         }
         let start = match folder.map(|folder| self.argument(folder) as i32) {
             None | Some(libc::AT_FDCWD) => caller.join("cwd"),
             Some(fd) => caller.join(format!("fd/{fd}")),
         };
-        Some(start.join(path))
+        Some(start.read_link().ok()?.join(path)).filter(|path| path.is_absolute())
     }
 }

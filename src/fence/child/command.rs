@@ -10,9 +10,9 @@ use rustix::process::{self, Pid};
 use rustix::stdio;
 
 use super::calls::Listener;
-use super::step::Step;
+use super::step::OrFault;
 use super::{restrict, sys};
-use crate::fence::spec::{Event, Fault, Spec, Stage, Terminal};
+use crate::fence::spec::{Event, Fault, FaultKind, Spec, Terminal};
 use crate::fence::wire;
 
 const NO_LISTENER: &str =
@@ -30,7 +30,7 @@ pub(super) struct Launch<'a> {
 
 impl Launch<'_> {
     pub fn start(&self) -> Result<(Pid, Listener), Fault> {
-        let (from_command, to_init) = UnixStream::pair().step(Stage::Other, "make a socket pair")?;
+        let (from_command, to_init) = UnixStream::pair().step(FaultKind::Other, "make a socket pair")?;
         let mut start = || {
             if let Err(fault) = self.become_command(&to_init) {
                 let _ = wire::send(self.parent, &Event::Fault(fault), None);
@@ -38,19 +38,25 @@ impl Launch<'_> {
         };
         // The C library copies the list of arguments onto the stack to run a script that has no `#!`.
         let stack_size = (512 << 10) + self.spec.argv.len() * size_of::<usize>();
-        let command = sys::vfork(stack_size, &mut start).step(Stage::Other, "start the command")?;
+        // A held `exec` waits for pid 1, which therefore must not wait for it.
+        let command = if self.held.contains(&libc::SYS_execve) {
+            fork(&mut start)
+        } else {
+            sys::vfork(stack_size, &mut start)
+        };
+        let command = command.step(FaultKind::Other, "start the command")?;
         drop(to_init);
-        let sent = wire::receive::<()>(&from_command).step(Stage::Other, "take the listener")?;
+        let sent = wire::receive::<()>(&from_command).step(FaultKind::Other, "take the listener")?;
         Ok((command, Listener::new(sent.and_then(|((), listener)| listener))))
     }
 
     fn become_command(&self, init: &UnixStream) -> Result<(), Fault> {
         let &Self { spec, namespaces, input, terminal, parent, held } = self;
-        let report = |event| wire::send(parent, &event, None).step(Stage::Other, "report");
-        attach_streams(spec, input, terminal).step(Stage::Other, "set up the standard streams")?;
+        let report = |event| wire::send(parent, &event, None).step(FaultKind::Other, "report");
+        attach_streams(spec, input, terminal).step(FaultKind::Other, "set up the standard streams")?;
         sys::reset_signals();
-        restrict::set_rlimits(&spec.bounds, namespaces).step(Stage::Other, "set limits")?;
-        process::chdir(&spec.cwd).step(Stage::Other, format_args!("enter {}", spec.cwd.display()))?;
+        restrict::set_rlimits(&spec.bounds, namespaces).step(FaultKind::Other, "set limits")?;
+        process::chdir(&spec.cwd).step(FaultKind::Other, format_args!("enter {}", spec.cwd.display()))?;
         if let Some(rules) = &spec.rules {
             let (landlock_abi, listener) = restrict::confine(spec, rules, namespaces, held)?;
             if listener.is_none() && !held.is_empty() {
@@ -58,13 +64,21 @@ impl Launch<'_> {
                 report(Event::Hint(NO_LISTENER.into()))?;
             }
             wire::send(init, &(), listener.as_ref().map(AsFd::as_fd))
-                .step(Stage::Other, "pass on the listener")?;
+                .step(FaultKind::Other, "pass on the listener")?;
             report(Event::Restricted { landlock_abi })?;
         }
         let Some((program, args)) = spec.argv.split_first() else { return Ok(()) };
         let error = Command::new(program).args(args).env_clear().envs(spec.env.iter().cloned()).exec();
         report(Event::NotStarted(error.raw_os_error().unwrap_or(libc::EINVAL)))
     }
+}
+
+fn fork(work: &mut dyn FnMut()) -> std::io::Result<Pid> {
+    if let Some(child) = sys::fork()? {
+        return Ok(child);
+    }
+    work();
+    sys::exit(0)
 }
 
 /// In a session of its own, the command has no way to the caller's terminal.

@@ -9,9 +9,10 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::calls::Listener;
-use super::renames::Overlays;
-use super::sys;
+use super::lookups::Lookups;
+use super::renames::{self, Overlays};
 use super::watchdog::{self, Watchdog};
+use super::{doors, sys};
 use crate::fence::spec::{Bounds, End, Fault, Order};
 use crate::fence::wire;
 use crate::support::cancel::readable;
@@ -23,6 +24,14 @@ struct Duties<'a> {
     command: Pid,
     deadline: Option<Instant>,
     watchdog: Watchdog,
+    inward: Option<UnixStream>,
+}
+
+/// What pid 1 does for the command and the parent while it waits.
+pub(super) struct Services {
+    pub listener: Listener,
+    pub overlays: Overlays,
+    pub inward: Option<UnixStream>,
 }
 
 pub(super) fn supervise(
@@ -31,16 +40,22 @@ pub(super) fn supervise(
     command: Pid,
     bounds: Bounds,
     namespaces: bool,
-    (mut listener, overlays): (Listener, &Overlays),
+    Services { mut listener, overlays, inward }: Services,
 ) -> Result<End, Fault> {
     let deadline = bounds.time.map(|time| Instant::now() + time);
     let mut duties =
-        Duties { parent, children, command, deadline, watchdog: Watchdog::new(bounds, namespaces) };
+        Duties { parent, children, command, deadline, watchdog: Watchdog::new(bounds, namespaces), inward };
+    let mut lookups = Lookups::default();
     let mut until_end = || loop {
         if let Some(end) = duties.turn(listener.fd(), duties.wait()) {
             return Ok(end);
         }
         let Some(call) = listener.take() else { continue };
+        if !renames::CALLS.contains(&call.number()) {
+            lookups.tell(&call, parent);
+            listener.release(&call);
+            continue;
+        }
         // A large folder takes long to lift, and the limits and orders hold meanwhile.
         let mut end = None;
         overlays.prepare(&call, parent, &mut || {
@@ -66,10 +81,18 @@ impl Duties<'_> {
 
     /// Waits for a duty or for `also`, and does what is due. Gives the command's end once it has come.
     fn turn(&mut self, also: Option<BorrowedFd<'_>>, wait: Option<Duration>) -> Option<End> {
-        let fds = [Some(self.parent.as_fd()), Some(self.children.as_fd()), also];
-        let Ok([ordered, exited, _]) = readable(&fds, wait) else { return Some(End::Cancelled) };
+        let fds = [
+            Some(self.parent.as_fd()),
+            Some(self.children.as_fd()),
+            self.inward.as_ref().map(AsFd::as_fd),
+            also,
+        ];
+        let Ok([ordered, exited, asked, _]) = readable(&fds, wait) else { return Some(End::Cancelled) };
         if exited && let Some(end) = reap(self.children, self.command) {
             return Some(self.watchdog.full_tmpfs().map_or(end, End::Limit));
+        }
+        if asked {
+            self.inward = self.inward.take().and_then(doors::hand_out_socket);
         }
         if ordered {
             match wire::receive(self.parent) {

@@ -3,7 +3,9 @@
 
 mod calls;
 mod command;
+mod doors;
 mod init;
+mod lookups;
 mod mounts;
 mod renames;
 mod restrict;
@@ -15,7 +17,6 @@ mod sys;
 mod watchdog;
 
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,10 +27,10 @@ use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
 use rustix::pty::{self, OpenptFlags};
 use rustix::stdio;
 use sharing::Sharing;
-use step::Step;
+use step::OrFault;
 pub(crate) use sys::landlock_abi;
 
-use super::spec::{self, Door, Event, Fault, Spec, Stage, Terminal};
+use super::spec::{self, Event, Fault, FaultKind, Spec, Terminal};
 use super::wire;
 use crate::support::host;
 
@@ -113,52 +114,51 @@ fn serve(
         (None, _) => {}
     }
     let Ok(Some((mut spec, input))) = wire::receive::<Spec>(parent) else { return Ok(()) };
-    let mut pinned = Vec::new();
+    let (mut pinned, mut inward) = (Vec::new(), None);
     if namespaces.is_some() {
         // Only a child is in the new pid namespace.
-        if !is_init && let Some(first) = sys::fork().step(Stage::Namespaces, "start pid 1")? {
+        if !is_init && let Some(first) = sys::fork().step(FaultKind::Namespaces, "start pid 1")? {
             let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(first), WaitOptions::empty()));
             return Ok(());
         }
-        let adopted =
-            peer.map(|peer| peer.overlays(&spec)).transpose().step(Stage::Other, "join the running view")?;
+        let adopted = peer
+            .map(|peer| peer.overlays(&spec))
+            .transpose()
+            .step(FaultKind::Other, "join the running view")?;
         pinned = mounts::build(&spec, parent, &adopted.unwrap_or_default())?;
-        open_doors(&mut spec, parent, peer.is_some())?;
+        inward = doors::open(&mut spec, parent, peer.is_some())?;
     } else {
-        process::set_child_subreaper(Some(process::getpid())).step(Stage::Other, "adopt orphans")?;
+        process::set_child_subreaper(Some(process::getpid())).step(FaultKind::Other, "adopt orphans")?;
     }
-    sharing.map_or(Ok(()), |sharing| sharing.offer(parent)).step(Stage::Other, "share the view")?;
+    sharing.map_or(Ok(()), |sharing| sharing.offer(parent)).step(FaultKind::Other, "share the view")?;
     let terminal = spec
         .terminal
         .map(|wanted| open_terminal(wanted, parent))
         .transpose()
-        .step(Stage::Other, "open a terminal")?;
+        .step(FaultKind::Other, "open a terminal")?;
     if spec.rules.is_some() {
-        restrict::drop_capabilities().step(Stage::Other, "drop capabilities")?;
+        restrict::drop_capabilities().step(FaultKind::Other, "drop capabilities")?;
         // The command may not read this process's memory or take its socket.
-        process::set_dumpable_behavior(DumpableBehavior::NotDumpable).step(Stage::Other, "protect pid 1")?;
+        process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+            .step(FaultKind::Other, "protect pid 1")?;
     }
-    let children = sys::watch_children().step(Stage::Other, "watch for exits")?;
+    let children = sys::watch_children().step(FaultKind::Other, "watch for exits")?;
     let overlays = Overlays::open(&spec);
+    let mut held = if overlays.is_empty() { Vec::new() } else { renames::CALLS.to_vec() };
+    held.extend(lookups::calls().filter(|_| spec.witnessed));
     let launch = Launch {
         spec: &spec,
         namespaces: namespaces.is_some(),
         input: input.as_ref().map(AsFd::as_fd),
         terminal: terminal.as_ref().map(AsFd::as_fd),
         parent,
-        held: if overlays.is_empty() { &[] } else { renames::CALLS },
+        held: &held,
     };
     let (command, listener) = launch.start()?;
     drop((input, terminal));
-    let end = init::supervise(
-        parent,
-        &children,
-        command,
-        spec.bounds,
-        namespaces.is_some(),
-        (listener, &overlays),
-    )?;
-    wire::send(parent, &Event::Ended(end), None).step(Stage::Other, "report")?;
+    let services = init::Services { listener, overlays, inward };
+    let end = init::supervise(parent, &children, command, spec.bounds, namespaces.is_some(), services)?;
+    wire::send(parent, &Event::Ended(end), None).step(FaultKind::Other, "report")?;
     // The mounts stay until the parent has removed the layer.
     while let Ok(Some(_)) = wire::receive::<spec::Order>(parent) {}
     drop(pinned);
@@ -168,14 +168,14 @@ fn serve(
 fn enter_namespaces(namespaces: Namespaces, is_init: bool) -> Result<(), Fault> {
     let Namespaces { private_network, owner: (user, group), as_nobody } = namespaces;
     let map = |id| format!("{} {id} 1", if as_nobody { NOBODY } else { id });
-    sys::unshare(!is_init, !is_init, private_network).step(Stage::Namespaces, "create namespaces")?;
+    sys::unshare(!is_init, !is_init, private_network).step(FaultKind::Namespaces, "create namespaces")?;
     let maps = [("setgroups", "deny".into()), ("uid_map", map(user)), ("gid_map", map(group))];
     for (file, text) in maps {
         std::fs::write(format!("/proc/self/{file}"), text)
-            .step(Stage::Namespaces, format_args!("write {file}"))?;
+            .step(FaultKind::Namespaces, format_args!("write {file}"))?;
     }
     if private_network {
-        sys::raise_loopback().step(Stage::Namespaces, "start the loopback interface")?;
+        sys::raise_loopback().step(FaultKind::Namespaces, "start the loopback interface")?;
     }
     Ok(())
 }
@@ -186,28 +186,7 @@ fn join_namespaces(namespaces: Namespaces, peer: &Sharing) -> Result<(), Fault> 
         sys::unshare(false, true, own_network)?;
         if own_network { sys::raise_loopback() } else { Ok(()) }
     };
-    join().step(Stage::Other, "join the running command's namespaces")
-}
-
-/// In a network that is `shared` with a running command, a forwarded port may be open already.
-fn open_doors(spec: &mut Spec, parent: &UnixStream, shared: bool) -> Result<(), Fault> {
-    for &door in &spec.doors {
-        let port = if let Door::Port(port) = door { port } else { 0 };
-        let mut open = || {
-            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-            if matches!(door, Door::Proxy) {
-                let url = format!("http://{}", listener.local_addr()?);
-                let names = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
-                spec.env.extend(names.map(|name| (name.into(), url.clone().into())));
-            }
-            wire::send(parent, &Event::Door(door), Some(listener.as_fd()))
-        };
-        match open() {
-            Err(error) if shared && error.kind() == io::ErrorKind::AddrInUse => {}
-            other => other.step(Stage::Other, format_args!("listen on port {port}"))?,
-        }
-    }
-    Ok(())
+    join().step(FaultKind::Other, "join the running command's namespaces")
 }
 
 /// Sends the master side to the parent, and gives the command's side.

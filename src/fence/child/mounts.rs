@@ -11,9 +11,9 @@ use std::path::Path;
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, UnmountFlags};
 
-use super::step::Step;
+use super::step::OrFault;
 use super::sys;
-use crate::fence::spec::{Action, Event, Fault, Layers, Op, Spec, Stage};
+use crate::fence::spec::{Action, Event, Fault, FaultKind, Layers, Op, Spec};
 use crate::fence::wire;
 
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID;
@@ -31,19 +31,19 @@ pub(super) fn build(
         tmpfs(Path::new(&spec.staging), spec)?;
         Ok(rustix::process::chdir(&spec.staging)?)
     };
-    start().step(Stage::Namespaces, "mount a new root")?;
+    start().step(FaultKind::Namespaces, "mount a new root")?;
     for Op { at, action } in &spec.ops {
         let target = Path::new(OsStr::from_bytes(at.as_bytes().strip_prefix(b"/").unwrap_or(at.as_bytes())));
         let (stage, verb) = match action {
-            Action::Overlay(_) => (Stage::Overlay, "mount an overlay on"),
-            Action::Proc | Action::Devpts | Action::Device => (Stage::Namespaces, "mount"),
-            _ => (Stage::Other, "set up"),
+            Action::Overlay(_) => (FaultKind::Overlay, "mount an overlay on"),
+            Action::Proc | Action::Devpts | Action::Device => (FaultKind::Namespaces, "mount"),
+            _ => (FaultKind::Other, "set up"),
         };
         let mut result = match adopted.get(at).filter(|_| matches!(action, Action::Adopt | Action::Cache(_)))
         {
             Some(overlay) => {
                 Ok(mount::move_mount(overlay, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
-                    .step(Stage::Other, format_args!("join the view of {}", at.display()))?)
+                    .step(FaultKind::Other, format_args!("join the view of {}", at.display()))?)
             }
             None => perform(action, Path::new(at), target, spec),
         };
@@ -78,7 +78,7 @@ pub(super) fn build(
         rustix::process::pivot_root(".", ".")?;
         mount::unmount(".", UnmountFlags::DETACH)
     };
-    enter().step(Stage::Namespaces, "enter the new root").map(|()| pinned)
+    enter().step(FaultKind::Namespaces, "enter the new root").map(|()| pinned)
 }
 
 fn perform(action: &Action, at: &Path, target: &Path, spec: &Spec) -> io::Result<()> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::calls::HeldCall;
 use super::watchdog;
 use crate::fence::lift::{LiftFailure, lift};
-use crate::fence::spec::{Action, Event, Fault, Spec, Stage};
+use crate::fence::spec::{Action, Event, Fault, FaultKind, Spec};
 use crate::fence::wire;
 use crate::tree::{RelPath, Root};
 
@@ -66,7 +66,7 @@ impl Overlays {
                 }
                 Err(LiftFailure::Halfway(error)) => {
                     let message = format!("cannot finish renaming {name}: {error}");
-                    return Err(Fault { stage: Stage::Other, message });
+                    return Err(Fault { stage: FaultKind::Other, message });
                 }
             }
         }

@@ -9,9 +9,9 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use super::step::Step;
+use super::step::OrFault;
 use super::{seccomp, sys};
-use crate::fence::spec::{Access, Bounds, Fault, Spec, Stage};
+use crate::fence::spec::{Access, Bounds, Fault, FaultKind, Spec};
 
 /// The newest Landlock ABI that adds a right which the fence uses.
 const NEWEST_ABI: u32 = 9;
@@ -56,11 +56,11 @@ pub(super) fn confine(
         // ABI 1 forbids every rename across folders, which breaks compilers, and the mounts hold without it.
         abi = 0;
     } else if abi == 0 {
-        return Err(Fault { stage: Stage::Landlock, message: "this kernel offers no Landlock".into() });
+        return Err(Fault { stage: FaultKind::Landlock, message: "this kernel offers no Landlock".into() });
     } else if let Err(error) = landlock(rules, abi) {
         // Some vendor kernels report ABI 6 and refuse its scopes.
-        abi = if abi >= 6 { 5 } else { return Err(error).step(Stage::Landlock, "apply Landlock") };
-        landlock(rules, abi).step(Stage::Landlock, "apply Landlock")?;
+        abi = if abi >= 6 { 5 } else { return Err(error).step(FaultKind::Landlock, "apply Landlock") };
+        landlock(rules, abi).step(FaultKind::Landlock, "apply Landlock")?;
     }
     let filter = |held| seccomp::filter(namespaces, spec.host_network, abi, held);
     // A process can have only one listener, and some containers have taken it.
@@ -70,7 +70,7 @@ pub(super) fn confine(
         return Ok((abi, Some(listener)));
     }
     sys::install_filter(&filter(&[]))
-        .step(if namespaces { Stage::Other } else { Stage::Landlock }, "apply seccomp")?;
+        .step(if namespaces { FaultKind::Other } else { FaultKind::Landlock }, "apply seccomp")?;
     Ok((abi, None))
 }
 

@@ -2,15 +2,15 @@
 
 use std::fmt::Display;
 
-use crate::fence::spec::{Fault, Stage};
+use crate::fence::spec::{Fault, FaultKind};
 
-pub(super) trait Step<T> {
+pub(super) trait OrFault<T> {
     /// `action` completes the sentence "cannot …".
-    fn step(self, stage: Stage, action: impl Display) -> Result<T, Fault>;
+    fn step(self, stage: FaultKind, action: impl Display) -> Result<T, Fault>;
 }
 
-impl<T, E: Display> Step<T> for Result<T, E> {
-    fn step(self, stage: Stage, action: impl Display) -> Result<T, Fault> {
+impl<T, E: Display> OrFault<T> for Result<T, E> {
+    fn step(self, stage: FaultKind, action: impl Display) -> Result<T, Fault> {
         self.map_err(|error| Fault { stage, message: format!("cannot {action}: {error}") })
     }
 }

@@ -47,14 +47,17 @@ pub(super) fn plan(fence: &Fence<'_>, view: &View, job: &Job, allowed: &AllowLis
     let mut doors = Vec::new();
     if tier.is_ours() && !host_network {
         doors.extend(grants.forward_ports.iter().map(|&port| Door::Port(port)));
-        if !allowed.is_empty() {
+        // A witness learns the names of hosts from a proxy, even one that allows none.
+        let proxy = !allowed.is_empty() || grants.witness.is_some() && *tier == Tier::Namespaces;
+        doors.extend((proxy || !job.publish.is_empty()).then_some(Door::Inward));
+        if proxy {
             doors.push(Door::Proxy);
             let direct = allowed.direct_hosts();
             planner.env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), direct.into())));
         }
     }
     if *tier == Tier::Landlock && !doors.is_empty() {
-        let message = "allowed hosts and forwarded ports need the `namespaces` tier";
+        let message = "allowed hosts, and forwarded and published ports, need the `namespaces` tier";
         return Err(Error::refused(
             "tier_too_low",
             message,
@@ -81,6 +84,7 @@ pub(super) fn plan(fence: &Fence<'_>, view: &View, job: &Job, allowed: &AllowLis
             .unwrap_or(u32::MAX),
         host_network,
         doors,
+        witnessed: grants.witness.is_some(),
         terminal: None,
         bounds: Bounds {
             time: job.time,

@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{DEVICES, Planner};
-use crate::fence::layout::{Kind, Place};
+use crate::fence::layout::{Kind, Placement};
 use crate::fence::spec::{Access, Action, Layers, Op};
 use crate::fence::{Backend, View};
 use crate::support::digest::Digest;
@@ -32,9 +32,9 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn mounts(&mut self, places: &[Place]) -> io::Result<()> {
+    pub(super) fn mounts(&mut self, places: &[Placement]) -> io::Result<()> {
         self.kernel_folders();
-        for Place { path, kind, folder, within } in places {
+        for Placement { path, kind, folder, within } in places {
             if !within.shows_host() {
                 let is_folder = *folder && !matches!(kind, Kind::Link(_));
                 self.folder(if is_folder { path } else { path.parent().unwrap_or(path) });

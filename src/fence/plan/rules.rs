@@ -6,13 +6,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{DEVICES, Planner};
-use crate::fence::layout::{Kind, Place};
+use crate::fence::layout::{Kind, Placement};
 use crate::fence::spec::Access;
 use crate::tree::{RelPath, Root};
 
 impl Planner<'_> {
     /// Without mounts, the command gets a home and a temporary folder of its own, and rules for the rest.
-    pub(super) fn landlock_only(&mut self, places: &[Place]) -> io::Result<()> {
+    pub(super) fn landlock_only(&mut self, places: &[Placement]) -> io::Result<()> {
         let [home, temp] = ["home", "tmp"].map(|name| self.view.folder.join(name));
         let files = self.view.files();
         for folder in [&home, &temp, &files] {
@@ -26,7 +26,7 @@ impl Planner<'_> {
         let holes: Vec<_> =
             places.iter().filter(|place| !place.kind.shows_host() || place.kind == Kind::Project).collect();
         let real_home = self.fence.host.home().and_then(|home| home.canonicalize().ok());
-        for Place { path, kind, .. } in places {
+        for Placement { path, kind, .. } in places {
             match kind {
                 Kind::Read | Kind::Cache => self.rule_around(path, Access::Read, &holes),
                 Kind::Write => self.rule_around(path, Access::Write, &holes),
@@ -58,7 +58,7 @@ impl Planner<'_> {
     }
 
     /// A Landlock rule covers all below it, so a folder with a hole is granted entry by entry.
-    fn rule_around(&mut self, path: &Path, access: Access, holes: &[&Place]) {
+    fn rule_around(&mut self, path: &Path, access: Access, holes: &[&Placement]) {
         let below: Vec<_> = holes.iter().copied().filter(|hole| hole.path.starts_with(path)).collect();
         if below.is_empty() {
             return self.rule(path, access);

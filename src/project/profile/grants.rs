@@ -67,6 +67,7 @@ impl Profile {
             limits: self.limits,
             copies: BTreeMap::new(),
             drop_root: self.drop_root,
+            witness: None,
         };
         let withheld: Vec<_> = self.withheld.iter().filter_map(|path| expand(path, host, project)).collect();
         let is_settled =
