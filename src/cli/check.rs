@@ -59,7 +59,7 @@ pub(super) fn run(context: &Invocation, Args { options }: Args) -> Result<Exit> 
         return Err(error);
     }
     let folder = tempfile::tempdir().context("make a temporary folder")?;
-    let project = Project::find(host.clone(), Some(folder.path()))?;
+    let project = Project::find(host.clone(), Some(folder.path()), &context.control)?;
     let probe = |options: Options| {
         let runner = ops::open_runner_with(project.clone(), Config::default(), options, &context.control)?;
         runner.probe(&runner.glance())

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::View;
-use crate::tree::{RelPath, Root, walk};
+use crate::tree::{Root, disk_usage};
 
 pub(super) struct Growth {
     root: Option<Root>,
@@ -20,13 +20,9 @@ impl Growth {
     }
 
     fn measure(&mut self) -> u64 {
-        let (start, mut bytes) = (Instant::now(), 0);
-        if let Some(root) = &self.root {
-            let _ = walk(root, &RelPath::ROOT, |_, stat| {
-                bytes += (stat.st_blocks as u64).max(1) * 512;
-                Ok(true)
-            });
-        }
+        let start = Instant::now();
+        // What cannot be measured must not pass for small.
+        let bytes = self.root.as_ref().map_or(0, |root| disk_usage(root).unwrap_or(u64::MAX));
         // Measuring takes at most a tenth of the time.
         self.next = Instant::now() + (start.elapsed() * 9).max(Duration::from_millis(50));
         bytes

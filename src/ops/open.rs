@@ -11,7 +11,7 @@ use crate::support::error::Result;
 use crate::support::host::Host;
 
 pub(crate) fn open_project(host: Host, named: Option<&Path>, control: &Control) -> Result<Project> {
-    let project = Project::find(host, named)?;
+    let project = Project::find(host, named, control)?;
     recover(&project, control)?;
     project.store.sweep();
     Ok(project)

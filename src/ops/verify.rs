@@ -45,6 +45,7 @@ pub(crate) fn verify_revision(
     })?;
     let mut runner = open(Config::parse(&document::decode(config::FILE, &source)?)?)?;
     runner.project.ignores.files = Some(ignore_files);
+    runner.project.ignores.outer_files = revision.outer_ignore_files();
     Ok(Report::of(&runner, || {
         let mut policy = Policy { applied: true, ..Policy::new(&runner.project, terms)? };
         policy.require_check()?;

@@ -35,7 +35,7 @@ impl Project {
         )
     }
 
-    pub fn find(host: Host, named: Option<&Path>) -> Result<Self> {
+    pub fn find(host: Host, named: Option<&Path>, control: &Control) -> Result<Self> {
         let top = Self::locate(&host, named);
         let root = Root::open(&top).map_err(|error| {
             Error::refused(
@@ -48,7 +48,7 @@ impl Project {
         let cwd = RelPath::within(&top, &host.cwd).unwrap_or_default();
         Ok(Self {
             host,
-            root: Arc::new(root),
+            root: Arc::new(root.stopped_by(&control.cancel)),
             store,
             cwd,
             config: Config::default(),
@@ -75,7 +75,7 @@ impl Project {
             ));
             wishes.without
         };
-        self.ignores.global = self.global_ignores();
+        self.ignores.host = Some(self.host.clone());
         self.ignores.patterns.clone_from(&self.config.ignore);
         Ok(self)
     }
@@ -99,21 +99,5 @@ impl Project {
             inner => self.ignores.outputs.extend(inner),
         }
         Ok(path)
-    }
-
-    /// The user's own ignore file, as git finds it.
-    fn global_ignores(&self) -> Option<PathBuf> {
-        let (home, folder) = (self.host.home()?, self.host.xdg("XDG_CONFIG_HOME", ".config")?.join("git"));
-        let named = [home.join(".gitconfig"), folder.join("config")].iter().find_map(|file| {
-            let text = std::fs::read_to_string(file).ok()?;
-            let mut pairs = text.lines().filter_map(|line| line.split_once('='));
-            let value = pairs
-                .rfind(|(key, _)| key.trim().eq_ignore_ascii_case("excludesfile"))?
-                .1
-                .trim()
-                .trim_matches('"');
-            Some(value.strip_prefix("~/").map_or_else(|| value.into(), |rest| home.join(rest)))
-        });
-        Some(named.unwrap_or_else(|| folder.join("ignore")))
     }
 }

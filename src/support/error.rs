@@ -92,7 +92,11 @@ pub(crate) trait Context<T> {
 impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
     fn context(self, action: impl Display) -> Result<T> {
         self.map_err(|error| {
-            let error = error.into();
+            // A walk reports a limit or a stop request as one of our own errors, inside a system error.
+            let error = match error.into().downcast::<Error>() {
+                Ok(own) => return own,
+                Err(error) => error,
+            };
             let hint = match error.kind() {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                     "free some disk space and try again"

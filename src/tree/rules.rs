@@ -23,8 +23,6 @@ pub(crate) const STAGING_PREFIX: &str = ".sandbox-commit-";
 pub(crate) struct Ignores {
     /// Whose git config names the global ignore file, and says whether case matters.
     pub host: Option<Host>,
-    /// The global ignore file, where there is no `host`.
-    pub global: Option<PathBuf>,
     /// The `ignore` key of the config.
     pub patterns: Vec<String>,
     /// Reports and journals that the user named: neither change nor drift.
@@ -97,7 +95,7 @@ impl Rules {
         let host = self.ignores.host.as_ref();
         let config = host.map(|host| GitConfig::read(host, Some(repository))).unwrap_or_default();
         let usual = || Some(host?.xdg("XDG_CONFIG_HOME", ".config")?.join("git/ignore"));
-        let global = config.path("core.excludesfile").or_else(usual).or(self.ignores.global.clone());
+        let global = config.path("core.excludesfile").or_else(usual);
         // The same files twice: for paths from the project, and for the folders from the top down to it.
         let mut place = IgnoreStack::new(config.is_on("core.ignorecase"));
         let mut from_top = place.clone();
