@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::console::Tone;
 use super::invocation::Invocation;
 use super::render;
-use crate::fence::{End, Input, Job, Program, Stream};
+use crate::fence::{End, Input, Job, Program, PublishedPort, Stream};
 use crate::ops::{self, RunReport};
 use crate::project::Options;
 use crate::support::error::{Context as _, Result};
@@ -21,6 +21,9 @@ pub(super) struct Args {
     /// Write full-log.txt and result.json here
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Make a port of the fence reachable on the host's loopback
+    #[arg(long, value_name = "[HOST_PORT:]PORT")]
+    publish: Vec<PublishedPort>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -62,6 +65,7 @@ pub(super) fn run(context: &Invocation, args: Args) -> Result<u8> {
     let mut job = Job {
         cwd: runner.project.cwd.clone(),
         input: Input::Attached,
+        publish: args.publish,
         ..runner.job(Program::Argv(args.command), None)
     };
     // Someone at a terminal ends a command themselves.

@@ -10,6 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 use rustix::io::Errno;
 
 use crate::support::error::{Context, Error, Result};
+use crate::support::host;
 
 /// Clones share one request.
 #[derive(Clone)]
@@ -42,7 +43,8 @@ impl Cancel {
 
     /// Makes each of these signals raise the request.
     pub fn on_signals(&self, signals: &[i32]) -> Result<()> {
-        for &signal in signals {
+        // Under `nohup` a hangup is to stop nothing.
+        for &signal in signals.iter().filter(|&&signal| signal != libc::SIGHUP || !host::ignores(signal)) {
             signal_hook::flag::register_usize(signal, self.signal.clone(), signal as usize)
                 .and_then(|_| signal_hook::low_level::pipe::register(signal, self.pipe.1.try_clone()?))
                 .context("handle signals")?;

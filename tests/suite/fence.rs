@@ -3,6 +3,7 @@
 mod layouts;
 mod network;
 mod renames;
+mod services;
 mod settings;
 
 use std::os::unix::net::UnixListener;
