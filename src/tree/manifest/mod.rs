@@ -99,6 +99,29 @@ impl Manifest {
         hasher.finish()
     }
 
+    /// Names the state of all the source but these paths, so that a tree is known again after a landing rewrote them.
+    pub fn digest_without<'p>(&self, paths: impl Iterator<Item = &'p RelPath>) -> Digest {
+        let mut left_out = BTreeMap::<_, BTreeSet<_>>::new();
+        for path in paths {
+            left_out.entry(path.parent()).or_default().insert(path.name());
+        }
+        let (mut hasher, mut bytes) = (Hasher::default(), Vec::new());
+        for (path, folder) in &self.folders {
+            let names = left_out.get(path);
+            bytes.clear();
+            for (name, stamp) in
+                folder.files().filter(|(name, _)| names.is_none_or(|all| !all.contains(name)))
+            {
+                bytes.extend(name.iter().chain(&[0]));
+                bytes.extend(stamp.numbers().iter().flat_map(|number| number.to_le_bytes()));
+            }
+            if !bytes.is_empty() {
+                hasher.field(path.bytes()).field(&bytes);
+            }
+        }
+        hasher.finish()
+    }
+
     pub fn files(&self) -> impl Iterator<Item = RelPath> {
         self.folders.iter().flat_map(|(path, folder)| folder.files().map(|(name, _)| path.join(name)))
     }
