@@ -100,7 +100,7 @@ fn apply(context: &Invocation, args: Args) -> Result<Report> {
     let keep = args.scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
     Ok(ops::apply(
         &runner,
-        &Request { source, grants, terms, keep, landing: args.commit.then_some(args.landing) },
+        &Request { source, grants, terms, keep, landing: args.landing.when(args.commit)? },
     ))
 }
 

@@ -99,11 +99,18 @@ fn failure(brush: Brush, run: &CheckRun) -> String {
     format!("{gap}{}{}\n{hints}", if gap.is_empty() { "" } else { "\n" }, brush.paint(Tone::Faint, &summary))
 }
 
+/// The git commit and the branch that a landing made, as the end of a sentence.
+fn in_git(report: &Report) -> String {
+    let Some(landing) = &report.landing else { return String::new() };
+    let commit = landing.commit.iter().map(|id| format!(" as git commit {}", text::head(id, 12)));
+    commit.chain(landing.branch.iter().map(|name| format!(" on the new branch {name}"))).collect()
+}
+
 pub(super) fn conclusion(brush: Brush, report: &Report) -> String {
     let count = text::count(report.change.as_ref().map_or(0, |change| change.files.len()), "file");
     let (tone, said) = match report.verdict {
         Outcome::Green if report.committed => {
-            (Tone::Good, format!("committed {count}; `sandbox undo` takes it back"))
+            (Tone::Good, format!("committed {count}{}; `sandbox undo` takes it back", in_git(report)))
         }
         Outcome::Green if report.change.is_none() => (Tone::Good, "the tree passes as it stands".into()),
         Outcome::Green => (Tone::Good, "nothing was committed".into()),

@@ -80,7 +80,7 @@ pub(super) fn rebase(context: &Invocation, args: RebaseArgs) -> Result<Exit> {
     let project = context.project()?;
     let name = Scratches(&project.store).pick(args.name.given())?;
     let (runner, terms) = context.judging(project, Some(&name), args.policy, args.options)?;
-    let report = ops::rebase(&runner, &name, terms, args.commit.then_some(&args.landing));
+    let report = ops::rebase(&runner, &name, terms, args.landing.when(args.commit)?.as_ref());
     render::show(context.console, &report);
     Ok(Exit::of_report(&report))
 }

@@ -13,9 +13,10 @@ pub(crate) use conflict::conflict;
 use intent::{Intent, Purpose, Record};
 
 use crate::oracle::Green;
-use crate::project::store::{Shelf, Store, wait_for_lock};
+use crate::project::Project;
+use crate::project::store::{Shelf, Store};
 use crate::project::stored;
-use crate::support::cancel::Cancel;
+use crate::support::control::Control;
 use crate::support::error::{Context, Error, Result};
 use crate::support::{files, text};
 use crate::tree::{Change, RelPath, Root};
@@ -28,25 +29,26 @@ pub(crate) struct Lock<'a> {
 }
 
 /// Finishes or rolls back an interrupted commit, and says what it did.
-pub(crate) fn recover(root: &Root, store: &Store, cancel: &Cancel) -> Result<Option<String>> {
-    if files::names(&store.path(Shelf::Commit)).is_empty() {
+pub(crate) fn recover(project: &Project, control: &Control) -> Result<Option<String>> {
+    if files::names(&project.store.path(Shelf::Commit)).is_empty() {
         return Ok(None);
     }
-    Lock::take_and_tell(root, store, cancel).map(|(_, told)| told)
+    Lock::take_and_tell(project, control).map(|(_, told)| told)
 }
 
 impl<'a> Lock<'a> {
-    pub fn take(root: &'a Root, store: &'a Store, cancel: &Cancel) -> Result<Self> {
-        Self::take_and_tell(root, store, cancel).map(|(lock, _)| lock)
+    pub fn take(project: &'a Project, control: &Control) -> Result<Self> {
+        Self::take_and_tell(project, control).map(|(lock, _)| lock)
     }
 
-    fn take_and_tell(root: &'a Root, store: &'a Store, cancel: &Cancel) -> Result<(Self, Option<String>)> {
+    fn take_and_tell(project: &'a Project, control: &Control) -> Result<(Self, Option<String>)> {
+        let (root, store) = (&*project.root, &project.store);
         let mut file = File::from(root.folder(&RelPath::ROOT).context("open the project")?);
         if matches!(file.try_lock(), Err(std::fs::TryLockError::Error(_))) {
             // Network file systems may not lock a folder.
             file = File::open(store.shelf(Shelf::Commit)?).context("open the state folder")?;
         }
-        wait_for_lock(&file, cancel)?;
+        crate::support::lock::take(&file, "the project", control)?;
         let told = Intent::find(root, store)?.map(Intent::settle).transpose()?;
         Ok((Self { root, store, _file: file }, told))
     }

@@ -30,6 +30,17 @@ pub enum Outcome {
     Conflict,
 }
 
+/// Where a change went when it landed.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub(crate) struct Landed {
+    /// What `sandbox undo` takes.
+    pub id: String,
+    /// The git commit that `-m` or `--branch` made.
+    pub commit: Option<String>,
+    /// The branch that `--branch` made. The project's files were then left alone.
+    pub branch: Option<String>,
+}
+
 #[derive(Default)]
 pub(crate) struct Attempt {
     /// `None` where none was sealed, or none was asked for.
@@ -41,6 +52,7 @@ pub(crate) struct Attempt {
     /// What was enforced, where an earlier green still held and so no check ran.
     pub held: Option<Isolation>,
     pub committed: bool,
+    pub landed: Option<Landed>,
     /// The name under which the change is kept.
     pub scratch: Option<String>,
     /// What ended it early. The fields above say how far it got.

@@ -11,7 +11,7 @@ use crate::tree::Change;
 pub(crate) fn edit_in_place(runner: &Runner, proposal: &[u8], format: Option<Format>) -> Report {
     let Runner { project, control, .. } = runner;
     Report::of(runner, || {
-        let lock = Lock::take(&project.root, &project.store, &control.cancel)?;
+        let lock = Lock::take(project, control)?;
         let (proposed, results) = edits(runner, &Change::default(), proposal, format)?;
         let attempt = Attempt { edits: Some(results), ..Attempt::default() };
         if let Some(verdict) = proposed.failure {

@@ -74,7 +74,7 @@ pub(crate) fn land_if_green_holds(
     known: Option<&Isolation>,
 ) -> Result<Option<Isolation>> {
     let root = &runner.project.root;
-    let lock = Lock::take(root, &runner.project.store, &runner.control.cancel)?;
+    let lock = Lock::take(&runner.project, &runner.control)?;
     let base = runner.base()?;
     let isolation = known.cloned().map_or_else(|| runner.probe(&base), Ok)?;
     let today = Binding::new(runner, &base, change, policy, &isolation);

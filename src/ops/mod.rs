@@ -8,7 +8,7 @@ mod diff;
 mod discard;
 pub(crate) mod gc;
 mod in_place;
-mod land;
+pub(crate) mod land;
 mod landed;
 mod landing;
 mod list;
@@ -20,7 +20,7 @@ mod report;
 mod run;
 mod settle;
 mod slot;
-mod undo;
+pub(crate) mod undo;
 mod verify;
 
 pub(crate) use apply::{Request, apply};

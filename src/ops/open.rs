@@ -19,7 +19,7 @@ pub(crate) fn open_project(host: Host, named: Option<&Path>, control: &Control) 
 
 /// A process that lives long calls this again before each piece of work.
 pub(crate) fn recover(project: &Project, control: &Control) -> Result<()> {
-    let news = commit::recover(&project.root, &project.store, &control.cancel)?;
+    let news = commit::recover(project, control)?;
     news.into_iter().for_each(|news| control.warn_now(news));
     Ok(())
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::attempt::{Attempt, Outcome};
+use super::attempt::{Attempt, Landed, Outcome};
 use crate::fence::Isolation;
 use crate::oracle::{CheckRun, Colour, ExitRun, GuardReport, Verdict};
 use crate::proposal::{EditResult, Status};
@@ -70,6 +70,7 @@ pub struct Report {
     /// Whether checks ran, and they and the exits all passed.
     pub(crate) passed: bool,
     pub(crate) committed: bool,
+    pub(crate) landing: Option<Landed>,
     /// The name under which the change is kept.
     pub(crate) scratch: Option<String>,
     pub(crate) change: Option<ChangeReport>,
@@ -90,7 +91,7 @@ pub struct Report {
 impl Report {
     fn new(attempt: Attempt) -> Self {
         let (outcome, passed) = (attempt.outcome(), attempt.passed());
-        let Attempt { change, edits, verdict, held, committed, scratch, error, .. } = attempt;
+        let Attempt { change, edits, verdict, held, committed, landed, scratch, error, .. } = attempt;
         let fault = (verdict.colour() == Colour::Fault).then(|| verdict.fault());
         let isolation = held.or(verdict.isolation().cloned());
         let Verdict { steps, checks, exits, objection, guard, .. } = verdict;
@@ -99,6 +100,7 @@ impl Report {
             verdict: outcome,
             passed,
             committed,
+            landing: landed,
             scratch,
             change: change.as_ref().map(ChangeReport::of),
             steps,
@@ -124,8 +126,8 @@ impl Report {
     }
 
     /// The same verdict, once its scratch has landed.
-    pub(crate) fn landed(self) -> Self {
-        Self { committed: true, scratch: None, ..self }
+    pub(crate) fn landed(self, landing: Option<Landed>) -> Self {
+        Self { committed: true, landing, scratch: None, ..self }
     }
 
     /// The verdict.

@@ -68,13 +68,13 @@ pub(crate) fn settle<'s>(
     policy: &Policy,
     commit: bool,
 ) -> Result<Settled<'s>> {
-    let (root, store) = (&*runner.project.root, &runner.project.store);
+    let root = &*runner.project.root;
     let (mut lock, mut retries) = (None, policy.drift_retries);
     loop {
         let verdict = oracle::judge(runner, &base, change, policy)?;
         let is_green = verdict.colour() == Colour::Green;
         if commit && is_green && lock.is_none() {
-            lock = Some(Lock::take(root, store, &runner.control.cancel)?);
+            lock = Some(Lock::take(&runner.project, &runner.control)?);
         }
         let drift = base.drift().context("read the project")?;
         let own_config = RelPath::ROOT.join(config::FILE);
@@ -106,7 +106,7 @@ pub(crate) fn settle<'s>(
             )
         })?;
         runner.control.warn(format!("the project changed during the checks, so they ran again: {drift}"));
-        lock = Some(lock.map_or_else(|| Lock::take(root, store, &runner.control.cancel), Ok)?);
+        lock = Some(lock.map_or_else(|| Lock::take(&runner.project, &runner.control), Ok)?);
         base = runner.base()?;
         let clashes = if policy.applied { Vec::new() } else { change.conflicts(root)? };
         if !clashes.is_empty() {

@@ -18,6 +18,6 @@ pub(crate) struct Undone {
 }
 
 pub(crate) fn undo(project: &Project, control: &Control) -> Result<Undone> {
-    let change = Lock::take(&project.root, &project.store, &control.cancel)?.undo()?;
+    let change = Lock::take(project, control)?.undo()?;
     Ok(Undone { schema: SCHEMA, change: ChangeReport::of(&change) })
 }

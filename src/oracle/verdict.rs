@@ -117,9 +117,20 @@ impl Binding {
         policy: &Policy,
         isolation: &Isolation,
     ) -> Option<Self> {
+        Some(Self::on(runner, base.manifest()?.digest(), change, policy, isolation))
+    }
+
+    /// `source` names the base, by its stamps or by its content.
+    pub fn on(
+        runner: &Runner,
+        source: Digest,
+        change: &Change,
+        policy: &Policy,
+        isolation: &Isolation,
+    ) -> Self {
         let Runner { project, grants, options, .. } = runner;
         let mut hasher = Hasher::default();
-        hasher.field(change.digest().0).field(base.manifest()?.digest().0).field(policy.digest().0);
+        hasher.field(change.digest().0).field(source.0).field(policy.digest().0);
         hasher.shape(&(
             &project.config.setup,
             &project.config.ignore,
@@ -127,7 +138,7 @@ impl Binding {
             options.clean,
             options.timeout,
         ));
-        Some(Self(hasher.shape(&isolation.enforcement()).finish()))
+        Self(hasher.shape(&isolation.enforcement()).finish())
     }
 }
 
@@ -142,6 +153,12 @@ pub(crate) struct Green {
 pub(crate) struct GreenRecord {
     binding: Binding,
     recent: Recent,
+    /// Names the source that was judged by its stamps, as the binding does.
+    #[serde(default)]
+    pub stamps: Option<Digest>,
+    /// Names it by its bytes, so that the green outlasts a file that is saved unchanged.
+    #[serde(default)]
+    pub content: Option<Digest>,
 }
 
 impl Green {
@@ -150,7 +167,7 @@ impl Green {
     }
 
     pub fn record(&self, recent: Recent) -> GreenRecord {
-        GreenRecord { binding: self.binding, recent }
+        GreenRecord { binding: self.binding, recent, stamps: None, content: None }
     }
 }
 

@@ -21,6 +21,10 @@ pub(crate) enum Shelf {
     /// The intent record of a commit under way.
     Commit,
     Undo,
+    /// Tickets of changes that wait to land.
+    Queue,
+    /// Hashes of the source, by its stamps.
+    Hashes,
     Logs,
     Reds,
     Setups,
@@ -113,6 +117,8 @@ impl Store {
             Shelf::Scratches => "scratches",
             Shelf::Commit => "commit",
             Shelf::Undo => "undo",
+            Shelf::Queue => "queue",
+            Shelf::Hashes => "hashes",
             Shelf::Logs => "logs",
             Shelf::Reds => "reds",
             Shelf::Setups => "setups",

@@ -129,7 +129,8 @@ pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
         let digest = report.change.as_ref().map(|change| change.digest.as_str());
         let landed =
             ops::land(&runner, report.scratch().unwrap_or_default(), terms, &Default::default(), digest);
-        let report = if landed.committed && landed.checks.is_empty() { report.landed() } else { landed };
+        let report =
+            if landed.committed && landed.checks.is_empty() { report.landed(landed.landing) } else { landed };
         batch.emit(&Answer { id, report });
     }
     args.junit

@@ -36,6 +36,8 @@ pub(crate) struct Policy {
     pub use_cache: bool,
     /// The base holds the change already, as in `verify --from`.
     pub applied: bool,
+    /// What it was made from. A landing keeps them, so that what `undo` takes back can be judged again.
+    pub terms: Terms,
 }
 
 impl Policy {
@@ -67,6 +69,7 @@ impl Policy {
             drift_retries: terms.drift_retries.unwrap_or(2),
             use_cache: !terms.once.no_cache,
             applied: false,
+            terms: terms.clone(),
         };
         policy.add_exits(exits.collect::<Result<_>>()?, &config.check);
         Ok(policy)
@@ -93,7 +96,13 @@ impl Policy {
 
     /// Names all of it that bears on a verdict.
     pub fn digest(&self) -> Digest {
-        let bearing = Self { since: Change::default(), drift_retries: 0, use_cache: true, ..self.clone() };
+        let bearing = Self {
+            since: Change::default(),
+            drift_retries: 0,
+            use_cache: true,
+            terms: Terms::default(),
+            ..self.clone()
+        };
         Hasher::default().shape(&bearing).field(self.since.digest().0).finish()
     }
 }
