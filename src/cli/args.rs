@@ -26,7 +26,7 @@ pub(super) enum Verb {
     /// Detect the toolchain and write a commented sandbox.toml
     Init,
     /// Say what this host can enforce, and what would improve it
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Run a command in a scratch view; its writes are dropped
     Run(run::Args),
     /// Try a proposal, run the checks, and with --commit land a green
@@ -58,7 +58,7 @@ pub(super) enum Verb {
     /// Serve run, apply, diff, commit, discard and list to an agent, over standard input and output
     Mcp(mcp::Args),
     /// Let this project's sandbox.toml widen the fence, as it stands now
-    Trust(trust::Args),
+    Trust(trust::TrustArgs),
     /// Print the JSON Schema of a file or an output, or list their names
     Schema(generate::SchemaArgs),
     /// Print a shell's completion script

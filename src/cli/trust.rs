@@ -11,7 +11,7 @@ use crate::support::error::Result;
 use crate::support::text;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct TrustArgs {
     /// Withdraw the trust
     #[arg(long)]
     revoke: bool,
@@ -26,7 +26,7 @@ pub(super) struct Trusted {
     digest: Option<String>,
 }
 
-pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, args: &TrustArgs) -> Result<Exit> {
     let project = context.project()?;
     let wishes =
         if args.revoke { None } else { Some(Wishes::of(&project.read_config()?, project.root.path())?) };

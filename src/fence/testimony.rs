@@ -20,6 +20,7 @@ pub(super) fn add_denials(
 ) {
     let closed = fence.grants.network == Network::None;
     let (listening, mut written) = (listening_ports(), Vec::new());
+    let covered = Vec::from_iter(fence.grants.hide.iter().filter_map(|path| path.canonicalize().ok()));
     let mut hidden = BTreeSet::new();
     for lookup in lookups {
         match *lookup {
@@ -38,6 +39,10 @@ pub(super) fn add_denials(
                 let missed = !found || fence.tier == Tier::Landlock;
                 match place.map(|place| &place.kind) {
                     Some(Kind::Hide) => drop(denials.credentials.insert(real)),
+                    // Where nothing around it is shown, a hidden path has no place of its own.
+                    None | Some(Kind::Private) if covered.iter().any(|top| real.starts_with(top)) => {
+                        denials.credentials.insert(real);
+                    }
                     Some(Kind::Private) if write => written.push(real),
                     None | Some(Kind::Read) if write => denials.read_only.extend(writable_folder(&real)),
                     None | Some(Kind::Private) if missed => drop(hidden.insert(real)),

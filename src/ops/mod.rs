@@ -4,6 +4,7 @@
 mod apply;
 mod attempt;
 mod base_digest;
+mod diagnose;
 mod diff;
 mod discard;
 pub(crate) mod gc;
@@ -26,6 +27,7 @@ mod verify;
 pub(crate) use apply::{Request, apply};
 pub use attempt::Outcome;
 pub(crate) use base_digest::content_digest;
+pub(crate) use diagnose::{ProjectDiagnosis, diagnose_project};
 pub(crate) use diff::{Diff, load_scratch};
 pub(crate) use discard::Discarded;
 pub(crate) use in_place::edit_in_place;

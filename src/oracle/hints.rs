@@ -65,6 +65,9 @@ pub(crate) fn hints(
         hints.push("the fence has no network; use --allow-host HOST, --forward-port N for a local server, or --network host".into());
     }
     hints.extend(outcome.hints.iter().map(|hint| text::visible(hint)));
+    if outcome.hints.is_empty() && mentions(output, &["cross-device link", "exdev"]) {
+        hints.push("in the fence, /tmp and HOME are other file systems than the project; point TMPDIR at an ignored folder with --env".into());
+    }
     let denied = [
         "permission denied",
         "eacces",

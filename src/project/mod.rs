@@ -3,6 +3,7 @@
 
 pub(crate) mod config;
 mod facts;
+pub(crate) mod init;
 pub(crate) mod migrations;
 mod options;
 pub(crate) mod policy;

@@ -1,7 +1,8 @@
 //! What the fence stops. Each action is first shown to succeed without it.
 
+mod diagnosis;
 mod layouts;
-mod network;
+pub mod network;
 mod renames;
 mod services;
 mod settings;

@@ -1,6 +1,10 @@
 //! Real toolchains. Each project is green with `init`'s config and no flags, and red with a breaking change, on
 //! both back ends.
 
+mod databases;
+mod init;
+
+use crate::fence::network::Company;
 use crate::support::*;
 
 /// `file` holds `1 + 1`, which the project's test needs to be 2. `build` prepares it on the host.
@@ -183,4 +187,66 @@ fn maven_offline() {
     let build = "mkdir ~/.m2 .mvn; cp -r --symbolic-link /usr/share/maven-repo ~/.m2/repository; echo \"-Dmaven.repo.local=$HOME/.m2/repository\" >.mvn/maven.config; \
         for p in resources compiler surefire; do sed -i s/@$p/$(ls /usr/share/maven-repo/org/apache/maven/plugins/maven-$p-plugin | sort -V | tail -1)/ pom.xml; done";
     matrix(&files, build, "src/main/java/App.java");
+}
+
+#[test]
+#[ignore = "needs scripts/install-tools"]
+fn maven_reaches_an_allowed_repository_through_the_users_proxy() {
+    let id = "<groupId>own</groupId><artifactId>parent</artifactId><version>1</version>";
+    let pom = |rest: String| format!("<project><modelVersion>4.0.0</modelVersion>{rest}</project>");
+    let mirror = "<settings><mirrors><mirror><id>own</id><mirrorOf>*</mirrorOf><url>http://repo.invalid/</url></mirror></mirrors></settings>";
+    let world = World::new(&[
+        ("pom.xml", &pom(format!("<parent>{id}<relativePath/></parent><artifactId>app</artifactId>"))),
+        ("../shared/own/parent/1/parent-1.pom", &pom(format!("{id}<packaging>pom</packaging>"))),
+        ("../home/.m2/settings.xml", mirror),
+    ]);
+    let company = Company::serving(world.path("shared"));
+    // Java finds its home in the password file, so the test's own is named.
+    let maven = "--env MAVEN_OPTS=\"-Duser.home=$HOME -XX:TieredStopAtLevel=1\" -- mvn --batch-mode validate";
+    world
+        .ok(&format!("HTTPS_PROXY=127.0.0.1:{} sandbox run --allow-host repo.invalid {maven}", company.port));
+    assert!(company.heard().contains("GET http://repo.invalid/own/parent/1/parent-1.pom"));
+}
+
+#[test]
+#[ignore = "needs scripts/install-tools"]
+fn pnpm_uses_the_hosts_store_and_puts_none_into_the_project() {
+    let world = World::new(&[
+        ("package.json", r#"{"name": "app", "dependencies": {"dep": "file:../shared/dep.tgz"}}"#),
+        ("../shared/package/package.json", r#"{"name": "dep", "version": "1.0.0"}"#),
+        (".gitignore", "node_modules"),
+        ("../home/.npmrc", "offline=true\nupdate-notifier=false"),
+    ]);
+    let path = "PATH=$PATH:$TOOLS/node/node_modules/.bin";
+    world.ok("tar -C $SHARED -czf $SHARED/dep.tgz package");
+    let apply = |command: &str| {
+        let ran =
+            world.sh(&format!("{path} sandbox apply --json --read $SHARED --check true -- pnpm {command}"));
+        let files = ran.exits(0).json()["change"]["files"].clone();
+        Vec::from_iter(files.as_array().unwrap().iter().map(|file| file["path"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!(apply("install"), ["pnpm-lock.yaml"]);
+    world.ok(&format!("{path} pnpm install"));
+    assert_eq!(apply("remove dep"), ["package.json", "pnpm-lock.yaml"]);
+}
+
+#[test]
+fn tar_unpacks_the_files_of_strangers() {
+    let world = World::new(&[("d/a", "1")]).denying(&[libc::SYS_unshare]);
+    world.ok("tar --owner 4242 --group 4243 -cf d.tar d; rm -r d");
+    for wrapper in ["", "deny"] {
+        let owner = world.ok(&format!("{wrapper} sandbox run -- sh -c 'tar -xf d.tar && stat -c %u d/a'"));
+        assert_eq!(owner, world.ok("id -u"));
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/install-tools"]
+fn cmake() {
+    let lists = "cmake_minimum_required(VERSION 3.16)\nproject(app NONE)\nenable_testing()\nadd_test(NAME two COMMAND sh ${CMAKE_SOURCE_DIR}/two.sh)";
+    matrix(
+        &[("CMakeLists.txt", lists), ("two.sh", "test $((1 + 1)) = 2"), ("Makefile", "all:")],
+        "true",
+        "two.sh",
+    );
 }

@@ -1,29 +1,35 @@
-//! `check`: the doctor. It builds each kind of fence for real, around an empty folder.
+//! `check`: the doctor. It builds each kind of fence for real, around an empty folder, and with `--project` tries the
+//! checks in it.
+
+mod project;
 
 use std::fs;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Exit;
 use super::console::Tone;
 use super::invocation::Invocation;
+use super::{Exit, render};
 use crate::fence::{self, Backend, Isolation, Tier};
-use crate::ops::{self, SCHEMA};
+use crate::ops::{self, ProjectDiagnosis, SCHEMA};
 use crate::project::config::Config;
 use crate::project::{Options, Project};
 use crate::support::error::{Context as _, ErrorKind, Result};
 use crate::support::host::Host;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct CheckArgs {
+    /// Also run the project's checks on the untouched tree, and on a red say what the fence kept from them
+    #[arg(long)]
+    project: bool,
     #[command(flatten)]
     options: Options,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-enum Verdict {
+enum Adequacy {
     Ok,
     Refuse,
     UnsafeHostOverride,
@@ -44,15 +50,21 @@ pub(super) struct Diagnosis {
     via: Option<String>,
     adequate_for_untrusted: bool,
     allow_unsafe_host: bool,
-    verdict: Verdict,
+    verdict: Adequacy,
     reason: String,
     probes: Vec<Probe>,
     /// What would improve the fence.
     fixes: Vec<String>,
     isolation: Option<Isolation>,
+    /// Only with `--project`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    project: Option<ProjectDiagnosis>,
 }
 
-pub(super) fn run(context: &Invocation, Args { options }: Args) -> Result<Exit> {
+pub(super) fn run(
+    context: &Invocation,
+    CheckArgs { project: with_project, options }: CheckArgs,
+) -> Result<Exit> {
     let host = &context.host;
     // It works from any folder, but the news of a recovery must not be lost.
     if let Some(error) = context.project().err().filter(|error| error.kind == ErrorKind::Conflict) {
@@ -76,19 +88,19 @@ pub(super) fn run(context: &Invocation, Args { options }: Args) -> Result<Exit> 
     };
     let tier = chosen.as_ref().map_or(own.tier, |isolation| isolation.tier);
     let (verdict, reason) = match (&chosen, tier) {
-        (Err(refusal), _) => (Verdict::Refuse, refusal.message.clone()),
+        (Err(refusal), _) => (Adequacy::Refuse, refusal.message.clone()),
         (_, Tier::None) => (
-            Verdict::UnsafeHostOverride,
+            Adequacy::UnsafeHostOverride,
             "no adequate isolation, and --allow-unsafe-host permits going without".into(),
         ),
-        (_, Tier::Namespaces) => (Verdict::Ok, "commands run in private namespaces".into()),
-        (_, Tier::Landlock) => (Verdict::Ok, "commands run in a copy, under Landlock and seccomp".into()),
-        _ => (Verdict::Ok, "commands are handed to the wrapper, in a copy".into()),
+        (_, Tier::Namespaces) => (Adequacy::Ok, "commands run in private namespaces".into()),
+        (_, Tier::Landlock) => (Adequacy::Ok, "commands run in a copy, under Landlock and seccomp".into()),
+        _ => (Adequacy::Ok, "commands are handed to the wrapper, in a copy".into()),
     };
-    let diagnosis = Diagnosis {
+    let mut diagnosis = Diagnosis {
         schema: SCHEMA,
         tier,
-        via: options.via,
+        via: options.via.clone(),
         adequate_for_untrusted: tier != Tier::None,
         allow_unsafe_host: options.allow_unsafe_host,
         verdict,
@@ -96,9 +108,30 @@ pub(super) fn run(context: &Invocation, Args { options }: Args) -> Result<Exit> 
         probes: probes(host, &own),
         fixes: fixes(host, &own),
         isolation: chosen.ok(),
+        project: None,
     };
-    context.console.show(&diagnosis, || describe(context, &diagnosis));
-    Ok(if verdict == Verdict::Refuse { Exit::Stuck } else { Exit::Green })
+    let console = context.console;
+    if !with_project || verdict == Adequacy::Refuse {
+        console.show(&diagnosis, || describe(context, &diagnosis));
+        return Ok(if verdict == Adequacy::Refuse { Exit::Stuck } else { Exit::Green });
+    }
+    let runner = context.runner(context.project()?, options)?;
+    context.stop_on_signals()?;
+    if !console.json {
+        console.print(&describe(context, &diagnosis));
+    }
+    let found = ops::diagnose_project(&runner);
+    let exit = Exit::of_report(&found.report);
+    if console.json {
+        diagnosis.project = Some(found);
+        console.print_json(&diagnosis);
+    } else {
+        render::show(console, &found.report);
+        if found.report.steps.iter().chain(&found.report.checks).any(|run| !run.is_green()) {
+            console.print(&project::advice(&found));
+        }
+    }
+    Ok(exit)
 }
 
 fn probes(host: &Host, own: &Isolation) -> Vec<Probe> {
@@ -184,6 +217,6 @@ fn describe(context: &Invocation, diagnosis: &Diagnosis) -> String {
         .chain(notes)
         .chain(diagnosis.fixes.iter().map(|fix| format!("fix: {fix}\n")))
         .collect();
-    let verdict = paint(diagnosis.verdict == Verdict::Ok, &crate::support::text::word(&diagnosis.verdict));
+    let verdict = paint(diagnosis.verdict == Adequacy::Ok, &crate::support::text::word(&diagnosis.verdict));
     format!("{lines}{verdict}: tier {}; {}\n", diagnosis.tier, diagnosis.reason)
 }
