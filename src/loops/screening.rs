@@ -58,7 +58,17 @@ pub(super) fn screen(
     standing: &Standing<'_>,
     idle: bool,
 ) -> Result<(RoundResult, Option<Change>)> {
-    let FixerRun { change, failure, failed_edits, handoff, refused_hosts, exit_code, proposal, .. } = made;
+    let FixerRun {
+        change,
+        failure,
+        failed_edits,
+        handoff,
+        refused_hosts,
+        reached_model,
+        exit_code,
+        proposal,
+        ..
+    } = made;
     let mut result =
         RoundResult { edited: change.differences(standing.work), handoff, ..RoundResult::default() };
     let objection =
@@ -73,8 +83,9 @@ pub(super) fn screen(
     let unapplied: BTreeSet<_> = failed_edits.into_iter().map(|edit| edit.path).collect();
     result.edited.extend(unapplied.iter().filter_map(RelPath::new));
     result.unapplied = if rejected == "edit-failed" { proposal } else { String::new() };
-    let refused = (!refused_hosts.is_empty() && ["fixer-failed", "no-change"].contains(&rejected))
-        .then(|| format!("the fence does not grant {}", text::some(refused_hosts)));
+    let refused =
+        (!refused_hosts.is_empty() && !reached_model && ["fixer-failed", "no-change"].contains(&rejected))
+            .then(|| format!("the fence does not grant {}", text::some(refused_hosts)));
     result.round = Round {
         exit_code: if exit_code == 0 { 1 } else { exit_code },
         phase: if rejected == TAMPER { TAMPER } else { "" }.into(),

@@ -7,6 +7,7 @@ pub(crate) mod init;
 pub(crate) mod migrations;
 mod options;
 pub(crate) mod policy;
+pub(crate) mod presets;
 pub(crate) mod profile;
 pub(crate) mod store;
 pub(crate) mod stored;

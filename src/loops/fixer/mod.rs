@@ -2,18 +2,18 @@
 
 mod channel;
 mod mailbox;
-mod preset;
+mod output;
 
 pub(super) use channel::Channel;
 pub(crate) use channel::{CHANNEL_VARIABLE, ask};
 pub(super) use mailbox::Mailbox;
 
-use self::preset::Preset;
 use super::Settings;
 use crate::fence::{End, Input, Program};
 use crate::ops::{self, Proposed};
 use crate::oracle::{self, Ran};
 use crate::project::policy::scripts_named;
+use crate::project::presets::Preset;
 use crate::proposal::{self, EditResult, Status};
 use crate::scratch::{Base, OwnGrants, Runner};
 use crate::support::error::{Context, Error, ErrorKind, Result};
@@ -43,6 +43,8 @@ pub(super) struct FixerRun {
     /// What it asked for, if it cannot go on.
     pub handoff: Option<String>,
     pub refused_hosts: Vec<String>,
+    /// An agent has used tokens, so none of the refused hosts was its model's.
+    pub reached_model: bool,
     /// The provider asked for a wait.
     pub wait: Option<String>,
 }
@@ -50,31 +52,34 @@ pub(super) struct FixerRun {
 impl Fixer {
     /// From here on, `checks` masks the fixer's secrets too.
     pub fn new(checks: &mut Runner, settings: &Settings) -> Result<Option<Self>> {
-        let preset = settings.runner.as_deref().map(Preset::named).transpose()?.flatten();
+        let preset = match &settings.runner {
+            Some(name) => Preset::all()?.remove(name),
+            None => None,
+        };
         let model = settings
             .model
             .as_ref()
             .map(|model| format!("--model {}", text::quote(model)))
             .unwrap_or_default();
         let line = match (&preset, &settings.runner, &settings.fix_hook) {
-            (Some(preset), ..) => preset.command.replace("{model}", &model),
+            (Some(preset), ..) => preset.unattended(&model),
             (_, Some(program), _) => format!("{program} -p \"$(cat \"$SANDBOX_PROMPT\")\" {model}"),
             (.., Some(hook)) => hook.clone(),
             _ => return Ok(None),
         };
-        if settings.max_tokens.is_some_and(|most| most > 0)
-            && preset.as_ref().is_some_and(|preset| preset.tokens.is_empty())
-        {
-            return Err(no_usage());
-        }
+
         let name = settings.fixer_profile.as_ref().or(settings.runner.as_ref().filter(|_| preset.is_some()));
         let prompt_as_argument = preset.is_none() && settings.runner.is_some();
+        let preset = preset.unwrap_or_default();
+        checks.project.ignores.patterns.extend(preset.ignore.iter().cloned());
+        let allow_hosts =
+            [settings.fixer_allow_host.clone(), preset.own_hosts(&checks.project.host)].concat();
         let runner = checks.split_off(&OwnGrants {
             profile: name.cloned(),
             env: settings.fixer_env.clone(),
-            allow_hosts: settings.fixer_allow_host.clone(),
+            allow_hosts,
         })?;
-        Ok(Some(Self { runner, line, preset: preset.unwrap_or_default(), prompt_as_argument }))
+        Ok(Some(Self { runner, line, preset, prompt_as_argument }))
     }
 
     /// `runner` is the fixer's own, or a branch of it.
@@ -118,14 +123,16 @@ impl Fixer {
             None => run()?,
         };
         let read = |name| runner.masker.text(&String::from_utf8_lossy(&mailbox.take(name, 1 << 20)));
-        let said = self.preset.read(&output, &read("usage"));
+        let said = output::read(&self.preset, &output, &read("usage"));
         let mut made = FixerRun {
             change,
             exit_code: outcome.end.code(),
             tokens: said.tokens,
+            reached_model: !self.preset.tokens.is_empty() && said.tokens.is_some_and(|tokens| tokens > 0),
             refused_hosts: outcome.isolation.refused_hosts,
             ..FixerRun::default()
         };
+        made.refused_hosts.retain(|address| !self.preset.does_without(address));
         made.handoff = Some(read("handoff")).filter(|text| !text.trim().is_empty());
         if !made.refused_hosts.is_empty() {
             runner.control.warn(format!(
@@ -148,8 +155,10 @@ impl Fixer {
         } else {
             add_proposal(runner, &mailbox.take("proposal", proposal::SIZE_LIMIT + 1), &mut made)?;
         }
-        if made.failure.is_some() || made.change.differences(work).is_empty() {
-            made.wait = self.preset.reason_to_wait(&last_words);
+        // An agent that marks its errors may just be talking about rate limits.
+        let may_have_failed = self.preset.errors.is_empty() && made.change.differences(work).is_empty();
+        if made.failure.is_some() || may_have_failed {
+            made.wait = output::reason_to_wait(&self.preset, &last_words);
         }
         Ok(made)
     }

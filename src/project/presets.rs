@@ -1,0 +1,156 @@
+//! Agent programs as data: how to start each, what it needs, and how its stop hook is set. `presets.toml` explains the
+//! keys. Pure.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::support::error::{Error, Result};
+use crate::support::host::Host;
+use crate::support::{document, text};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Preset {
+    command: String,
+    interactive: String,
+    resume: String,
+    pub history: String,
+    pub tokens: Vec<String>,
+    pub errors: Vec<String>,
+    pub waits: Option<String>,
+    base_urls: Vec<String>,
+    extra_hosts: Vec<String>,
+    pub ignore: Vec<String>,
+    pub hook: Option<StopHook>,
+}
+
+/// Each agent that has one takes the same two answers, as JSON on standard output with the exit code 0:
+/// `{"decision": "block", "reason": …}` sends it back to work, and `{"systemMessage": …}` lets it stop.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StopHook {
+    /// The `hook_event_name` on standard input.
+    pub event: String,
+    /// The project's settings file.
+    pub file: String,
+    /// The JSON to merge into it.
+    pub settings: String,
+}
+
+/// The `HOST:PORT` of a URL.
+fn address(url: &str) -> Option<String> {
+    let (scheme, rest) = url.trim().split_once("://")?;
+    let host = rest.split(['/', '?', '#']).next()?.rsplit('@').next().filter(|host| !host.is_empty())?;
+    let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    Some(match (has_port, scheme) {
+        (true, _) => host.into(),
+        (_, "http") => format!("{host}:80"),
+        _ => format!("{host}:443"),
+    })
+}
+
+impl Preset {
+    pub fn all() -> Result<BTreeMap<String, Self>> {
+        document::toml("the presets", include_str!("presets.toml"))
+    }
+
+    pub fn named(name: &str) -> Result<Self> {
+        let mut all = Self::all()?;
+        let hint = format!("name one of {}", text::some(all.keys()));
+        all.remove(name).ok_or_else(|| Error::usage(format_args!("there is no preset `{name}`"), hint))
+    }
+
+    /// The shell line for one unattended run. `model_flag` is `--model NAME`, or empty.
+    pub fn unattended(&self, model_flag: &str) -> String {
+        self.command.replace("{model}", model_flag)
+    }
+
+    /// The shell line for a terminal, with the user's own arguments at its end.
+    pub fn interactive(&self, resume: bool, args: &[String]) -> String {
+        let settings = text::quote(self.hook.as_ref().map_or("", |hook| &hook.settings));
+        let line = self.interactive.replace("{resume}", if resume { &self.resume } else { "" });
+        let args: String = args.iter().map(|arg| format!(" {}", text::quote(arg))).collect();
+        format!("settings={settings}; {line}{args}")
+    }
+
+    /// Where the user's environment sends it for its model.
+    pub fn own_hosts(&self, host: &Host) -> Vec<String> {
+        self.base_urls.iter().filter_map(|name| address(host.var(name)?.to_str()?)).collect()
+    }
+
+    /// Whether it works as well without this `HOST:PORT`.
+    pub fn does_without(&self, address: &str) -> bool {
+        let host = format!(".{}", address.split(':').next().unwrap_or_default());
+        self.extra_hosts.iter().any(|domain| host.ends_with(&format!(".{domain}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+    use std::process::Command;
+
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn a_base_url_names_one_host_and_port() {
+        for (url, expected) in [
+            ("https://gateway.invalid/v1", Some("gateway.invalid:443")),
+            ("http://name:word@gateway.invalid?a=b", Some("gateway.invalid:80")),
+            ("http://[::1]:4000/", Some("[::1]:4000")),
+            ("https://[::1]", Some("[::1]:443")),
+            ("gateway.invalid", None),
+            ("", None),
+        ] {
+            assert_eq!(address(url).as_deref(), expected, "{url}");
+        }
+    }
+
+    #[test]
+    fn only_a_listed_domain_and_what_lies_below_it_can_be_done_without() {
+        let preset = Preset::named("claude-code").unwrap();
+        assert!(preset.does_without("sentry.io:443") && preset.does_without("o1.ingest.sentry.io:443"));
+        assert!(!preset.does_without("notsentry.io:443") && !preset.does_without("api.anthropic.com:443"));
+    }
+
+    /// `echo` stands in for each agent.
+    #[test]
+    fn each_interactive_line_resumes_passes_arguments_and_wires_its_hook() {
+        for (name, preset) in Preset::all().unwrap() {
+            let home = tempfile::tempdir().unwrap();
+            for program in [name.trim_end_matches("-code"), "git"] {
+                symlink("/bin/echo", home.path().join(program)).unwrap();
+            }
+            let output = Command::new("/bin/sh")
+                .args(["-c", &preset.interactive(true, &["it's $mine".into()])])
+                .env_clear()
+                .env("HOME", home.path())
+                .env("PATH", format!("{}:/usr/bin:/bin", home.path().display()))
+                .current_dir(home.path())
+                .output()
+                .unwrap();
+            let said = String::from_utf8(output.stdout).unwrap();
+            assert!(said.contains(&preset.resume) && said.ends_with(" it's $mine\n"), "{name}: {said}");
+            let Some(hook) = preset.hook else { continue };
+            let extension = home.path().join(".gemini/extensions/sandbox/hooks/hooks.json");
+            let wired = std::fs::read_to_string(extension).unwrap_or(said);
+            let settings = match wired.split_once("-c hooks.") {
+                Some((_, flag)) => {
+                    toml::from_str(&format!("hooks.{}", flag.split(" it's").next().unwrap())).unwrap()
+                }
+                None => serde_json::from_str::<Value>(
+                    &wired[wired.find('{').unwrap()..=wired.rfind('}').unwrap()],
+                )
+                .unwrap(),
+            };
+            assert_eq!(settings["hooks"], serde_json::from_str::<Value>(&hook.settings).unwrap()["hooks"]);
+            assert_eq!(
+                settings["hooks"][&hook.event][0]["hooks"][0]["command"],
+                format!("sandbox hook {name}")
+            );
+        }
+    }
+}
