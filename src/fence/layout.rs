@@ -111,6 +111,12 @@ pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Placement>> {
     let history = History::of(project, &private[1..]);
     for path in grants.cache.iter().chain(&history.folders) {
         let Some(found) = wishes.resolver.find(path) else { continue };
+        // A file cannot have an overlay, so the command gets a copy that it may replace.
+        let is_copied = !found.folder && fence.tier == Tier::Namespaces && found.path.is_file();
+        if is_copied && let Ok(text) = std::fs::read_to_string(&found.path) {
+            wishes.add_real(found, Kind::Copy(text));
+            continue;
+        }
         // An overlay cannot have its upper layer inside its lower one.
         let kind = if state.starts_with(&found.path) { Kind::Read } else { Kind::Cache };
         shown.extend(wishes.add_real(found, kind));
