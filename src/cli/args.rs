@@ -16,6 +16,9 @@ pub(super) struct Cli {
     /// Print one JSON object on standard output, for refusals too
     #[arg(long, global = true, help_heading = "Common")]
     pub json: bool,
+    /// Show the checks' output on standard error as it comes, as at a terminal
+    #[arg(long, global = true, help_heading = "Common")]
+    pub verbose: bool,
     #[command(subcommand)]
     pub verb: Verb,
 }

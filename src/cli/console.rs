@@ -32,6 +32,7 @@ impl Brush {
 #[derive(Clone, Copy)]
 pub(super) struct Console {
     pub json: bool,
+    pub verbose: bool,
     /// Whether standard error can show a line that changes.
     pub live: bool,
     pub out: Brush,
@@ -43,7 +44,13 @@ impl Console {
         let capable = std::env::var_os("TERM").is_none_or(|term| term != "dumb");
         let colour = capable && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let live = capable && io::stderr().is_terminal();
-        Self { json, live, out: Brush(colour && io::stdout().is_terminal()), err: Brush(colour && live) }
+        Self {
+            json,
+            verbose: false,
+            live,
+            out: Brush(colour && io::stdout().is_terminal()),
+            err: Brush(colour && live),
+        }
     }
 
     pub fn print(self, text: &str) {

@@ -43,7 +43,7 @@ pub(crate) fn main() -> u8 {
         Ok(cli) => cli,
         Err(error) => return usage(&error),
     };
-    let console = Console::new(cli.json);
+    let console = Console { verbose: cli.verbose, ..Console::new(cli.json) };
     let is_run = matches!(cli.verb, Verb::Run(_));
     dispatch(cli, console).unwrap_or_else(|error| {
         let exit = Exit::of_error(&error);

@@ -98,6 +98,18 @@ impl Observer for Progress {
         }
     }
 
+    fn follows_checks(&self) -> bool {
+        self.console.verbose || self.console.live && !self.console.json
+    }
+
+    fn check_output(&self, lines: &str) {
+        let line = locked(&self.line);
+        // The lines of checks that run side by side could not be told apart.
+        if self.console.verbose || line.running.len() == 1 {
+            line.make_room(|| drop(io::stderr().write_all(lines.as_bytes())));
+        }
+    }
+
     fn warning(&self, warning: &str) {
         locked(&self.line).make_room(|| self.console.warn(warning));
     }
