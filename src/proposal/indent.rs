@@ -135,7 +135,9 @@ pub(super) fn shortfall(missing: &[u8], search: &[u8], replace: &[u8]) -> Shortf
     let Some(first) = new.next() else {
         return if search.ends_with(b"\n") { Shortfall::WholeLines } else { Shortfall::Literal };
     };
-    if width(margin(first)) == full && !is_blank(first) {
+    if search.trim_ascii() == replace.trim_ascii() {
+        return Shortfall::Literal;
+    } else if width(margin(first)) == full && !is_blank(first) {
         return Shortfall::WholeLines;
     }
     // A second line that matched exactly shows that the edit knows the file's indentation.

@@ -43,8 +43,11 @@ impl<'t, 'a> Locator<'t, 'a> {
         used: &mut Tolerances,
     ) -> Result<Placed, Failure> {
         let text = self.text;
-        // In a hunk that was typed, a heading is meant, and missing context is mere brevity.
-        let git_first = self.trust.from_tool || hunk.headings.is_empty() && hunk.ends_in_context();
+        // In a hunk that was typed, a heading and an old line number that fits are meant, and missing context is
+        // mere brevity.
+        let fits_stated = || hunk.stated.is_some_and(|line| text.has_at(old, line, Level::Exact));
+        let git_first =
+            self.trust.from_tool || hunk.headings.is_empty() && hunk.ends_in_context() && !fits_stated();
         let by_git = || offset::place(text, hunk, old, &self.taken).map(|line| (Level::Exact, line));
         let (placed, as_git) = match git_first.then(by_git).flatten() {
             Some(placed) => (placed, true),
@@ -79,7 +82,16 @@ impl<'t, 'a> Locator<'t, 'a> {
 
     fn search(&self, hunk: &Hunk<'_>, old: &[&[u8]]) -> Result<Placed, Failure> {
         let Self { text, cursor, shift, .. } = *self;
-        let stated = hunk.stated.into_iter().flat_map(|stated| [stated.saturating_add_signed(shift), stated]);
+        // Where git would read the hunk, it goes by the stated line, however far the hunk before had moved.
+        let shifted = |stated: usize| stated.saturating_add_signed(shift);
+        let lines = |stated| {
+            if hunk.starts.is_some() && hunk.ends_in_context() {
+                [stated, shifted(stated)]
+            } else {
+                [shifted(stated), stated]
+            }
+        };
+        let stated = hunk.stated.into_iter().flat_map(lines);
         let favoured: Vec<_> =
             stated.chain(text.len().checked_sub(old.len()).filter(|_| hunk.at_end)).collect();
         let favoured_at =

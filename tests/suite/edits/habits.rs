@@ -50,6 +50,12 @@ fn a_diff_that_only_adds_is_not_applied_twice() {
 }
 
 #[test]
+fn among_twins_a_typed_hunk_keeps_to_a_line_number_that_fits() {
+    let hunk = "@@ -5,3 +2,3 @@\n p\n-q\n+Q\n r\n";
+    check(&[("o\np\nq\nr\np\nq\nr\n", &diff(hunk), Ok("o\np\nq\nr\np\nQ\nr\n"))]);
+}
+
+#[test]
 fn a_diff_names_each_tolerance_that_it_needed() {
     for (before, hunks, expected) in [
         ("p\nq\nr\n", "@@ -1,3 +1,3 @@\n p\n-q\n+Q\n r\n", json!(null)),
@@ -82,6 +88,7 @@ fn a_search_with_too_little_or_too_much_indentation_breaks_none() {
         (deep, &replace("b", "if c:\n    d\nb"), Ok(guarded)),
         (deep, &replace("b", "if c:\n            d\n        b"), Ok(guarded)),
         (deep, &replace("    b", "        c"), Ok("if a:\n        c\n")),
+        ("  a\n", &replace("a", "  a"), Ok("    a\n")),
         (deep, &replace("b", "b\nc"), Err("unclear")),
         (deep, &replace("b", "b\n\nc"), Ok("if a:\n        b\n\nc\n")),
         ("  a\n  b\n", &replace("a\n", ""), Ok("  b\n")),
