@@ -34,6 +34,35 @@ fn room_prefix() -> String {
     format!("{STAGING_PREFIX}lift-")
 }
 
+/// A folder at the top of an overlay, in which a new folder is put together.
+pub(super) struct Room<'a> {
+    root: &'a Root,
+    path: RelPath,
+}
+
+impl<'a> Room<'a> {
+    pub fn named(root: &'a Root) -> Self {
+        Self { root, path: RelPath::ROOT.join(room_prefix() + &unique_name()) }
+    }
+
+    pub fn make(&self) -> rustix::io::Result<()> {
+        self.root.make_folder(&self.path, 0o700)?;
+        self.root.make_folder(&self.new_folder(), 0o700)
+    }
+
+    pub fn new_folder(&self) -> RelPath {
+        self.path.join(NEW)
+    }
+
+    /// Removes the room. While it has a record, what its new folder holds is the only copy, and stays.
+    pub fn clear(&self) {
+        let has_record = self.root.link_target(&self.path.join(RECORD)).is_ok();
+        if !has_record || self.root.unlink(&self.new_folder(), AtFlags::REMOVEDIR) != Err(Errno::NOTEMPTY) {
+            let _ = discard(self.root, &self.path);
+        }
+    }
+}
+
 /// `overlay` is the mounted view. Says whether the folder had to be replaced. `go_on` is asked now and then, for as
 /// long as the work can still be dropped.
 pub(super) fn lift(
@@ -41,7 +70,7 @@ pub(super) fn lift(
     folder: &RelPath,
     go_on: &mut dyn FnMut() -> bool,
 ) -> Result<bool, LiftFailure> {
-    let room = RelPath::ROOT.join(room_prefix() + &unique_name());
+    let room = Room::named(overlay);
     let mut prepare = || -> io::Result<bool> {
         let parent = overlay.at(&folder.parent())?;
         fs::accessat(&parent, ".", fs::Access::WRITE_OK, AtFlags::empty())?;
@@ -50,20 +79,19 @@ pub(super) fn lift(
         if fs::fstat(overlay.at(folder)?)?.st_nlink > 1 {
             return Ok(false);
         }
-        overlay.make_folder(&room, 0o700)?;
-        overlay.make_folder(&room.join(NEW), 0o700)?;
-        if overlay.rename(folder, &room, RenameFlags::empty()) == Err(Errno::NOTEMPTY) {
+        room.make()?;
+        if overlay.rename(folder, &room.path, RenameFlags::empty()) == Err(Errno::NOTEMPTY) {
             return Ok(false);
         }
         copy_up_below(overlay, folder, go_on)?;
-        fs::symlinkat(folder.bytes(), overlay.at(&room)?, RECORD)?;
+        fs::symlinkat(folder.bytes(), overlay.at(&room.path)?, RECORD)?;
         Ok(true)
     };
     let needed = prepare().map_err(LiftFailure::Unmoved);
     if let Ok(true) = needed {
-        replace(overlay, folder, &room.join(NEW)).map_err(LiftFailure::Halfway)?;
+        replace(overlay, folder, &room.new_folder()).map_err(LiftFailure::Halfway)?;
     }
-    clear(overlay, &room);
+    room.clear();
     needed
 }
 
@@ -86,16 +114,26 @@ pub(crate) fn finish_lifts(upper: &Path) -> io::Result<()> {
             fs::fsetxattr(upper.folder(&new)?, "user.overlay.opaque", b"y", fs::XattrFlags::empty())?;
             replace(&upper, &folder, &new)?;
         }
-        clear(&upper, &room);
+        Room { root: &upper, path: room }.clear();
     }
     Ok(())
 }
 
-fn clear(root: &Root, room: &RelPath) {
-    if root.unlink(&room.join(NEW), AtFlags::REMOVEDIR) != Err(Errno::NOTEMPTY) {
-        let _ = root.unlink(&room.join(RECORD), AtFlags::empty());
-        let _ = root.unlink(room, AtFlags::REMOVEDIR);
+/// The tree's own removal starts threads and trusts its folders, and pid 1 may do neither.
+fn discard(root: &Root, top: &RelPath) -> io::Result<()> {
+    let (mut pending, mut folders) = (vec![top.clone()], Vec::new());
+    while let Some(path) = pending.pop() {
+        open_up(root, &path)?;
+        for (name, holds_more) in list(&root.folder(&path)?)? {
+            if holds_more {
+                pending.push(path.join(name))
+            } else {
+                root.unlink(&path.join(name), AtFlags::empty())?
+            }
+        }
+        folders.push(path);
     }
+    Ok(folders.iter().rev().try_for_each(|folder| root.unlink(folder, AtFlags::REMOVEDIR))?)
 }
 
 /// Any change of attributes makes the overlay copy a file up. This one sets the access time to what it is.
@@ -214,12 +252,12 @@ fn set_mode(root: &Root, folder: &RelPath, mode: u32) -> io::Result<()> {
     Ok(fs::chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), fs::Mode::from_raw_mode(mode & 0o7777))?)
 }
 
-fn dress(root: &Root, folder: &RelPath, like: &Stat) -> io::Result<()> {
+pub(super) fn dress(root: &Root, folder: &RelPath, like: &Stat) -> io::Result<()> {
     fs::utimensat(root.at(&folder.parent())?, folder.name(), &times(like), AtFlags::SYMLINK_NOFOLLOW)?;
     set_mode(root, folder, like.st_mode)
 }
 
-fn times(stat: &Stat) -> Timestamps {
+pub(super) fn times(stat: &Stat) -> Timestamps {
     Timestamps {
         last_access: Timespec { tv_sec: stat.st_atime, tv_nsec: stat.st_atime_nsec as _ },
         last_modification: Timespec { tv_sec: stat.st_mtime, tv_nsec: stat.st_mtime_nsec as _ },

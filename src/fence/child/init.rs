@@ -10,7 +10,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::calls::Listener;
 use super::lookups::Lookups;
-use super::renames::{self, Overlays};
+use super::renames::Overlays;
 use super::watchdog::{self, Watchdog};
 use super::{doors, sys};
 use crate::fence::spec::{Bounds, End, Fault, Order};
@@ -51,11 +51,7 @@ pub(super) fn supervise(
             return Ok(end);
         }
         let Some(call) = listener.take() else { continue };
-        if !renames::CALLS.contains(&call.number()) {
-            lookups.tell(&call, parent);
-            listener.release(&call);
-            continue;
-        }
+        lookups.tell(&call, parent);
         // A large folder takes long to lift, and the limits and orders hold meanwhile.
         let mut end = None;
         overlays.prepare(&call, parent, &mut || {

@@ -7,6 +7,7 @@ mod doors;
 mod init;
 mod lookups;
 mod mounts;
+mod outputs;
 mod renames;
 mod restrict;
 mod seccomp;
@@ -136,15 +137,15 @@ fn serve(
         .map(|wanted| open_terminal(wanted, parent))
         .transpose()
         .step(FaultKind::Other, "open a terminal")?;
+    let overlays = Overlays::open(&spec);
     if spec.rules.is_some() {
-        restrict::drop_capabilities().step(FaultKind::Other, "drop capabilities")?;
+        restrict::drop_capabilities(overlays.has_outputs()).step(FaultKind::Other, "drop capabilities")?;
         // The command may not read this process's memory or take its socket.
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
             .step(FaultKind::Other, "protect pid 1")?;
     }
     let children = sys::watch_children().step(FaultKind::Other, "watch for exits")?;
-    let overlays = Overlays::open(&spec);
-    let mut held = if overlays.is_empty() { Vec::new() } else { renames::CALLS.to_vec() };
+    let mut held = overlays.calls();
     held.extend(lookups::calls().filter(|_| spec.witnessed));
     let launch = Launch {
         spec: &spec,

@@ -16,16 +16,32 @@ use crate::fence::spec::{Access, Bounds, Fault, FaultKind, Spec};
 /// The newest Landlock ABI that adds a right which the fence uses.
 const NEWEST_ABI: u32 = 9;
 
-pub(super) fn drop_capabilities() -> rustix::io::Result<()> {
+/// With `may_unmount`, that one right stays within reach of `with_right_to_unmount`.
+pub(super) fn drop_capabilities(may_unmount: bool) -> rustix::io::Result<()> {
     // This ends at the last capability, or at once for a process that has none to drop.
     for bit in 0..64 {
         if thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)).is_err() {
             break;
         }
     }
-    let none = CapabilitySet::empty();
-    thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    hold(
+        CapabilitySet::empty(),
+        if may_unmount { CapabilitySet::SYS_ADMIN } else { CapabilitySet::empty() },
+    )?;
     thread::set_no_new_privs(true)
+}
+
+fn hold(effective: CapabilitySet, permitted: CapabilitySet) -> rustix::io::Result<()> {
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective, permitted, inheritable: CapabilitySet::empty() },
+    )
+}
+
+pub(super) fn with_right_to_unmount(work: impl FnOnce() -> rustix::io::Result<()>) -> rustix::io::Result<()> {
+    hold(CapabilitySet::SYS_ADMIN, CapabilitySet::SYS_ADMIN)?;
+    let done = work();
+    hold(CapabilitySet::empty(), CapabilitySet::SYS_ADMIN).and(done)
 }
 
 /// Address space is not limited: the JVM, Go and Node reserve far more of it than they use.
@@ -51,6 +67,8 @@ pub(super) fn confine(
     namespaces: bool,
     held: &[libc::c_long],
 ) -> Result<(u32, Option<OwnedFd>), Fault> {
+    // Pid 1 may have kept a right that is not the command's.
+    hold(CapabilitySet::empty(), CapabilitySet::empty()).step(FaultKind::Other, "drop capabilities")?;
     let mut abi = sys::landlock_abi().min(spec.abi_cap).min(NEWEST_ABI);
     if namespaces && abi < 2 {
         // ABI 1 forbids every rename across folders, which breaks compilers, and the mounts hold without it.

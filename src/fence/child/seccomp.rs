@@ -165,6 +165,16 @@ pub(super) fn filter(
         parts.extend(CHOWNS.iter().map(|&(call, user)| pretend_chown(call, user, group)));
     }
     let hold = op(BPF_RET, libc::SECCOMP_RET_USER_NOTIF);
+    if held.contains(&libc::SYS_unlinkat) {
+        // Only the removal of a folder is of interest.
+        parts.push(by_value(
+            libc::SYS_unlinkat,
+            &[argument(2)],
+            BPF_JSET,
+            &[libc::AT_REMOVEDIR],
+            [hold, allow()],
+        ));
+    }
     parts.push(when(BPF_JEQ, held.iter().map(|&call| call as u32), hold));
     parts.push(vec![allow()]);
     parts.concat()

@@ -97,3 +97,91 @@ fn as_root_a_folder_that_cannot_be_lifted_stays_whole() {
         world.sh(&format!("sandbox run -- sh -c {}", quote(&line))).says("could not rename").says("er/b");
     assert_eq!(ran.out, world.ok(LISTING));
 }
+
+/// Ignored folders, which a lasting scratch shows as mounts of their own.
+fn with_outputs() -> World {
+    let files = [
+        (".gitignore", "out*\n"),
+        ("out/deep/a", "1"),
+        ("out/b", "2"),
+        ("sub dir/out/c", "3"),
+        ("sub dir/d", "4"),
+    ];
+    let world = World::new(&files);
+    world.ok("ln -s b out/link; chmod 500 out/b; chmod 750 out/deep; find . -exec touch -hd 2001-02-03 {} +");
+    world
+}
+
+#[test]
+fn an_ignored_folder_of_a_lasting_scratch_is_removed_and_renamed_as_on_the_host() {
+    let listing = "find . -mindepth 1 -printf '%p %y %m %l\\n' | sort; find . -type f -path '*out*' ! -newermt 2002-01-01 | sort";
+    for script in [
+        "rm -r out".into(),
+        "rm -r out; mkdir out; echo new >out/e".into(),
+        python("os.rename('out', 'out.old'); os.mkdir('out')"),
+        python("os.rename('out/deep', 'out/deeper')"),
+        python("os.rename('sub dir', 'moved')"),
+        python("os.rename('out/b', 'sub dir/out/b'); os.rename('out/deep', 'out2')"),
+        python("os.remove('sub dir/out/c'); os.rename('out', 'sub dir/out')"),
+        python("assert libc.rmdir(b'out') != 0"),
+    ] {
+        let world = with_outputs();
+        let inside = |script: &str| world.ok(&format!("sandbox run --scratch s -- sh -ec {}", quote(script)));
+        let (at_once, later) =
+            world.untouched(|| (inside(&format!("mountpoint -q out; {script}; {listing}")), inside(listing)));
+        let expected = world.ok(&format!("{script}; {listing}"));
+        assert_eq!((&at_once, &later), (&expected, &expected), "{script}");
+    }
+}
+
+#[test]
+fn the_right_to_unmount_stays_with_pid_1() {
+    let look = "mountpoint out; grep Cap /proc/self/status; ls /proc/1/fd/ /proc/1/root/";
+    let ran = with_outputs().sh(&format!("sandbox run --scratch s -- sh -c '{look}'"));
+    let ran = ran.says("is a mountpoint").says("'/proc/1/root/': Permission denied");
+    assert_eq!(ran.out.matches(":\t0000000000000000").count(), 5, "{}", ran.out);
+}
+
+#[test]
+fn a_kill_at_any_step_of_a_rename_loses_nothing_of_a_lasting_scratch() {
+    let files = "find . -type f -printf '%P %m ' -exec cat {} ';' -printf '\\n' | sort";
+    let rename = python("os.rename('old', 'new')");
+    let mut kills = 0;
+    for (call, most) in [("renameat2", 4), ("unlinkat", 4), ("symlinkat", 1)] {
+        for step in 1..=most {
+            let world = world();
+            world
+                .ok("rm old/pipe old/link; sandbox run --scratch s -- sh -c 'echo only copy >old/deep/work'");
+            let look = || world.ok(&format!("sandbox run --scratch s -- sh -c {}", quote(files)));
+            let before = look();
+            // The tracer is attached to pid 1 alone, once the command runs.
+            let line = format!(
+                "exec sandbox run --scratch s --write $SHARED -- sh -c \"$PAUSE; \"{}",
+                quote(&rename)
+            );
+            let mut tracer = None;
+            let ran = world.during(&line, |child| {
+                let init = init_below(child.id());
+                let inject =
+                    format!("exec strace -o /dev/null -p {init} -e inject={call}:signal=KILL:when={step}");
+                tracer = Some(world.spawn(&inject));
+                let status = || std::fs::read_to_string(format!("/proc/{init}/status")).unwrap();
+                until("the tracer", || !status().contains("TracerPid:\t0"));
+            });
+            tracer.unwrap().wait().unwrap();
+            kills += usize::from(ran.code != 0);
+            assert_eq!(look().replace("new/", "old/"), before, "{call} {step}");
+        }
+    }
+    assert_eq!(kills, 9);
+}
+
+/// The first process of a pid namespace among the descendants.
+fn init_below(pid: u32) -> u32 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    if status.lines().any(|line| line.starts_with("NSpid:") && line.ends_with("\t1")) {
+        return pid;
+    }
+    let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+    init_below(children.split_whitespace().last().unwrap().parse().unwrap())
+}
