@@ -51,11 +51,11 @@ pub(super) enum Verb {
     /// Show the disk space that the state folder takes, and free what can be built again
     Gc(gc::GcArgs),
     /// Let a fixer work in a scratch until the checks pass: a repair, a plan or a campaign
-    Loop(Box<loops::Args>),
+    Loop(Box<loops::LoopArgs>),
     /// Show a loop's ledger and check its integrity, running nothing
     Replay(loops::ReplayArgs),
     /// Read or add to a campaign's journal
-    Journal(journal::Args),
+    Journal(journal::JournalArgs),
     /// Judge many proposals: JSON lines in, JSON lines out
     Batch(batch::Args),
     /// Serve run, apply, diff, commit, discard and list to an agent, over standard input and output

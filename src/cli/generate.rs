@@ -53,7 +53,7 @@ const SCHEMAS: [Named; 23] = [
     ("handoff-request", output::<loops::Handoff>),
     ("replay", output::<loops::Replay>),
     ("campaign", output::<loops::CampaignReport>),
-    ("journal-status", output::<journal::Status>),
+    ("journal-status", output::<journal::JournalStatus>),
     ("journal-records", output::<journal::Records>),
 ];
 

@@ -8,7 +8,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub(super) use self::{JournalArgs as Args, JournalStatus as Status};
 use super::Exit;
 use super::invocation::Invocation;
 use crate::loops::{self, CHANNEL_VARIABLE, Claim, Event, Journal, LoopState};

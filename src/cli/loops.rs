@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-pub(super) use self::LoopArgs as Args;
 use super::console::Tone;
 use super::invocation::Invocation;
 use super::{Exit, render};

@@ -103,6 +103,10 @@ fn usage(error: &clap::Error) -> u8 {
             .fail(Error::usage(message.split_whitespace().collect::<Vec<_>>().join(" "), "see --help"));
     } else {
         let _ = error.print();
+        if error.kind() == clap::error::ErrorKind::InvalidSubcommand {
+            // These are eidolons' words, which its scripts look for.
+            Console::new(false).hint("Unknown subcommand; `sandbox help` lists them");
+        }
     }
     if error.use_stderr() { Exit::Refused as u8 } else { Exit::Green as u8 }
 }

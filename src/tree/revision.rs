@@ -50,13 +50,18 @@ fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 impl<'a> Revision<'a> {
-    pub fn open(root: &'a Root, host: &'a Host, name: &str) -> Result<Self> {
+    /// The id of the commit that `name` stands for.
+    pub fn commit_id(root: &Root, host: &Host, name: &str) -> Result<String> {
         let commit = ask_git(
             root,
             host,
             &["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")],
         )?;
-        let commit = String::from_utf8_lossy(commit.trim_ascii()).into_owned();
+        Ok(String::from_utf8_lossy(commit.trim_ascii()).into_owned())
+    }
+
+    pub fn open(root: &'a Root, host: &'a Host, name: &str) -> Result<Self> {
+        let commit = Self::commit_id(root, host, name)?;
         let (mut files, mut submodules) = (BTreeMap::new(), BTreeMap::new());
         for record in records(&ask_git(root, host, &["ls-tree", "-r", "-z", &commit])?) {
             let (header, path) = record.split_at(memchr::memchr(b'\t', record).unwrap_or(0));
