@@ -1,23 +1,45 @@
-//! The source that a layer lies on. It only reads.
+//! The source that a layer lies on, and how it has drifted since. It writes only a cache of hashes.
 
 use std::collections::BTreeSet;
 use std::io;
-use std::sync::Arc;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use crate::project::Project;
+use crate::project::store::{Shelf, Store};
+use crate::project::{Project, config};
+use crate::support::digest::Digest;
 use crate::support::error::{Context, Result};
-use crate::tree::{Ignores, Manifest, RelPath, Root, Rules};
+use crate::support::parallel::locked;
+use crate::support::units;
+use crate::tree::{Change, Entry, Ignores, Manifest, RelPath, Root, Rules};
 
 /// The project's source as it was at one moment.
 pub(crate) struct Base {
     pub rules: Rules,
     /// `run` goes without one, so that its cost does not grow with the project.
     manifest: Option<Manifest>,
+    /// What `sandbox.toml` held.
+    pub config: Option<Entry>,
+    /// When the walk began, since the Unix epoch.
+    pub time: Duration,
+    /// From then on another walk costs little beside the time that has passed.
+    old_at: Option<Instant>,
+    /// Paths that changed while a copy of this base was being made.
+    torn: Mutex<BTreeSet<RelPath>>,
 }
 
 impl Base {
     pub fn unwalked(root: Arc<Root>, ignores: Ignores) -> Self {
-        Self { rules: Rules::new(root, ignores), manifest: None }
+        let rules = Rules::new(root, ignores);
+        Self {
+            rules,
+            manifest: None,
+            config: None,
+            time: Duration::ZERO,
+            old_at: None,
+            torn: Mutex::default(),
+        }
     }
 
     /// The project as it stands, not yet walked.
@@ -26,7 +48,11 @@ impl Base {
     }
 
     pub fn walk(mut self) -> Result<Self> {
+        let start = Instant::now();
+        self.time = units::now();
+        self.config = self.root().entry(&RelPath::ROOT.join(config::FILE)).ok().flatten();
         self.manifest = Some(Manifest::take(self.root(), &self.rules).context("read the project")?);
+        self.old_at = Some(start + start.elapsed() * 10);
         Ok(self)
     }
 
@@ -34,13 +60,55 @@ impl Base {
         self.rules.root()
     }
 
-    /// The source that has changed since the walk.
-    pub fn drift(&self) -> io::Result<BTreeSet<RelPath>> {
-        let manifest = self.manifest.as_ref().ok_or_else(|| io::Error::other("it was never walked"))?;
-        Ok(manifest.changes(&manifest.again(self.root(), &self.rules)?, self.root()))
-    }
-
     pub fn manifest(&self) -> Option<&Manifest> {
         self.manifest.as_ref()
+    }
+
+    pub fn is_old(&self) -> bool {
+        self.old_at.is_some_and(|moment| moment < Instant::now())
+    }
+
+    /// Names the source by its bytes. `None` if it has changed since the walk.
+    pub fn content(&self, store: &Store) -> Option<Digest> {
+        self.manifest()?.content(self.root(), &store.shelf(Shelf::Hashes).ok()?.join("source"))
+    }
+
+    /// The source files that have changed since the walk.
+    pub fn drift(&self) -> io::Result<BTreeSet<RelPath>> {
+        self.drift_and_stir().map(|(files, _)| files)
+    }
+
+    /// Also gives the folders in which any name has come or gone. That may have been a source file's.
+    pub fn drift_and_stir(&self) -> io::Result<(BTreeSet<RelPath>, Vec<RelPath>)> {
+        let manifest = self.manifest().ok_or_else(|| io::Error::other("it was never walked"))?;
+        let later = manifest.again(self.root(), &self.rules)?;
+        let mut files = manifest.changes(&later, self.root());
+        if !files.is_empty() {
+            for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
+                self.redirected(stream).map(|output| files.remove(&output));
+            }
+        }
+        Ok((files, manifest.stirred(&later)))
+    }
+
+    /// The file of the project that one of our own streams goes to.
+    fn redirected(&self, stream: BorrowedFd<'_>) -> Option<RelPath> {
+        let target = std::fs::read_link(format!("/proc/self/fd/{}", stream.as_raw_fd())).ok()?;
+        RelPath::within(self.root().path(), &target)
+    }
+
+    /// Hears of a copy of this base with `change` on top, and notes where it may not be true to the walk.
+    pub fn note_copy(&self, copy: &Manifest, change: &Change) -> io::Result<()> {
+        let Some(manifest) = self.manifest() else { return Ok(()) };
+        let (mut torn, stirred) = self.drift_and_stir()?;
+        if !stirred.is_empty() {
+            torn.extend(copy.files_beyond(manifest).filter(|path| !change.has(path)));
+        }
+        locked(&self.torn).append(&mut torn);
+        Ok(())
+    }
+
+    pub fn torn(&self) -> BTreeSet<RelPath> {
+        locked(&self.torn).clone()
     }
 }

@@ -24,6 +24,14 @@ impl Stamp {
         }
     }
 
+    pub(super) fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub(super) fn mode(&self) -> u32 {
+        self.mode
+    }
+
     /// The numbers that make it up.
     pub(super) fn numbers(&self) -> [u64; 5] {
         [self.inode, self.size, self.mtime as u64, self.ctime as u64, self.mode.into()]

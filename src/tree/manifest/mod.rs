@@ -1,5 +1,6 @@
 //! A stat manifest of the source: enough to tell later whether any of it changed, without hashing the tree.
 
+mod by_content;
 mod folder;
 mod listing;
 mod scan;
@@ -56,6 +57,23 @@ impl Manifest {
             }
         }
         changed
+    }
+
+    /// The folders whose own stamp differs in a later manifest.
+    pub fn stirred(&self, later: &Self) -> Vec<RelPath> {
+        let differs = |(path, folder): &(&RelPath, &Folder)| {
+            later.folders.get(*path).is_none_or(|later| later.stamp != folder.stamp)
+        };
+        self.folders.iter().filter(differs).map(|(path, _)| path.clone()).collect()
+    }
+
+    /// The files that `other` has none of that name for.
+    pub fn files_beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = RelPath> + 'a {
+        self.folders.iter().flat_map(|(path, folder)| {
+            let known = other.folders.get(path).into_iter().flat_map(Folder::files);
+            let known: BTreeSet<_> = known.map(|(name, _)| name).collect();
+            folder.files().filter(move |(name, _)| !known.contains(name)).map(|(name, _)| path.join(name))
+        })
     }
 
     /// Compares some paths with how they were. Gives those that differ, each with whether it was a source file.
@@ -120,6 +138,12 @@ impl Manifest {
             }
         }
         hasher.finish()
+    }
+
+    /// Names it by its bytes, with the help of a `cache` file. `None` if `root` has changed since the walk.
+    pub fn content(&self, root: &Root, cache: &std::path::Path) -> Option<Digest> {
+        by_content::digest(&self.folders, root, cache)
+            .filter(|_| self.recent().changed(root).next().is_none())
     }
 
     pub fn files(&self) -> impl Iterator<Item = RelPath> {
