@@ -7,9 +7,7 @@ use crate::tree::RelPath;
 /// The project no longer holds what the change started from.
 pub(crate) fn conflict<'p>(paths: impl IntoIterator<Item = &'p RelPath>) -> Error {
     let message = format!("conflict: {} changed in the project meanwhile", text::some(paths));
-    Error::conflict(
-        "conflict",
-        message,
-        "nothing was written; `sandbox rebase` merges the scratch onto today's files",
-    )
+    let hint = "nothing was written; `sandbox rebase` merges the scratch onto today's files, and where the edits \
+        overlap, `sandbox rebase --markers` lets you resolve them";
+    Error::conflict("conflict", message, hint)
 }

@@ -2,19 +2,20 @@
 //! free space and is one step.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
+use super::git::{HostGit, RefMove};
+use super::record::{CommitRecord, FolderChanges, Provenance, Purpose, RECORD, lineage};
 use crate::project::store::{Shelf, Store};
-use crate::project::stored;
-use crate::support::error::{Context, Result};
-use crate::support::{files, units};
-use crate::tree::{Change, Delta, RelPath, Root, STAGING_PREFIX, StoredChange, remove_all};
+use crate::project::{Project, stored};
+use crate::support::error::{Context, Error, Result};
+use crate::support::files;
+use crate::tree::{Change, Delta, RelPath, Root, STAGING_PREFIX, remove_all};
 
-pub(super) const RECORD: &str = "commit.json";
+/// The folder in an intent that holds the undo records of a batch.
+pub(super) const PARTS: &str = "parts";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -22,6 +23,8 @@ pub(super) enum Phase {
     Staging,
     /// Some files may be swapped. A staged name may hold what was swapped out.
     Swapping,
+    /// Every file is new, and a ref is to move. Whether it has decides between going back and going on.
+    Swapped,
     /// Every file is new, and the staged names hold what they replaced.
     Landed,
 }
@@ -31,100 +34,114 @@ impl Phase {
         match self {
             Self::Staging => "staging",
             Self::Swapping => "swapping",
+            Self::Swapped => "swapped",
             Self::Landed => "landed",
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Purpose {
-    Commit,
-    InPlace,
-    /// With the name of the record that it takes back.
-    Undo(String),
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Folders {
-    /// Each with its mode, where that is not the default.
-    pub made: BTreeMap<RelPath, Option<u32>>,
-    pub removed: BTreeMap<RelPath, u32>,
-}
-
-/// Also the undo record, once the commit has landed.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Record {
+/// What goes into a record.
+pub(super) struct Outline {
     pub id: String,
     pub purpose: Purpose,
-    pub folders: Folders,
-    pub change: StoredChange,
+    pub change: Change,
+    pub folders: FolderChanges,
+    pub provenance: Provenance,
+    pub refs: Option<RefMove>,
+}
+
+impl Outline {
+    pub fn new(id: &str, purpose: Purpose, change: &Change, folders: FolderChanges) -> Self {
+        Self {
+            id: id.into(),
+            purpose,
+            change: change.clone(),
+            folders,
+            provenance: Provenance::default(),
+            refs: None,
+        }
+    }
+
+    fn save(self, folder: &Path) -> Result<CommitRecord> {
+        let Self { id, purpose, change, folders, provenance, refs } = self;
+        let record = CommitRecord { id, purpose, folders, change: change.save(folder)?, provenance, refs };
+        stored::save(&folder.join(RECORD), &record).map(|()| record)
+    }
 }
 
 /// One path of the change, and the name beside it that holds its other version.
-pub(super) struct Step {
+pub(super) struct FileSwap {
     pub path: RelPath,
     pub delta: Delta,
     pub staged: RelPath,
 }
 
 pub(super) struct Intent<'a> {
+    project: &'a Project,
+    lock: &'a File,
     pub root: &'a Root,
     pub store: &'a Store,
     pub phase: Phase,
     pub id: String,
     pub purpose: Purpose,
-    pub folders: Folders,
+    pub folders: FolderChanges,
+    pub refs: Option<RefMove>,
     pub change: Change,
-    pub steps: Vec<Step>,
+    pub steps: Vec<FileSwap>,
     /// Each outermost new folder, and the name beside it under which it is staged with all that it holds.
     pub nests: BTreeMap<RelPath, RelPath>,
 }
 
 impl<'a> Intent<'a> {
+    /// `parts` are the undo records of a batch.
     pub fn write(
-        root: &'a Root,
-        store: &'a Store,
-        change: &Change,
-        purpose: Purpose,
-        folders: Folders,
+        project: &'a Project,
+        lock: &'a File,
+        outline: Outline,
+        parts: Vec<Outline>,
     ) -> Result<Self> {
-        let shelf = store.shelf(Shelf::Commit)?;
-        let folder = shelf.join(Phase::Staging.name());
+        let shelf = project.store.shelf(Shelf::Commit)?;
+        let (folder, change) = (shelf.join(Phase::Staging.name()), outline.change.clone());
         let save = || {
             fs::create_dir(&folder).context("start the intent record")?;
-            // Undo records sort by their names, even if the clock is set back.
-            let after = |last: &str| Some(format!("{:020x}", u128::from_str_radix(last, 16).ok()? + 1));
-            let newest = files::names(&store.path(Shelf::Undo)).last().and_then(|last| after(last));
-            let id = units::unique_name().max(newest.unwrap_or_default());
-            let record = Record { id, purpose, folders, change: change.save(&folder)? };
-            stored::save(&folder.join(RECORD), &record)?;
+            let is_batch = !parts.is_empty();
+            for part in parts {
+                let own = folder.join(PARTS).join(&part.id);
+                fs::create_dir_all(&own).context("start the intent record")?;
+                part.save(&own)?;
+            }
+            if is_batch {
+                files::sync_folder(&folder.join(PARTS)).context("write the intent record")?;
+            }
+            let record = outline.save(&folder)?;
             files::sync_folder(&shelf).context("write the intent record")?;
-            Ok::<_, crate::support::error::Error>(record)
+            Ok::<_, Error>(record)
         };
         let record = save().inspect_err(|_| remove_all(&folder))?;
-        Ok(Self::new(root, store, Phase::Staging, record, change.clone()))
+        Ok(Self::new(project, lock, Phase::Staging, record, change))
     }
 
     /// The intent that an earlier process left, if there is one.
-    pub fn find(root: &'a Root, store: &'a Store) -> Result<Option<Self>> {
-        for phase in [Phase::Staging, Phase::Swapping, Phase::Landed] {
-            let folder = store.path(Shelf::Commit).join(phase.name());
-            match stored::load::<Record>(&folder.join(RECORD))? {
+    pub fn find(project: &'a Project, lock: &'a File) -> Result<Option<Self>> {
+        let shelf = project.store.path(Shelf::Commit);
+        let names = files::names(&shelf);
+        let phases = [Phase::Staging, Phase::Swapping, Phase::Swapped, Phase::Landed];
+        for phase in phases.into_iter().filter(|phase| names.iter().any(|name| name == phase.name())) {
+            let folder = shelf.join(phase.name());
+            match stored::load::<CommitRecord>(&folder.join(RECORD))? {
                 Some(record) => {
                     let change = record.change.clone().open(&folder)?;
-                    return Ok(Some(Self::new(root, store, phase, record, change)));
+                    return Ok(Some(Self::new(project, lock, phase, record, change)));
                 }
                 // Nothing is staged before the record is whole, or after it is removed.
-                None if folder.exists() => remove_all(&folder),
-                None => {}
+                None => remove_all(&folder),
             }
         }
         Ok(None)
     }
 
-    fn new(root: &'a Root, store: &'a Store, phase: Phase, record: Record, change: Change) -> Self {
-        let Record { id, purpose, folders, .. } = record;
+    fn new(project: &'a Project, lock: &'a File, phase: Phase, record: CommitRecord, change: Change) -> Self {
+        let CommitRecord { id, purpose, folders, refs, .. } = record;
         let name = |index| format!("{STAGING_PREFIX}{}-{index}", crate::support::text::tail(&id, 8));
         // A staged file lies in the nearest folder that is there both before and after, so on the same mount.
         let step = |(index, (path, delta)): (usize, (&RelPath, &Delta))| {
@@ -132,24 +149,34 @@ impl<'a> Intent<'a> {
                 !folders.made.contains_key(folder) && !folders.removed.contains_key(folder)
             };
             let holder = path.folders().rev().find(stays).unwrap_or_default();
-            Step { path: path.clone(), delta: *delta, staged: holder.join(name(index)) }
+            FileSwap { path: path.clone(), delta: *delta, staged: holder.join(name(index)) }
         };
         let steps = change.files().iter().enumerate().map(step).collect();
         let outermost = folders.made.keys().filter(|folder| !folders.made.contains_key(&folder.parent()));
         let nest = |(folder, index): (&RelPath, usize)| (folder.clone(), folder.parent().join(name(index)));
         let nests = outermost.zip(change.files().len()..).map(nest).collect();
-        Self { root, store, phase, id, purpose, folders, change, steps, nests }
+        let (root, store) = (&*project.root, &project.store);
+        Self { project, lock, root, store, phase, id, purpose, folders, refs, change, steps, nests }
+    }
+
+    /// Does a step of the intent's git side, if it has one.
+    pub fn in_git<T: Default>(
+        &self,
+        step: impl FnOnce(&RefMove, &HostGit<'_>, &File) -> Result<T>,
+    ) -> Result<T> {
+        self.refs
+            .as_ref()
+            .map_or_else(|| Ok(T::default()), |refs| step(refs, &HostGit::open(self.project)?, self.lock))
     }
 
     /// Where a new folder, or a path in one, is staged.
     pub fn nested(&self, path: &RelPath) -> Option<RelPath> {
-        let (top, nest) =
-            path.folders().chain([path.clone()]).find_map(|top| self.nests.get_key_value(&top))?;
+        let (top, nest) = lineage(path).find_map(|top| self.nests.get_key_value(&top))?;
         Some(nest.join(path.bytes().get(top.bytes().len() + 1..).unwrap_or_default()))
     }
 
     /// Whether the step's file comes with a new folder, and needs no swap of its own.
-    pub fn is_nested(&self, step: &Step) -> bool {
+    pub fn is_nested(&self, step: &FileSwap) -> bool {
         self.folders.made.contains_key(&step.path.parent())
     }
 
@@ -181,5 +208,3 @@ impl<'a> Intent<'a> {
             .collect()
     }
 }
-
-impl stored::Stored for Record {}

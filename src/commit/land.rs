@@ -7,19 +7,21 @@ use rustix::fs::{AtFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::conflict::conflict;
-use super::intent::{Folders, Intent, Phase, Record, Step};
+use super::git::RefMove;
+use super::intent::{FileSwap, Intent, Phase};
+use super::record::{FolderChanges, lineage};
 use super::stage::own_like_folder;
 use crate::support::error::{Context, Error, Result};
 use crate::support::parallel;
 use crate::tree::{Change, Mode, RelPath, Root, is_folder};
 
 /// Works out which folders come and go, and refuses what plainly does not fit, before anything is written.
-pub(super) fn survey(root: &Root, change: &Change, undone: Option<&Record>) -> Result<Folders> {
+pub(super) fn survey(root: &Root, change: &Change, undone: Option<&FolderChanges>) -> Result<FolderChanges> {
     let stat = |path: &RelPath| root.stat(path).context(format_args!("read {path}"));
-    let mut folders = Folders::default();
+    let mut folders = FolderChanges::default();
     for folder in change.emptied(root).context("read the project")? {
-        let replaced = || folder.folders().chain([folder.clone()]).any(|above| change.has(&above));
-        if undone.is_none_or(|record| record.folders.made.contains_key(&folder) || replaced()) {
+        let replaced = || lineage(&folder).any(|above| change.has(&above));
+        if undone.is_none_or(|undone| undone.made.contains_key(&folder) || replaced()) {
             folders.removed.extend(stat(&folder)?.map(|stat| (folder, stat.st_mode & 0o7777)));
         }
     }
@@ -38,18 +40,15 @@ pub(super) fn survey(root: &Root, change: &Change, undone: Option<&Record>) -> R
 
     let parents: BTreeSet<_> =
         files.iter().filter(|(_, delta)| delta.old.is_none()).map(|(path, _)| path.parent()).collect();
-    let restored = undone.iter().flat_map(|record| record.folders.removed.keys().cloned());
-    let needed: BTreeSet<_> = parents
-        .into_iter()
-        .chain(restored)
-        .flat_map(|top| top.folders().chain([top.clone()]).collect::<Vec<_>>())
-        .collect();
+    let restored = undone.iter().flat_map(|undone| undone.removed.keys().cloned());
+    let needed: BTreeSet<_> =
+        parents.into_iter().chain(restored).flat_map(|top| lineage(&top).collect::<Vec<_>>()).collect();
     for folder in needed {
         match stat(&folder)? {
             Some(stat) if is_folder(&stat) => drop(folders.removed.remove(&folder)),
             Some(_) if !change.has(&folder) => clashes.push(folder),
             _ => {
-                let mode = undone.and_then(|record| record.folders.removed.get(&folder).copied());
+                let mode = undone.and_then(|undone| undone.removed.get(&folder).copied());
                 folders.made.insert(folder, mode);
             }
         }
@@ -59,18 +58,24 @@ pub(super) fn survey(root: &Root, change: &Change, undone: Option<&Record>) -> R
 
 impl Intent<'_> {
     pub(super) fn carry_out(mut self) -> Result<()> {
+        let mut has_moved = false;
         let mut forward = || {
             self.stage()?;
             self.advance(Phase::Swapping).context("write the intent record")?;
+            self.in_git(RefMove::move_index)?;
             self.swap()?;
             self.sync().context("sync the project")?;
+            if self.refs.is_some() {
+                self.advance(Phase::Swapped).context("write the intent record")?;
+                self.in_git(RefMove::move_ref)?;
+                has_moved = true;
+            }
             self.advance(Phase::Landed).context("write the intent record")
         };
         let result = forward();
-        let landed = self.phase == Phase::Landed;
         match self.settle() {
             // The files are in place and synced; the next command clears up what is left.
-            _ if landed => Ok(()),
+            _ if has_moved || self.phase == Phase::Landed => Ok(()),
             Ok(_) => result,
             Err(unsettled) => Err(match result {
                 Err(cause) => Error { message: format!("{cause}; then: {unsettled}"), ..unsettled },
@@ -107,7 +112,7 @@ impl Intent<'_> {
         })
     }
 
-    fn swap_one(&self, Step { path, delta, staged }: &Step) -> Result<()> {
+    fn swap_one(&self, FileSwap { path, delta, staged }: &FileSwap) -> Result<()> {
         let result = match (delta.old, delta.new) {
             (None, _) => self.move_to_free(staged, path),
             (_, None) => self.move_to_free(path, staged),

@@ -8,8 +8,11 @@ use std::io;
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
-use super::intent::{Intent, Phase, Purpose, RECORD, Step};
+use super::git::RefMove;
+use super::intent::{FileSwap, Intent, PARTS, Phase};
 use super::land::{ASIDE, suffixed};
+use super::record::{Purpose, RECORD, lineage};
+use super::ticket::Queue;
 use crate::project::store::Shelf;
 use crate::support::error::{Context, Error, Result};
 use crate::support::{files, parallel};
@@ -19,13 +22,19 @@ const REWRITTEN: &str = ".rewritten";
 
 impl Intent<'_> {
     /// Says what was done.
-    pub(super) fn settle(mut self) -> Result<String> {
+    pub(super) fn settle(&mut self) -> Result<String> {
         let mut both = Vec::new();
+        if self.phase == Phase::Swapped {
+            let has_moved = self.in_git(|refs, git, _| refs.has_happened(git))?;
+            self.advance(if has_moved { Phase::Landed } else { Phase::Swapping })
+                .context("write the intent record")?;
+        }
         if self.phase == Phase::Swapping {
             both = self.swap_back()?;
+            self.in_git(RefMove::restore_index)?;
             self.sync().and_then(|()| self.advance(Phase::Staging)).context("roll the commit back")?;
         }
-        let remove = |step: &Step| match self.root.unlink(&step.staged, AtFlags::empty()) {
+        let remove = |step: &FileSwap| match self.root.unlink(&step.staged, AtFlags::empty()) {
             // A name that was never made may lie where nothing can be removed.
             Err(error) if self.root.stat(&step.staged).is_ok_and(|stat| stat.is_some()) => Err(error),
             _ => Ok(()),
@@ -67,6 +76,18 @@ impl Intent<'_> {
                 let shelf = self.store.shelf(Shelf::Undo)?;
                 fs::rename(self.folder(), shelf.join(&self.id))
             }
+            Purpose::Batch(tickets) if self.phase == Phase::Landed => {
+                let (parts, shelf) = (self.folder().join(PARTS), self.store.shelf(Shelf::Undo)?);
+                let hand_out = || {
+                    files::names(&parts)
+                        .iter()
+                        .try_for_each(|id| fs::rename(parts.join(id), shelf.join(id)))?;
+                    files::sync_folder(&shelf)?;
+                    tickets.iter().try_for_each(|(ticket, id)| Queue(self.store).tell_landed(ticket, id))?;
+                    self.forget()
+                };
+                hand_out()
+            }
             Purpose::Undo(name) if self.phase == Phase::Landed => {
                 let folder = self.store.path(Shelf::Undo).join(name);
                 let _ = fs::remove_file(folder.join(RECORD));
@@ -81,7 +102,7 @@ impl Intent<'_> {
     /// Describes each file of which both versions had to be kept.
     fn swap_back(&self) -> Result<Vec<String>> {
         let mut both = Vec::new();
-        let mut undo = |step: &Step| -> Result<()> {
+        let mut undo = |step: &FileSwap| -> Result<()> {
             both.extend(self.restore(step).context(format_args!("restore {}", step.path))?);
             Ok(())
         };
@@ -90,7 +111,7 @@ impl Intent<'_> {
         for (folder, nest) in &self.nests {
             waiting.extend(self.root.has_folder(nest).context("read the project")?.then_some(folder));
         }
-        let came = |path: &RelPath| !path.folders().chain([path.clone()]).any(|top| waiting.contains(&top));
+        let came = |path: &RelPath| !lineage(path).any(|top| waiting.contains(&top));
         self.steps
             .iter()
             .filter(|step| step.delta.new.is_some() && came(&step.path))
@@ -116,7 +137,7 @@ impl Intent<'_> {
         Ok(both)
     }
 
-    fn restore(&self, step @ Step { path, delta, staged }: &Step) -> io::Result<Option<String>> {
+    fn restore(&self, step @ FileSwap { path, delta, staged }: &FileSwap) -> io::Result<Option<String>> {
         let exists = |path: &RelPath| self.root.stat(path).map(|stat| stat.is_some());
         let aside = suffixed(staged, ASIDE);
         if exists(&aside)? {
@@ -159,7 +180,7 @@ impl Intent<'_> {
     }
 
     /// Leaves the user's version in place, and gives the one from before the commit a name of its own.
-    fn keep_both(&self, Step { path, .. }: &Step, held: &RelPath) -> io::Result<Option<String>> {
+    fn keep_both(&self, FileSwap { path, .. }: &FileSwap, held: &RelPath) -> io::Result<Option<String>> {
         let name = &path.name()[..path.name().len().min(200)];
         let kept = held.parent().join(
             [name, format!(".sandbox-old-{}", crate::support::text::tail(&self.id, 6)).as_bytes()].concat(),

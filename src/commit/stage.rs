@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 use rustix::fs::{self, AtFlags, Gid, Uid, XattrFlags};
 use rustix::io::Errno;
 
-use super::intent::{Intent, Step};
+use super::intent::{FileSwap, Intent};
 use crate::support::error::{Context, Result};
 use crate::support::parallel;
 use crate::tree::{Mode, RelPath, Root};
@@ -30,7 +30,7 @@ impl Intent<'_> {
         if few { Ok(()) } else { self.sync().context("sync the new files") }
     }
 
-    fn stage_one(&self, Step { path, delta, staged }: &Step, sync: bool) -> io::Result<()> {
+    fn stage_one(&self, FileSwap { path, delta, staged }: &FileSwap, sync: bool) -> io::Result<()> {
         let Some(new) = &delta.new else { return Ok(()) };
         let nested = self.nested(path);
         let staged = nested.as_ref().unwrap_or(staged);

@@ -1,5 +1,10 @@
 //! What lands, and what does not.
 
+mod drift;
+mod git;
+pub mod queue;
+mod undo;
+
 use rustix::process::Signal;
 
 use crate::support::*;
@@ -47,7 +52,8 @@ fn mode_and_attributes_survive_and_special_files_never_land() {
     rustix::fs::setxattr(world.project.join("a"), "user.note", b"kept", rustix::fs::XattrFlags::empty())
         .unwrap();
     world.ok("chmod 440 a; ln a ../hard");
-    world.ok(&format!("sandbox apply --commit --check true {}", writes(&[("a", "2")])));
+    let apply = |text| world.sh(&format!("sandbox apply --commit --check true {}", writes(&[("a", text)])));
+    apply("2").exits(0).says("hard links, which keep the old bytes: a").never_says("setuid");
     let mut value = [0; 4];
     rustix::fs::getxattr(world.project.join("a"), "user.note", &mut value).unwrap();
     assert_eq!((&value, world.ok("stat -c %a a; cat a ../hard")), (b"kept", "440\n21".into()));
@@ -56,6 +62,9 @@ fn mode_and_attributes_survive_and_special_files_never_land() {
         .exits(0)
         .says("dropped: pipe");
     assert_eq!(world.ok("ls; stat -c %a tool"), "a\ntool\n755\n");
+    world.ok("chmod 4755 a");
+    apply("3").exits(0).says("mode bit does not pass to new bytes: a").never_says("hard links");
+    assert_eq!(world.ok("stat -c %a a"), "755\n");
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! Commits and undos that are killed, or meet an error, at a chosen system call. `strace` injects the fault.
 
+mod git;
+mod queue;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -17,6 +20,8 @@ const WRITES: &str =
 const OTHER_STEPS: &str = "fchmod,utimensat,unlink,unlinkat";
 /// The fence's helper makes none of these, so `strace` may follow it, which lets the kernel filter the calls.
 const OURS_ALONE: [&str; 6] = ["openat2", "pwrite64", "fchmod", "utimensat", "renameat2", "unlinkat"];
+/// The flags that make `strace` note the steps for `kills`.
+const NOTING: &str = "-o $W/trace -s 4096 -e signal=none -e trace=mkdir,linkat,rename,renameat2,fsync,fdatasync,unlink,unlinkat";
 const KILL: &str = "signal=KILL";
 
 /// Runs `line`, with a fault as it enters the `nth` such call of a thread.
@@ -117,6 +122,24 @@ impl Subject {
         }
         steps
     }
+}
+
+/// Every `stride`th call in `$W/trace` from the first that names `start` on, each as the flags that make `strace` kill
+/// there. `scripts/sweep` tries them all.
+fn kills(world: &World, start: &str, stride: usize) -> Vec<String> {
+    let (trace, mut counts, mut started, mut kills) =
+        (world.read("../trace"), BTreeMap::new(), false, Vec::new());
+    for (call, arguments) in trace.lines().filter_map(|line| line.split_once('(')) {
+        let nth = *counts.entry(call).and_modify(|count| *count += 1).or_insert(1);
+        started |= arguments.contains(start);
+        kills.extend(
+            started.then(|| format!("-o $W/trace -e trace={call} -e inject={call}:{KILL}:when={nth}")),
+        );
+    }
+    assert!(kills.len() > 15, "only {} steps were found", kills.len());
+    let stride = std::env::var("CRASH_STRIDE").map_or(stride, |stride| stride.parse().unwrap());
+    println!("{} of {} steps from {start} on", kills.len().div_ceil(stride), kills.len());
+    kills.into_iter().step_by(stride).collect()
 }
 
 /// Injects a fault at every `stride`th step of a commit and of its undo.

@@ -1,0 +1,127 @@
+//! A file as git records it: reading such files from listings, and merging them three ways. It only adds blobs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+use super::host::{HostGit, fields, input, line, output};
+use crate::support::error::Result;
+use crate::tree::RelPath;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct GitFile {
+    pub mode: String,
+    pub id: String,
+}
+
+impl GitFile {
+    fn new(mode: &str, id: &str) -> Option<Self> {
+        (mode != "000000").then(|| Self { mode: mode.into(), id: id.into() })
+    }
+
+    pub fn is_submodule(&self) -> bool {
+        self.mode == "160000"
+    }
+
+    fn is_regular(&self) -> bool {
+        self.mode.starts_with("100")
+    }
+}
+
+/// What a path holds, if anything.
+pub(super) type GitVersion = Option<GitFile>;
+/// By their paths in the work tree.
+pub(super) type GitFiles = BTreeMap<RelPath, GitFile>;
+/// Each path's old and new version.
+pub(super) type GitEdits = BTreeMap<RelPath, (GitVersion, GitVersion)>;
+
+pub(super) const LIST_INDEX: [&str; 3] = ["ls-files", "--stage", "-z"];
+
+/// Runs `LIST_INDEX`. A path with unresolved conflicts gets a version that merges with no other.
+pub(super) fn listed(command: &mut Command) -> Result<GitFiles> {
+    let file = |record: &[u8]| {
+        let (header, path) = record.split_at(memchr::memchr(b'\t', record)?);
+        let [mode, id, stage] = str::from_utf8(header).ok()?.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let file = if stage == "0" { GitFile::new(mode, id) } else { GitFile::new("unmerged", "") };
+        RelPath::new(&path[1..]).zip(file)
+    };
+    Ok(fields(&output(command)?).filter_map(file).collect())
+}
+
+/// The input of `update-index -z --index-info` that gives each path its new version. Deletions come first, since a
+/// file may take the place of a folder.
+pub(super) fn index_info(edits: &GitEdits) -> Vec<u8> {
+    let (mut deletions, mut writes) = (Vec::new(), Vec::new());
+    for (path, versions) in edits {
+        let (list, mode, file) = match versions {
+            (_, Some(new)) => (&mut writes, &*new.mode, new),
+            (Some(old), None) => (&mut deletions, "0", old),
+            (None, None) => continue,
+        };
+        list.extend([format!("{mode} {}\t", file.id).as_bytes(), path.bytes(), b"\0"].concat());
+    }
+    [deletions, writes].concat()
+}
+
+impl HostGit<'_> {
+    /// The paths of the project that are staged, edited or untracked.
+    pub(super) fn uncommitted(&self) -> Result<BTreeSet<RelPath>> {
+        let flags = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all"];
+        let mut command = self.command(&["status"]);
+        let status = output(command.args(flags).arg("--").arg(self.project.root.path()))?;
+        Ok(fields(&status).filter_map(|record| RelPath::new(record.get(3..)?)).collect())
+    }
+
+    /// What `commit` does to `from`, or else to its own parent.
+    pub(super) fn edits_of(&self, from: Option<&str>, commit: &str) -> Result<GitEdits> {
+        let mut command =
+            self.command(&["diff-tree", "-r", "-z", "--root", "--no-commit-id", "--no-renames"]);
+        let raw = output(command.args(from).args([commit, "--"]))?;
+        let edit = |[header, path]: &[&[u8]; 2]| {
+            let words: Vec<_> = str::from_utf8(header).ok()?.strip_prefix(':')?.split(' ').collect();
+            let [old_mode, new_mode, old, new, _] = words[..] else { return None };
+            Some((RelPath::new(path)?, (GitFile::new(old_mode, old), GitFile::new(new_mode, new))))
+        };
+        Ok(Vec::from_iter(fields(&raw)).as_chunks().0.iter().filter_map(edit).collect())
+    }
+
+    /// Makes the step from `old` to `new` in `onto`. `None` where the two overlap.
+    pub(super) fn merge(
+        &self,
+        old: &GitVersion,
+        new: &GitVersion,
+        onto: &GitVersion,
+    ) -> Result<Option<GitVersion>> {
+        let (old, new, onto) = match (old, new, onto) {
+            _ if onto == old || onto == new => return Ok(Some(new.clone())),
+            _ if old == new => return Ok(Some(onto.clone())),
+            (Some(old), None, Some(onto)) if old.id == onto.id => return Ok(Some(None)),
+            (Some(old), Some(new), Some(onto)) if [old, new, onto].iter().all(|file| file.is_regular()) => {
+                (old, new, onto)
+            }
+            _ => return Ok(None),
+        };
+        let mode = if new.mode == old.mode { onto.mode.clone() } else { new.mode.clone() };
+        let id = if new.id == old.id {
+            Some(onto.id.clone())
+        } else if onto.id == old.id {
+            Some(new.id.clone())
+        } else {
+            self.merge_text([old, new, onto])?
+        };
+        Ok(id.map(|id| Some(GitFile { mode, id })))
+    }
+
+    fn merge_text(&self, files: [&GitFile; 3]) -> Result<Option<String>> {
+        let [old, new, onto] = files.map(|file| output(&mut self.command(&["cat-file", "blob", &file.id])));
+        let (old, new, onto) = (old?, new?, onto?);
+        if [&old, &new, &onto].iter().any(|bytes| bytes.contains(&0)) {
+            return Ok(None);
+        }
+        let Ok(merged) = diffy::merge_bytes(&old, &new, &onto) else { return Ok(None) };
+        line(self.command(&["hash-object", "-w", "--stdin"]).stdin(input(&merged)?)).map(Some)
+    }
+}

@@ -1,0 +1,8 @@
+//! `commit`: lands kept scratches, at once if a green still holds, and else after their checks.
+
+mod one;
+mod ready;
+mod several;
+
+pub(crate) use one::{land, land_if_green_holds};
+pub(crate) use several::{NamedReport, all_names, several};

@@ -1,0 +1,113 @@
+//! `commit A B C`: judges each scratch by itself, side by side, and sends the greens through the queue in that order.
+
+use std::ops::ControlFlow::{Break, Continue};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::ready::ready;
+use crate::ops::attempt::Attempt;
+use crate::ops::landing::Landing;
+use crate::ops::report::{Report, SCHEMA};
+use crate::ops::settle::{Entrant, Queued, Watch, conclude, enter, side_by_side};
+use crate::ops::slot::{Note, Slot};
+use crate::project::Project;
+use crate::project::policy::{Policy, Terms};
+use crate::scratch::{Runner, Scratches};
+use crate::support::error::{Error, Result};
+
+/// What `sandbox commit --json` prints for several scratches, or with `--all`.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Committed {
+    schema: u32,
+    pub scratches: Vec<NamedReport>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct NamedReport {
+    pub name: String,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+/// The scratches that `--all` means, oldest first: those that hold a change, but not what an undo took back.
+pub(crate) fn all_names(project: &Project) -> Result<Vec<String>> {
+    let scratches = Scratches(&project.store);
+    let counts = |name: &String| match scratches.load::<Note>(name) {
+        Ok(Some(kept)) => !kept.change.is_empty() && (kept.named || !name.starts_with("undone-")),
+        other => other.is_err(),
+    };
+    let names: Vec<_> = scratches.names().into_iter().rev().filter(counts).collect();
+    if names.is_empty() {
+        let hint = "`sandbox list` shows the scratches; what an undo took back lands only by its name";
+        return Err(Error::refused("scratch_not_found", "no scratch has a change to commit", hint));
+    }
+    Ok(names)
+}
+
+/// Each scratch comes with the runner for its grants, and gets a report of its own.
+pub(crate) fn several(scratches: &[(String, Runner)], terms: &Terms, landing: &Landing) -> Result<Committed> {
+    if landing.branch.is_some() {
+        return Err(Error::usage(
+            "--branch takes one scratch",
+            "name one, or commit them to the project with -m",
+        ));
+    }
+    // They are locked in the order of their names, so that two such commands cannot wait for each other.
+    let mut by_name = Vec::from_iter(scratches.iter().enumerate());
+    by_name.sort_by_key(|(_, (name, _))| name);
+    let mut opened = Vec::new();
+    for (index, (name, runner)) in by_name {
+        let slot = Slot::reopen(runner, name, terms.clone())?;
+        let policy = slot.policy()?;
+        opened.push((index, slot, policy));
+    }
+    opened.sort_by_key(|(index, ..)| *index);
+    let (mut slots, policies): (Vec<_>, Vec<_>) =
+        opened.into_iter().map(|(_, slot, policy)| (slot, policy)).unzip();
+
+    let work = scratches.iter().zip(&mut slots).zip(&policies).collect();
+    let judged = side_by_side(work, |(((name, runner), slot), policy)| {
+        let landing = Landing { scratch: Some(name.clone()), merges: true, ..landing.clone() };
+        judge_alone(runner, slot, policy, &landing)
+            .unwrap_or_else(|error| Err(slot.untouched().failed(error).into()))
+    })?;
+    // Every ticket is there before the first is served.
+    let post = |entrant| (Queued::post(&entrant), entrant);
+    let posted: Vec<_> = judged.into_iter().map(|judged| judged.map(post)).collect();
+    let mut reports = Vec::new();
+    for (((name, runner), slot), posted) in scratches.iter().zip(&mut slots).zip(posted) {
+        let attempt = match posted {
+            Err(attempt) => *attempt,
+            Ok((queued, mut entrant)) => {
+                let fate = queued.and_then(|queued| queued.wait(&mut entrant));
+                slot.file(entrant.follow(fate))
+            }
+        };
+        reports.push(NamedReport { name: name.clone(), report: Report::of(runner, || Ok(attempt)) });
+    }
+    Ok(Committed { schema: SCHEMA, scratches: reports })
+}
+
+/// Gives the scratch ready for the queue, or else what became of it, which is filed.
+fn judge_alone<'a>(
+    runner: &'a Runner,
+    slot: &mut Slot<'_>,
+    policy: &'a Policy,
+    landing: &Landing,
+) -> Result<Result<Entrant<'a>, Box<Attempt>>> {
+    policy.require_check()?;
+    let attempt = match ready(runner, slot, landing, None)? {
+        Break(attempt) => return Ok(Err(attempt.into())),
+        Continue((base, change)) if change.is_empty() => conclude(runner, base, change, policy, None),
+        Continue((base, change)) => {
+            let entrant =
+                Entrant::new(Watch::new(runner, base, policy), landing.arrival(runner, &change, policy))?;
+            match enter(entrant, slot.green()) {
+                Ok(entrant) => return Ok(Ok(entrant)),
+                Err(attempt) => *attempt,
+            }
+        }
+    };
+    Ok(Err(slot.file(attempt).into()))
+}
