@@ -1,6 +1,10 @@
 //! Runs one fenced command with its output in a log, and says what might help if it fails.
 
+mod echo;
+
 use std::path::PathBuf;
+
+use echo::Echo;
 
 use super::hints::hints;
 use super::log::{Log, LogWriter};
@@ -41,7 +45,17 @@ pub(crate) fn run_watched(
 ) -> Result<Ran> {
     let (observer, log) = (&stage.runner.control.observer, stage.runner.project.store.log(name)?);
     observer.started(name);
-    let ran = run_logged(stage, log, job, also);
+    let echoes = stage.runner.control.echoes && observer.follows_checks();
+    let mut echo = echoes.then(|| Echo::new(&stage.runner.masker));
+    let ran = run_logged(stage, log, job, &mut |stream, bytes| {
+        if let Some(lines) = echo.as_mut().and_then(|echo| echo.take(bytes)) {
+            observer.check_output(&lines);
+        }
+        also(stream, bytes)
+    });
+    if let Some(lines) = echo.and_then(Echo::finish) {
+        observer.check_output(&lines);
+    }
     observer.finished(name);
     ran
 }

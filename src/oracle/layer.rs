@@ -1,6 +1,14 @@
-//! The fresh layer in which checks run, built from the sealed change and the result of the set-up.
+//! The fresh layers in which checks run: one that they share, and one each for those with `inputs`.
 
+mod cache;
+mod honest;
+mod programs;
+
+use std::cell::Cell;
 use std::ops::ControlFlow::{self, Break, Continue};
+
+use cache::CacheEntry;
+use honest::on_honest_stage;
 
 use super::check::{CheckRun, run_check};
 use super::setup::set_up;
@@ -8,41 +16,109 @@ use super::verdict::Verdict;
 use crate::fence::{Job, Program};
 use crate::project::config::Check;
 use crate::project::policy::Policy;
-use crate::scratch::{Base, LayerSpec, Runner, Stage};
-use crate::support::error::Result;
-use crate::tree::Change;
+use crate::scratch::outputs::{Makings, SetupResult, Sight, walked};
+use crate::scratch::{Base, Runner, Stage};
+use crate::support::error::{Context, Result};
+use crate::tree::{Change, ChangeBuilder, Globs};
 
 pub(super) struct CheckLayer<'a> {
-    stage: &'a Stage<'a>,
+    runner: &'a Runner,
+    makings: Makings<'a>,
+    policy: &'a Policy,
+    setup: Option<&'a SetupResult>,
+    /// There is none where every check has a layer of its own.
+    shared: Option<&'a Stage<'a>>,
+    all_green: Cell<bool>,
 }
 
 impl CheckLayer<'_> {
     /// `furnish` may add to the check's job.
     pub fn run(&self, check: &Check, furnish: impl FnOnce(&mut Job)) -> Result<CheckRun> {
-        let mut job = self.stage.runner.job(Program::Probe, check.timeout);
+        let mut job = self.runner.job(Program::Probe, check.timeout);
         job.read.clone_from(&check.scripts);
         furnish(&mut job);
-        run_check(check, self.stage, job)
+        let run = match self.shared {
+            _ if !check.inputs.is_empty() => self.run_on_inputs(check, &job)?,
+            Some(stage) => run_check(check, stage, job)?,
+            None => self.run_apart(self.makings, check, &job)?,
+        };
+        self.all_green.set(self.all_green.get() && run.is_green());
+        Ok(run)
+    }
+
+    fn run_on_inputs(&self, check: &Check, job: &Job) -> Result<CheckRun> {
+        let Makings { base, landing, .. } = self.makings;
+        let inputs = Globs::new(&check.inputs)?;
+        let mut builder = ChangeBuilder::new(&self.runner.project.store.packs());
+        builder.carry(landing, |path| inputs.matches(path)).context("read the change")?;
+        let change = builder.seal();
+        let sight = Sight::of_inputs(base, walked(base)?, inputs, change.paths());
+        if sight.files.is_empty() && change.is_empty() {
+            let warning =
+                format!("the `inputs` of the check `{}` match no source file, so it sees none", check.name);
+            self.runner.control.warn(warning);
+        }
+        let makings = Makings { change: &change, sight: &sight, ..self.makings };
+        let entry = CacheEntry::of(self.runner, makings, self.setup, check, job)?;
+        // A green that has to repeat is asked for because one run is not trusted.
+        if self.policy.use_cache
+            && self.policy.repeats < 2
+            && let Some(run) = entry.recall(self.runner, base, check)?
+        {
+            return Ok(run);
+        }
+        let mut run = self.run_apart(makings, check, job)?;
+        entry.remember(base, &run);
+        if !run.is_green() {
+            run.hints.push("this check sees only its `inputs`, and none of the host's build outputs".into());
+        }
+        Ok(run)
+    }
+
+    fn run_apart(&self, makings: Makings<'_>, check: &Check, job: &Job) -> Result<CheckRun> {
+        let work = |stage: &Stage<'_>, _: Option<&SetupResult>| {
+            run_check(check, stage, job.clone()).map(|run| (run.is_green(), run))
+        };
+        match on_honest_stage(self.runner, makings, work)? {
+            Continue(run) => Ok(run),
+            Break(verdict) => {
+                let error = verdict.objection.clone().unwrap_or_else(|| verdict.fault());
+                verdict.steps.into_iter().next().ok_or(error)
+            }
+        }
     }
 }
 
-/// Does `work` in a fresh layer, or gives the verdict on a set-up step that failed.
+/// Does `work` in a fresh layer, or gives the verdict on a set-up step that failed. It is done again, in a copy, if
+/// the host's build outputs got in its way.
 pub(super) fn with_layer<T>(
     runner: &Runner,
     base: &Base,
     change: &Change,
-    _policy: &Policy,
+    policy: &Policy,
     mut work: impl FnMut(&CheckLayer<'_>) -> Result<T>,
 ) -> Result<ControlFlow<Verdict, T>> {
-    let setup = match set_up(runner, base, change)? {
-        Continue(setup) => setup,
-        Break(verdict) => return Ok(Break(verdict)),
+    let mut runner = runner.clone();
+    runner.control.echoes = true;
+    let can_land = !change.is_empty() && !policy.applied;
+    let sight = Sight::default();
+    let makings =
+        Makings { base, change, landing: change, sight: &sight, warm: policy.use_cache, keeps: can_land };
+    let mut in_layer = |runner: &Runner, shared: Option<&Stage<'_>>, setup: Option<&SetupResult>| {
+        let layer = CheckLayer { runner, makings, policy, setup, shared, all_green: Cell::new(true) };
+        work(&layer).map(|value| (layer.all_green.get(), value))
     };
-    let spec = LayerSpec { setup, keep_caches: true, ..runner.layer_spec(base, change) };
-    runner.on_stage(&spec, |stage| work(&CheckLayer { stage })).map(Continue)
+    if policy.checks.iter().chain(&policy.lint).any(|check| check.inputs.is_empty()) {
+        return on_honest_stage(&runner, makings, |stage, setup| in_layer(stage.runner, Some(stage), setup));
+    }
+    match set_up(&runner, base, change)? {
+        Continue(setup) => in_layer(&runner, None, setup.as_ref()).map(|(_, value)| Continue(value)),
+        Break(verdict) => Ok(Break(verdict)),
+    }
 }
 
-/// The verdict of one check in a layer of its own.
+/// The verdict of one check in a layer of its own. It may be a holdout, so neither its output nor what it builds goes
+/// any further.
 pub(super) fn run_alone(
     runner: &Runner,
     base: &Base,
@@ -51,7 +127,15 @@ pub(super) fn run_alone(
     check: &Check,
     furnish: impl Fn(&mut Job),
 ) -> Result<Verdict> {
-    Ok(match with_layer(runner, base, change, policy, |layer| layer.run(check, &furnish))? {
+    let sight = Sight::default();
+    let makings =
+        Makings { base, change, landing: change, sight: &sight, warm: policy.use_cache, keeps: false };
+    let work = |stage: &Stage<'_>, setup: Option<&SetupResult>| {
+        let (runner, shared) = (stage.runner, Some(stage));
+        let layer = CheckLayer { runner, makings, policy, setup, shared, all_green: Cell::new(true) };
+        layer.run(check, &furnish).map(|run| (run.is_green(), run))
+    };
+    Ok(match on_honest_stage(runner, makings, work)? {
         Continue(run) => Verdict { checks: vec![run], ..Verdict::default() },
         Break(verdict) => verdict,
     })

@@ -1,72 +1,138 @@
-//! Runs the `[[setup]]` steps, once for each base and set of inputs.
+//! Runs the `[[setup]]` steps, once for each state of their inputs.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::path::PathBuf;
 
 use super::command::run_watched;
 use super::step::failed_step;
-use super::verdict::Verdict;
-use crate::fence::{Job, Program};
-use crate::project::store::Shelf;
-use crate::scratch::{Base, LayerSpec, Runner};
-use crate::support::digest::Hasher;
-use crate::support::error::{Error, Result};
-use crate::support::text;
-use crate::tree::{Change, Globs, Manifest, RelPath};
+use super::verdict::{Colour, Verdict};
+use crate::fence::{Backend, Job, Program};
+use crate::project::config::Setup;
+use crate::scratch::outputs::{Makings, SetupResult, Sight, Start, content_digest, walked};
+use crate::scratch::{Base, Runner, Stage};
+use crate::support::digest::{Digest, Hasher};
+use crate::support::error::{Context, Error, Result};
+use crate::support::{text, units};
+use crate::tree::{Change, Globs, RelPath};
+
+type Made = ControlFlow<Verdict, Option<SetupResult>>;
+
+/// The source that the steps are said to depend on.
+struct SetupInputs {
+    /// `None` where a step lists none, so that every path counts.
+    globs: Option<Globs>,
+    /// The words of the commands, since a script that one names counts even if no list has it.
+    named: BTreeSet<RelPath>,
+}
+
+impl SetupInputs {
+    fn of(steps: &[Setup]) -> Result<Self> {
+        let all_listed = steps.iter().all(|step| !step.inputs.is_empty());
+        let globs = all_listed.then(|| Globs::new(steps.iter().flat_map(|step| &step.inputs))).transpose()?;
+        let ends_word = |c: char| c.is_whitespace() || "'\"`();<>|&=".contains(c);
+        let named =
+            steps.iter().flat_map(|step| step.run.split(ends_word)).filter_map(RelPath::new).collect();
+        Ok(Self { globs, named })
+    }
+
+    fn has(&self, path: &RelPath) -> bool {
+        self.globs.as_ref().is_none_or(|globs| globs.matches(path)) || self.named.contains(path)
+    }
+}
+
+struct SetupRun<'a> {
+    runner: &'a Runner,
+    base: &'a Base,
+    /// The base's files among the inputs, where the key goes by their content.
+    files: Vec<RelPath>,
+    /// Names the steps, their grants and their inputs.
+    key: String,
+}
 
 /// Gives the kept result of the `[[setup]]` steps, making it first if need be, or the verdict on one that failed.
-pub(super) fn set_up(
-    runner: &Runner,
-    base: &Base,
-    change: &Change,
-) -> Result<ControlFlow<Verdict, Option<PathBuf>>> {
-    let steps = &runner.project.config.setup;
+///
+/// A result that a change could influence serves only that change until it lands. So the steps run on the base alone
+/// where the change leaves their inputs as they are, and that result serves every such change.
+pub(super) fn set_up(runner: &Runner, base: &Base, change: &Change) -> Result<Made> {
+    let Runner { project, grants, options, .. } = runner;
+    let steps = &project.config.setup;
     if steps.is_empty() {
         return Ok(Continue(None));
     }
-    let mut key = Hasher::default();
-    key.shape(&(steps, &runner.grants, runner.options.clean, base.manifest().map(Manifest::digest)));
-    for step in steps {
-        let inputs = Globs::new(&step.inputs)?;
-        for (path, delta) in
-            change.files().iter().filter(|(path, _)| inputs.is_empty() || inputs.matches(path))
-        {
-            key.field(path.bytes()).shape(&delta.after());
+    let (inputs, manifest) = (SetupInputs::of(steps)?, walked(base)?);
+    let (mut key, mut files) = (Hasher::default(), Vec::new());
+    key.shape(&(steps, grants, runner.hidden(), options.clean));
+    if inputs.globs.is_some() {
+        files.extend(manifest.files().filter(|path| inputs.has(path)));
+        let content = content_digest(base.root(), &files, change, |path| inputs.has(path));
+        key.field(content.context("read the inputs of the set-up")?.0);
+    } else {
+        key.field(manifest.digest().0).field(change.digest().0);
+    }
+    let run = SetupRun { runner, base, files, key: key.finish().short() };
+    if let Some(result) = run.find(runner.backend(base), change)? {
+        return Ok(Continue(Some(result)));
+    }
+    if !change.is_empty() && !change.paths().any(|path| inputs.has(path)) {
+        match run.make(&Change::default())? {
+            // The change may be what mends it.
+            Break(verdict) if verdict.colour() == Colour::Red => {}
+            made => return Ok(made),
         }
     }
-    let (key, shelf) = (key.finish().short(), runner.project.store.shelf(Shelf::Setups)?);
-    runner.on_stage(&LayerSpec { keep_caches: true, ..runner.layer_spec(base, change) }, |stage| {
-        // An overlay's result holds only differences, so each back end keeps its own.
-        let kept = shelf.join(format!("{key}-{:?}", stage.layer.view().backend));
-        if let Ok(folder) = std::fs::File::open(&kept) {
-            // Pruning goes by this time.
-            let _ = folder.set_modified(std::time::SystemTime::now());
-            return Ok(Continue(Some(kept)));
-        }
-        for step in steps {
-            let job = Job {
-                allow_hosts: step.allow_hosts.clone(),
-                ..runner.job(Program::Shell(step.run.clone()), step.timeout)
-            };
-            if let Some(verdict) = failed_step(
-                "setup",
-                stage,
-                run_watched(stage, "setup", &job, &mut |_, _| Ok(()))?,
-                &RelPath::ROOT,
-                true,
-            )? {
+    run.make(change)
+}
+
+impl SetupRun<'_> {
+    /// An overlay's result holds only differences, so each back end keeps its own.
+    fn key(&self, backend: Backend) -> String {
+        format!("{}-{backend:?}", self.key)
+    }
+
+    fn find(&self, backend: Backend, change: &Change) -> Result<Option<SetupResult>> {
+        SetupResult::find(&self.runner.project.store, self.base, &self.key(backend), change.digest())
+    }
+
+    fn make(&self, change: &Change) -> Result<Made> {
+        let (runner, base, sight) = (self.runner, self.base, Sight::default());
+        let makings = Makings { base, change, landing: change, sight: &sight, warm: false, keeps: false };
+        runner.on_stage(&Start::plan(runner, makings, None)?.spec, |stage| {
+            let backend = stage.layer.view().backend;
+            if let Some(result) = self.find(backend, change)? {
+                return Ok(Continue(Some(result)));
+            }
+            if let Some(verdict) = run_steps(stage)? {
                 return Ok(Break(verdict));
             }
+            let edited =
+                walked(base)?.changes_among(base.root(), self.files.iter()).context("read the project")?;
+            let influence = match edited.is_empty() {
+                true => (!change.is_empty()).then(|| change.digest()),
+                // The steps may have seen other inputs than the key says, so no later verdict may find this.
+                false => Some(Digest::of(units::unique_name().as_bytes())),
+            };
+            let result =
+                SetupResult::keep(&runner.project.store, &stage.layer, &self.key(backend), influence)?;
+            Ok(Continue(Some(result)))
+        })
+    }
+}
+
+/// Gives the verdict on the first step that fails.
+fn run_steps(stage: &Stage<'_>) -> Result<Option<Verdict>> {
+    for step in &stage.runner.project.config.setup {
+        let job = Job {
+            allow_hosts: step.allow_hosts.clone(),
+            ..stage.runner.job(Program::Shell(step.run.clone()), step.timeout)
+        };
+        let ran = run_watched(stage, "setup", &job, &mut |_, _| Ok(()))?;
+        if let failure @ Some(_) = failed_step("setup", stage, ran, &RelPath::ROOT, true)? {
+            return Ok(failure);
         }
-        let rewritten = stage.rewritten()?;
-        if !rewritten.is_empty() {
-            let message = format!("[[setup]] rewrote source: {}", text::some(rewritten));
-            return Ok(Break(Verdict::objecting(Error::refused(
-                "source_rewritten",
-                message,
-                "move that command to [[prepare]]",
-            ))));
-        }
-        stage.layer.keep_setup(&kept).map(|()| Continue(Some(kept)))
-    })
+    }
+    let rewritten = stage.rewritten()?;
+    Ok((!rewritten.is_empty()).then(|| {
+        let message = format!("[[setup]] rewrote source: {}", text::some(rewritten));
+        Verdict::objecting(Error::refused("source_rewritten", message, "move that command to [[prepare]]"))
+    }))
 }

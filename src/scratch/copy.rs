@@ -7,6 +7,7 @@ use std::io;
 use rustix::fs::{self, Stat};
 
 use super::copying::{copy_tree, times};
+use super::outputs::{age, set_date};
 use super::written::{Pinned, Written};
 use super::{Base, LayerSpec};
 use crate::fence::View;
@@ -26,14 +27,14 @@ impl Copy {
     pub fn build(files: &Root, spec: &LayerSpec<'_>, absent: &[RelPath]) -> io::Result<Self> {
         let (base, change) = (spec.base.root(), spec.change);
         let mut left_out: BTreeSet<_> = change.emptied(base)?;
-        left_out.extend(change.paths().chain(absent).cloned());
+        left_out.extend(change.paths().chain(absent).chain(spec.provided()).cloned());
         let mut folders = copy_tree(base, files, &left_out)?;
-        if let Some(setup) = &spec.setup {
-            folders.extend(copy_tree(
-                &Root::open(&setup.join(View::FILES))?,
-                files,
-                &change.paths().cloned().collect(),
-            )?);
+        // Each outermost path comes whole from the topmost lower that has it, so that no two builds mix.
+        let mut taken: BTreeSet<_> = change.paths().chain(absent).cloned().collect();
+        for lower in &spec.lowers {
+            let made = copy_tree(&Root::open(&lower.folder.join(View::FILES))?, files, &taken)?;
+            folders.extend(made.into_iter().filter(|(path, _)| !path.is_root()));
+            taken.extend(lower.tops.iter().cloned());
         }
         for (path, blob) in change.files().iter().filter_map(|(path, delta)| Some((path, delta.new?))) {
             for folder in path.folders() {
@@ -52,8 +53,17 @@ impl Copy {
             }
             fs::fchmod(&folder, fs::Mode::from_raw_mode(stat.st_mode & 0o1777))?;
         }
+        for (path, date) in
+            spec.dates.iter().filter(|(path, _)| files.stat(path).is_ok_and(|stat| stat.is_some()))
+        {
+            set_date(files, path, *date)?;
+        }
         let ready = files.stat(&RelPath::ROOT)?.as_ref().map_or((0, 0), changed_at);
-        Ok(Self { manifest: Manifest::take(files, &spec.base.rules)?, ready })
+        let manifest = Manifest::take(files, &spec.base.rules)?;
+        if let Some(moment) = spec.trusted_until {
+            manifest.ignored().try_for_each(|top| age(files, top, moment, change))?;
+        }
+        Ok(Self { manifest, ready })
     }
 
     pub fn written(&self, files: &Root, base: &Base, pinned: &Pinned<'_>) -> io::Result<Written> {

@@ -1,10 +1,11 @@
 //! A layer: one view of the project, built from a sealed change, in which commands run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::copy::Copy;
+use super::outputs::is_within;
 use super::written::{Pinned, Written};
 use super::{LayerSpec, overlay};
 use crate::fence::{Backend, View};
@@ -20,7 +21,7 @@ pub(crate) struct Layer<'a> {
     _room: Workroom,
     view: View,
     copy: Option<Copy>,
-    /// The change's files as they were built, where a stamp is enough to tell.
+    /// The layer's own files as they were built, where a stamp is enough to tell.
     built: BTreeMap<RelPath, Stamp>,
     packs: PathBuf,
 }
@@ -56,15 +57,18 @@ impl<'a> Layer<'a> {
                 None
             };
             let manifest = own.as_ref().or(base.manifest()).filter(|_| spec.clean);
+            // A mark in the layer would hide a lower's files too, and those hide the base's by themselves.
+            let provided: BTreeSet<_> = spec.provided().collect();
+            let unseen = manifest.into_iter().flat_map(Manifest::ignored).chain(&spec.unseen);
             let absent: Vec<_> =
-                manifest.into_iter().flat_map(Manifest::ignored).chain(&spec.hidden).cloned().collect();
+                unseen.filter(|path| !provided.contains(path)).chain(&spec.hidden).cloned().collect();
             change.outwait_bytecode(base.root());
             let copy = match backend {
                 Backend::Overlay => overlay::build(&files, &spec, &absent).map(|()| None)?,
                 Backend::Copy => Some(Copy::build(&files, &spec, &absent)?),
             };
             let now = crate::support::units::now();
-            let stamps = parallel::map(&Vec::from_iter(change.paths()), |&path| {
+            let stamps = parallel::map(&Vec::from_iter(change.paths().chain(spec.dates.keys())), |&path| {
                 let stamp =
                     files.stat(path)?.map(|stat| Stamp::of(&stat)).filter(|stamp| !stamp.is_recent(now));
                 Ok::<_, io::Error>(stamp.map(|stamp| (path.clone(), stamp)))
@@ -76,7 +80,7 @@ impl<'a> Layer<'a> {
         let view = View {
             folder,
             backend,
-            lowers: Vec::from_iter(spec.setup.clone()),
+            lowers: spec.lowers.iter().map(|lower| lower.folder.clone()).collect(),
             keep_caches: spec.keep_caches,
             idle: Default::default(),
             lasting: None,
@@ -86,6 +90,10 @@ impl<'a> Layer<'a> {
 
     pub fn view(&self) -> &View {
         &self.view
+    }
+
+    pub fn is_copy(&self) -> bool {
+        self.copy.is_some()
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -108,6 +116,8 @@ impl<'a> Layer<'a> {
                 .map(|(path, _)| path.clone()),
         );
         written.touched.retain(|path, _| !hidden(path));
+        let unseen: BTreeSet<_> = self.spec.unseen.iter().cloned().collect();
+        written.touched.retain(|path, _| pinned.has(path) || !is_within(&unseen, path));
         // A new file that was deleted again leaves no trace.
         for path in self.spec.change.paths() {
             written.touched.entry(path.clone()).or_insert(false);

@@ -3,11 +3,15 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::io::ErrorKind::{NotFound, PermissionDenied, UnexpectedEof};
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use rustix::fs::{self, AtFlags, FileType, Stat};
 
 use super::LayerSpec;
+use super::copying::copy_file;
+use super::outputs::set_date;
 use super::written::{Pinned, Written};
 use crate::support::parallel;
 use crate::tree::{Class, Mode, Place, RelPath, Root, Rules, beneath, is_folder, kind, list};
@@ -55,6 +59,7 @@ pub(super) fn build(upper: &Root, spec: &LayerSpec<'_>, absent: &[RelPath]) -> i
     let files: Vec<_> = change.files().iter().filter_map(|(path, delta)| Some((path, delta.new?))).collect();
     files.iter().try_for_each(|(path, _)| folders.reach(path))?;
     parallel::map(&files, |(path, blob)| change.write(blob, upper, path).map(drop))?;
+    let dated_folders = copy_dated(upper, spec, &mut folders)?;
 
     let deleted =
         change.files().iter().filter(|(_, delta)| delta.new.is_none()).map(|(path, _)| path.clone());
@@ -71,7 +76,39 @@ pub(super) fn build(upper: &Root, spec: &LayerSpec<'_>, absent: &[RelPath]) -> i
             white_out(upper, path)?;
         }
     }
+    dated_folders.into_iter().try_for_each(|(path, date)| set_date(upper, path, date))?;
     folders.finish()
+}
+
+/// An overlay cannot show another date without a copy. Gives the folders, whose dates are still to be set.
+fn copy_dated<'s>(
+    upper: &Root,
+    spec: &'s LayerSpec<'_>,
+    folders: &mut Folders<'_>,
+) -> io::Result<Vec<(&'s RelPath, Duration)>> {
+    let base = spec.base.root();
+    let (mut files, mut dated_folders) = (Vec::new(), Vec::new());
+    for (path, &date) in &spec.dates {
+        match base.stat(path)? {
+            Some(stat) if is_folder(&stat) => {
+                folders.reach(&path.join("any"))?;
+                dated_folders.push((path, date));
+            }
+            Some(stat) => {
+                folders.reach(path)?;
+                files.push((path, stat, date));
+            }
+            None => {}
+        }
+    }
+    parallel::map(&files, |(path, stat, date)| {
+        match copy_file(base, upper, path, stat).and_then(|()| set_date(upper, path, *date)) {
+            // It went, which the look at the tree afterwards will see, or no build can read it.
+            Err(error) if matches!(error.kind(), NotFound | UnexpectedEof | PermissionDenied) => Ok(()),
+            other => other,
+        }
+    })?;
+    Ok(dated_folders)
 }
 
 pub(super) fn white_out(upper: &Root, path: &RelPath) -> io::Result<()> {

@@ -1,4 +1,11 @@
-//! The ten rules that keep a green honest, on both back ends.
+//! The ten rules that keep a green honest, on both back ends, and the ways in which earlier work is used again.
+
+mod differential;
+mod inputs;
+mod kept;
+mod setups;
+mod stale;
+mod streaming;
 
 use serde_json::json;
 
@@ -9,6 +16,25 @@ fn on_both(files: &[(&str, &str)], test: impl Fn(&World, &str)) {
     for backend in BACKENDS {
         test(&World::new(files).git(), &format!("sandbox apply --json --write $SHARED --backend {backend}"));
     }
+}
+
+/// A make project without a compiler. `all` joins the copies of each `*.in`, and `make` fails if one holds "bad" or
+/// none holds "needed". Each copy that is made is noted.
+const MAKE: [(&str, &str); 4] = [
+    (
+        "Makefile",
+        "test: all\n\tgrep -q needed all && ! grep bad all\n\
+         all: $(patsubst %.in,%.o,$(wildcard *.in))\n\tcat $^ >$@\n\
+         %.o: %.in\n\tcp $< $@; echo $< >>../shared/built\n",
+    ),
+    (".gitignore", "*.o\nall\nout/\nnode_modules/\n.*.swp\n"),
+    ("a.in", "needed\n"),
+    ("b.in", "b\n"),
+];
+
+/// The lines that have been added to a file in `$SHARED` since the last call.
+fn noted(world: &World, name: &str) -> String {
+    world.ok(&format!("touch $SHARED/{name}; xargs <$SHARED/{name}; : >$SHARED/{name}")).trim().into()
 }
 
 #[test]

@@ -1,1 +1,29 @@
 //! Build outputs: those of the host, and those that landed greens and set-up steps have left.
+//!
+//! A build tool trusts an output by its time. So a verdict starts only from outputs that the host or a landed green
+//! built, and whatever may differ from what they were built from has to look newer than they do. This folder reads
+//! the project, and writes only the state folder.
+
+mod bundle;
+mod dates;
+mod kept;
+mod merge;
+mod origin;
+mod redate;
+mod shelf;
+mod sight;
+mod start;
+mod survey;
+
+pub(super) use bundle::Bundle;
+pub(crate) use bundle::{discard, disk_use};
+pub(crate) use dates::Dates;
+pub(super) use dates::{age, set_date};
+pub(crate) use kept::KeptOutputs;
+pub(crate) use shelf::adopt;
+pub(super) use sight::is_within;
+pub(crate) use sight::{Sight, content_digest, walked};
+pub(crate) use start::{Makings, Start};
+pub(super) use survey::{Role, Survey};
+
+pub(crate) use super::setup::{SetupResult, share_setups};

@@ -1,0 +1,61 @@
+//! Does work in a layer whose build outputs cannot pass for current unless they are.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use crate::oracle::setup::set_up;
+use crate::oracle::verdict::Verdict;
+use crate::scratch::outputs::{Makings, SetupResult, Start};
+use crate::scratch::{Runner, Stage};
+use crate::support::error::Result;
+use crate::tree::RelPath;
+
+enum Ending<T> {
+    Done(T),
+    /// The back end that was planned for has failed.
+    Unsuited,
+    Disturbed(RelPath),
+}
+
+/// `work` says whether all that it ran was green, and only then are its outputs kept. Where the host has disturbed
+/// it, it is done once more in a copy, which the host cannot reach.
+pub(super) fn on_honest_stage<T>(
+    runner: &Runner,
+    makings: Makings<'_>,
+    mut work: impl FnMut(&Stage<'_>, Option<&SetupResult>) -> Result<(bool, T)>,
+) -> Result<ControlFlow<Verdict, T>> {
+    let mut pinned = None;
+    loop {
+        let runner = pinned.as_ref().unwrap_or(runner);
+        let setup = match set_up(runner, makings.base, makings.landing)? {
+            Continue(setup) => setup,
+            Break(verdict) => return Ok(Break(verdict)),
+        };
+        let start = Start::plan(runner, makings, setup.as_ref())?;
+        let ending = runner.on_stage(&start.spec, |stage| {
+            if !start.suits(stage) {
+                return Ok(Ending::Unsuited);
+            }
+            let dates = start.dates_of_change(stage)?;
+            let (is_green, value) = work(stage, setup.as_ref())?;
+            let aftermath = start.aftermath(stage)?;
+            if let Some(path) = aftermath.disturbance {
+                return Ok(Ending::Disturbed(path));
+            }
+            if is_green {
+                start.keep(stage, &aftermath, &dates);
+            }
+            Ok(Ending::Done(value))
+        })?;
+        drop(start);
+        match ending {
+            Ending::Done(value) => return Ok(Continue(value)),
+            Ending::Unsuited => {}
+            Ending::Disturbed(path) => {
+                let reason =
+                    format!("the ignored path `{path}` was written during the checks, or is dated ahead");
+                runner.control.warn(format!("{reason}, so they ran again in a copy"));
+                pinned = Some(runner.pinned(&reason));
+            }
+        }
+    }
+}

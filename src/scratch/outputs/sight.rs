@@ -1,0 +1,87 @@
+//! Which parts of the project a check sees. It only reads.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use super::survey::{Role, Survey};
+use crate::scratch::Base;
+use crate::support::digest::{Digest, Hasher};
+use crate::support::error::{Context, Result};
+use crate::support::parallel;
+use crate::tree::{Change, Globs, Manifest, RelPath, Root};
+
+/// All of the project, or only the `inputs` of a check.
+#[derive(Default)]
+pub(crate) struct Sight {
+    pub inputs: Globs,
+    /// The source files among the inputs.
+    pub files: Vec<RelPath>,
+    /// The ignored paths that it sees: installed packages, and those that `inputs` spells out.
+    pub dependencies: BTreeSet<RelPath>,
+    /// The outermost paths that it does not see.
+    pub(super) unseen: BTreeSet<RelPath>,
+}
+
+impl Sight {
+    /// `added` is the inputs that a change brings, whose folders have to be there.
+    pub fn of_inputs<'p>(
+        base: &Base,
+        manifest: &Manifest,
+        inputs: Globs,
+        added: impl Iterator<Item = &'p RelPath>,
+    ) -> Self {
+        let (files, others): (Vec<_>, Vec<_>) = manifest.files().partition(|path| inputs.matches(path));
+        let is_dependency = |top: &RelPath| inputs.names(top) || Role::of(base.root(), top) == Role::Packages;
+        let (dependencies, outputs): (BTreeSet<_>, _) = manifest.ignored().cloned().partition(is_dependency);
+        let mut needed: BTreeSet<_> = added.flat_map(RelPath::folders).collect();
+        needed.extend(files.iter().chain(&dependencies).flat_map(RelPath::folders));
+        let outermost = |path: RelPath| {
+            let folder = path.folders().find(|folder| !needed.contains(folder) && !inputs.matches(folder));
+            folder.unwrap_or(path)
+        };
+        // The history holds the rest of the source too.
+        let history = RelPath::ROOT.join(".git");
+        let unseen = others.into_iter().chain(outputs).chain([history]).map(outermost).collect();
+        Self { inputs, files, dependencies, unseen }
+    }
+
+    /// A number for each of the dependencies, which changes with anything in it.
+    pub fn dependency_marks(&self, base: &Base) -> io::Result<Vec<(&RelPath, Option<u64>)>> {
+        let survey = Survey::take(base.root(), &self.dependencies, &self.dependencies)?;
+        Ok(self.dependencies.iter().map(|top| (top, survey.mark(top))).collect())
+    }
+}
+
+/// Whether `path` is one of `tops`, or lies in one.
+pub(crate) fn is_within(tops: &BTreeSet<RelPath>, path: &RelPath) -> bool {
+    !tops.is_empty() && (tops.contains(path) || path.folders().any(|folder| tops.contains(&folder)))
+}
+
+/// The manifest, which the base of every verdict has.
+pub(crate) fn walked(base: &Base) -> Result<&Manifest> {
+    base.manifest().ok_or_else(|| io::Error::other("it was never walked")).context("read the project")
+}
+
+/// Names what some source holds once the change is made, the same before and after it lands. `files` is the base's
+/// files among those that `counts` picks.
+pub(crate) fn content_digest(
+    root: &Root,
+    files: &[RelPath],
+    change: &Change,
+    counts: impl Fn(&RelPath) -> bool,
+) -> io::Result<Digest> {
+    let read = |path: &RelPath| match root.entry(path) {
+        // No command can read it either.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
+        other => other,
+    };
+    let mut entries: BTreeMap<_, _> = files.iter().zip(parallel::map(files, read)?).collect();
+    entries.extend(
+        change.files().iter().filter(|(path, _)| counts(path)).map(|(path, delta)| (path, delta.after())),
+    );
+    let mut hasher = Hasher::default();
+    for (path, entry) in entries.iter().filter_map(|(path, entry)| Some((path, entry.as_ref()?))) {
+        hasher.field(path.bytes()).shape(&entry.mode).field(entry.sha256.0);
+    }
+    Ok(hasher.finish())
+}

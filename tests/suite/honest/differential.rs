@@ -1,0 +1,166 @@
+//! Random changes to small projects whose outputs are current: the warm verdict is that of a clean build.
+//!
+//! `SANDBOX_TEST_HISTORIES=N` tries N histories of each project in place of one, and longer ones.
+
+use fastrand::Rng;
+
+use crate::support::*;
+
+/// A program that is made of the parts `a`, `b` and `c`. Its check passes while `a` is there and no part holds 0.
+struct Kind {
+    files: &'static [(&'static str, &'static str)],
+    /// With `NAME` for the part's name.
+    path: &'static str,
+    /// With `N` for its digit.
+    text: &'static str,
+    check: &'static str,
+    /// The steps of the quick sample.
+    steps: usize,
+}
+
+const MAKE: Kind = Kind {
+    files: &[
+        (
+            "Makefile",
+            "test: prog\n\t./prog\nprog: $(patsubst %.c,%.o,$(wildcard *.c))\n\tcc -o $@ $^\n\
+             %.o: %.c\n\tcc -c -DPART=$* $<\n",
+        ),
+        (".gitignore", "*.o\nprog\n"),
+        ("main.c", "extern int a; int failed; int main(void) { return failed || !a; }"),
+    ],
+    path: "NAME.c",
+    text: "extern int failed; int PART = N; __attribute__((constructor)) static void look(void) { failed |= !N; }",
+    check: "make",
+    steps: 8,
+};
+
+const CARGO: Kind = Kind {
+    files: &[
+        ("Cargo.toml", "[package]\nname = 'parts'\nedition = '2021'\n[profile.dev]\ndebug = false"),
+        (".gitignore", "target\n"),
+        ("src/lib.rs", "mod a; mod b; mod c;"),
+    ],
+    path: "src/NAME.rs",
+    text: "const _: () = assert!(N > 0);",
+    check: "cargo check -q --offline",
+    steps: 4,
+};
+
+const PYTHON: Kind = Kind {
+    files: &[("main.py", "import a, glob\nassert all(__import__(f[0]).x for f in glob.glob('?.py'))")],
+    path: "NAME.py",
+    text: "x = N",
+    check: "python3 -S main.py",
+    steps: 5,
+};
+
+impl Kind {
+    fn part(&self, name: &str) -> String {
+        self.path.replace("NAME", name)
+    }
+
+    fn holding(&self, digit: u8) -> String {
+        quote(&self.text.replace('N', &digit.to_string()))
+    }
+
+    /// A shell line that changes the source. It always succeeds.
+    fn edit(&self, random: &mut Rng) -> String {
+        let [one, other] = [(); 2].map(|()| self.part(random.choice(["a", "b", "c"]).unwrap()));
+        let (digit, up) = (random.u8(0..3), if self.path.contains('/') { "../" } else { "" });
+        let write = format!("rm -f {one}; echo {} >{one}", self.holding(digit));
+        match random.u8(0..7) {
+            0 => format!("rm -f {one}"),
+            1 => format!("mv {one} {other} || true"),
+            2 => format!("ln -sf {up}spare{digit} {one}"),
+            3 => format!("{write}; touch -d 2001-01-01 {one}"),
+            4 => format!("echo {} >README", random.u32(..)),
+            _ => write,
+        }
+    }
+
+    fn world(&self) -> World {
+        let world = World::new(self.files).git();
+        let parts = ["a", "b", "c"].map(|name| format!("echo {} >{}", self.holding(1), self.part(name)));
+        let spares = [0, 1, 2].map(|digit| format!("echo {} >spare{digit}", self.holding(digit)));
+        world.ok(&format!(
+            "{}; touch -d 2001-01-01 spare?; {}",
+            [parts, spares].concat().join("; "),
+            self.check
+        ));
+        world
+    }
+
+    /// Whether a build without any outputs passes after this edit.
+    fn passes_clean(&self, world: &World, edit: &str) -> bool {
+        let clean = "rm -rf ../twin; cp -a . ../twin; cd ../twin; rm -rf *.o prog target __pycache__";
+        world.sh(&format!("{clean}; {edit}; {}", self.check)).code == 0
+    }
+
+    /// Gives how many verdicts were green and red.
+    fn try_history(&self, seed: u64, steps: usize) -> [usize; 2] {
+        let (world, mut random, mut counts) = (self.world(), Rng::with_seed(seed), [0, 0]);
+        let backend = random.choice(BACKENDS).unwrap();
+        let mut history = format!("seed {seed}, {backend}");
+        for _ in 0..steps {
+            let edit = self.edit(&mut random);
+            let expected = self.passes_clean(&world, &edit);
+            let apply = format!("sandbox apply --backend {backend} --check {}", quote(self.check));
+            let commit = format!("sandbox commit --backend {backend} s || sandbox discard s");
+            let line = match random.bool() {
+                true => format!("{apply} --commit -- sh -c {}", quote(&edit)),
+                false => format!(
+                    "sandbox discard s; {apply} --scratch s -- sh -c {} && {{ {commit}; true; }}",
+                    quote(&edit)
+                ),
+            };
+            let ran = world.sh(&line);
+            history += &format!("\n{line}: {}", ran.code);
+            assert_eq!(ran.code, i32::from(!expected), "{history}\n{}\n{}", ran.out, ran.err);
+            counts[usize::from(!expected)] += 1;
+            history += &format!("\n{}", self.disturb(&world, &mut random, &edit));
+        }
+        counts
+    }
+
+    /// Does what a user might between two verdicts, and gives that line. Where the host's own build tool could not
+    /// see the last edit, the user has to clean, since the host's outputs are to be current.
+    fn disturb(&self, world: &World, random: &mut Rng, edit: &str) -> String {
+        let clean = "rm -rf *.o prog target __pycache__";
+        let is_hidden = !edit.contains("echo");
+        let line = match random.u8(0..6) {
+            0 => format!("sandbox undo; {clean}"),
+            1 => format!("{}; {clean}", self.edit(random)),
+            2 => format!("{clean}; {}; find *.o prog target -exec touch -d '+1 hour' {{}} +", self.check),
+            3 | 4 if is_hidden => format!("{clean}; {}", self.check),
+            3 => self.check.into(),
+            _ if is_hidden => clean.into(),
+            _ => "true".into(),
+        };
+        world.sh(&line);
+        line
+    }
+
+    fn try_histories(&self) {
+        let asked = std::env::var("SANDBOX_TEST_HISTORIES").ok().map(|count| count.parse::<u64>().unwrap());
+        let steps = if asked.is_some() { 12 } else { self.steps };
+        let counts = (1..=asked.unwrap_or(1)).map(|seed| self.try_history(seed, steps));
+        let [greens, reds] = counts.fold([0, 0], |sum, counts| [sum[0] + counts[0], sum[1] + counts[1]]);
+        println!("{}: {greens} greens and {reds} reds", self.check);
+        assert!(greens > 0 && reds > 0, "{greens} greens and {reds} reds show too little");
+    }
+}
+
+#[test]
+fn a_warm_make_agrees_with_a_clean_one() {
+    MAKE.try_histories();
+}
+
+#[test]
+fn a_warm_cargo_agrees_with_a_clean_one() {
+    CARGO.try_histories();
+}
+
+#[test]
+fn a_warm_python_agrees_with_a_clean_one() {
+    PYTHON.try_histories();
+}
