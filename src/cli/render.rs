@@ -4,6 +4,7 @@ use super::console::{Brush, Console, Tone};
 use crate::fence::{Isolation, Tier};
 use crate::ops::{ChangeReport, Outcome, Report};
 use crate::oracle::CheckRun;
+use crate::project::config::GuardMode;
 use crate::proposal::Status;
 use crate::support::text::{self, word};
 
@@ -64,7 +65,7 @@ pub(super) fn findings(brush: Brush, report: &Report) -> String {
     }
     for run in &report.checks {
         let (tone, result, more) = if run.is_green() {
-            (Tone::Good, "pass", String::new())
+            (Tone::Good, "pass", tests_of_green(run))
         } else {
             (Tone::Bad, "fail", failure(brush, run))
         };
@@ -83,7 +84,24 @@ pub(super) fn findings(brush: Brush, report: &Report) -> String {
             exit.detail.lines().next().unwrap_or_default()
         );
     }
+    for finding in report.guard.iter().flat_map(|guard| guard.findings.iter().take(MOST_ROWS)) {
+        let is_enforced = report.guard.as_ref().is_some_and(|guard| guard.mode == GuardMode::Enforce);
+        let accept = if is_enforced { format!(" [{}]", finding.flag) } else { String::new() };
+        let guard = brush.paint(if is_enforced { Tone::Bad } else { Tone::Caution }, "guard");
+        out += &format!("{guard}: {}{}\n", finding.message, brush.paint(Tone::Faint, &accept));
+    }
+    for note in report.guard.iter().flat_map(|guard| &guard.notes) {
+        out += &format!("{}\n", brush.paint(Tone::Faint, &format!("guard: {}", one_line(note))));
+    }
     out
+}
+
+fn tests_of_green(run: &CheckRun) -> String {
+    let Some(tests) = &run.tests else { return String::new() };
+    let lists =
+        [("fixed", &tests.fixed), ("known failures, which fail on the base too", &tests.still_failing)];
+    let lists = lists.iter().filter(|(_, names)| !names.is_empty());
+    lists.map(|(what, names)| format!("{what}: {}\n", text::some(*names))).collect()
 }
 
 fn failure(brush: Brush, run: &CheckRun) -> String {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::Settings;
 use super::trial::{HOLDOUT, LINT, VETO};
-use crate::oracle::Guard;
+use crate::oracle;
 use crate::project::Project;
 use crate::project::policy::{self, CheckChoice, GivenCheck, Holdout, Terms, files_named, scripts_named};
 use crate::scratch::Runner;
@@ -74,7 +74,9 @@ fn holdout(runner: &Runner, settings: &Settings, check: GivenCheck, visible: &[C
         };
         let own = match RelPath::within(top, path) {
             Some(inner) => {
-                Guard::is_test(&inner) || inner.name().ends_with(b".sh") || telling(&inner.to_string())
+                oracle::is_named_as_test(&inner)
+                    || inner.name().ends_with(b".sh")
+                    || telling(&inner.to_string())
             }
             None => !shown || telling(&path.file_name().unwrap_or_default().to_string_lossy()),
         };

@@ -1,6 +1,7 @@
 //! Runs one check and reads its result.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -8,11 +9,17 @@ use serde::Serialize;
 use super::Evidence;
 use super::command::{Ran, hints_after, run_watched};
 use super::log::Log;
+use super::test_output;
+use super::tests::{TestChanges, TestResults, only_names_a_pass};
 use crate::fence::{End, Isolation, Job, Program, View};
 use crate::project::config::{Check, CheckClass, Judged};
 use crate::scratch::Stage;
 use crate::support::error::{Context, Result};
 use crate::support::{text, units};
+
+const LONGEST_GAP: usize = 12_000;
+/// How the cause starts of a check that exited as if its tests had passed.
+pub(super) const HIDDEN_FAILURES: &str = "its runner reports";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -70,6 +77,16 @@ pub(crate) struct CheckRun {
     pub hints: Vec<String>,
     /// It did not run, since an earlier green on the same inputs still holds.
     pub cached: bool,
+    /// Present under an enforced guard or with known failures allowed, if the runner names or counts its tests.
+    pub tests: Option<TestChanges>,
+    /// How many tests failed although it is green, since they all fail on the base too.
+    pub known_failures: u64,
+    /// Present if its check was set to read them.
+    #[serde(skip)]
+    pub(super) results: Option<Arc<TestResults>>,
+    /// It exited with a failure, and nothing else is wrong with it.
+    #[serde(skip)]
+    pub(super) failed_by_itself: bool,
     #[serde(skip)]
     pub isolation: Isolation,
     #[serde(skip)]
@@ -115,10 +132,18 @@ impl CheckRun {
             evidence: Evidence::default(),
             hints: Vec::new(),
             cached: false,
+            tests: None,
+            known_failures: 0,
+            results: None,
+            failed_by_itself: result == CheckResult::Red
+                && matches!(end, End::Exited(_))
+                && objection.is_none(),
             isolation: outcome.isolation.clone(),
             log: log.path().to_owned(),
         };
         if !run.is_green() {
+            let asked = check.naming.as_ref().is_some_and(|naming| !naming.is_empty());
+            let log = if asked { log.without(only_names_a_pass).context("read the log")? } else { log };
             let output = log.sample().context("read the log")?;
             run.gap = log.gap(check.keep.as_ref().map(|keep| &keep.0)).context("read the log")?;
             run.evidence = Evidence::from_output(output, &top);
@@ -131,34 +156,65 @@ impl CheckRun {
                     "install the program or correct the command; a program outside PATH needs --read".into(),
                 );
             }
-            run.gap = text::head(&run.gap, 12_000).to_owned();
+            run.gap = text::head(&run.gap, LONGEST_GAP).to_owned();
         }
         Ok(run)
     }
 
-    /// Makes a green into a `crashed`.
-    pub fn judged_too_little(&mut self, why: String) {
-        self.result = CheckResult::Crashed;
-        self.gap =
-            format!("{why}\n{}", Log::open(&self.log).and_then(|log| log.gap(None)).unwrap_or_default());
+    /// Turns a green down.
+    pub(super) fn overrule(&mut self, result: CheckResult, why: String) {
+        let output = Log::open(&self.log).and_then(|log| log.without(only_names_a_pass)?.gap(None));
+        (self.result, self.gap) = (result, format!("{why}\n{}", output.unwrap_or_default()));
         self.cause = Some(why);
+    }
+
+    /// Makes a red into a green, since this many tests fail and all of them do on the base.
+    pub(super) fn excuse(&mut self, known_failures: u64) {
+        (self.result, self.cause, self.known_failures) = (CheckResult::Green, None, known_failures);
+        (self.gap, self.evidence, self.hints) = Default::default();
+    }
+
+    /// Whether it is red only because its runner reports failures.
+    pub(super) fn hides_failures(&self) -> bool {
+        self.cause.as_ref().is_some_and(|cause| cause.starts_with(HIDDEN_FAILURES))
+    }
+
+    /// Takes the comparison with the base. With `is_news`, the gap and the cause lead with it.
+    pub(super) fn lead_with(&mut self, tests: TestChanges, is_news: bool) {
+        if let Some(cause) = self.cause.as_mut().filter(|_| is_news) {
+            if !tests.broken.is_empty() && self.failed_by_itself {
+                *cause = format!("{} broke, and {cause}", text::some(&tests.broken));
+            }
+            self.gap = text::head(&(tests.failures() + &self.gap), LONGEST_GAP).to_owned();
+        }
+        self.tests = Some(tests);
     }
 }
 
 pub(super) fn run_check(check: &Check, stage: &Stage<'_>, mut job: Job) -> Result<CheckRun> {
-    job.program = Program::Shell(check.run.clone());
+    job.program = Program::Shell(test_output::command_line(check));
     job.cwd = check.cwd.clone();
     job.env.push(("CI".into(), "true".into()));
     let ran = run_watched(stage, &check.name, &job, &mut |_, _| Ok(()))?;
     let rewritten = stage.rewritten()?;
-    let objection = if rewritten.is_empty() {
+    let mut objection = if rewritten.is_empty() {
         check.judged.as_ref().map(|judged| too_little(judged, &ran.log)).transpose()?.flatten()
     } else {
         let files = text::some(&rewritten);
         let advice = "a command that writes source belongs in [[prepare]], and build outputs in .gitignore";
         Some((CheckResult::Red, format!("it rewrote the source that it judges: {files}; {advice}")))
     };
-    CheckRun::read(check, stage, ran, objection)
+    let mut results = check.naming.as_ref().map(|_| test_output::from_log(&ran.log)).transpose()?;
+    if let (Some(report), Some(printed)) = (&check.report, &mut results) {
+        match test_output::from_report(report, stage, job)? {
+            Ok(reported) => *printed = reported.cut_like(printed),
+            Err(why) => {
+                objection = objection
+                    .or(Some((CheckResult::Crashed, format!("its report `{report}` cannot be read: {why}"))));
+            }
+        }
+    }
+    Ok(CheckRun { results: results.map(Arc::new), ..CheckRun::read(check, stage, ran, objection)? })
 }
 
 fn too_little(judged: &Judged, log: &Log) -> Result<Option<(CheckResult, String)>> {

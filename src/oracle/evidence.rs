@@ -68,7 +68,7 @@ const FAILURE: &str = r"(?m-u)FAIL|[Ff]ailed|[Ee]rror|ERROR|panicked|[Aa]ssert|T
 const FOREIGN: [&str; 6] =
     ["node_modules/", "site-packages/", "/rustc/", "/.cargo/", "/.rustup/", "/lib/python"];
 
-pub(super) fn compile(table: &[&str]) -> Vec<Regex> {
+fn compile(table: &[&str]) -> Vec<Regex> {
     table.iter().filter_map(|pattern| RegexBuilder::new(pattern).multi_line(true).build().ok()).collect()
 }
 
@@ -77,11 +77,19 @@ pub(super) fn failure_lines() -> Option<&'static bytes::Regex> {
     LINES.as_ref()
 }
 
+/// The library drops tabs too, and an unfinished escape would swallow all that follows it, so it gets a field at a time.
 pub(super) fn without_colour(text: &[u8]) -> Cow<'_, [u8]> {
-    static CODE: LazyLock<Option<bytes::Regex>> =
-        LazyLock::new(|| bytes::Regex::new(r"(?-u)\x1b\[[0-9;]*[mK]").ok());
-    let code = memchr::memchr(0x1b, text).and_then(|_| CODE.as_ref());
-    code.map_or(Cow::Borrowed(text), |code| code.replace_all(text, &b""[..]))
+    if memchr::memchr(0x1b, text).is_none() {
+        return Cow::Borrowed(text);
+    }
+    let mut plain = Vec::with_capacity(text.len());
+    for field in text.split_inclusive(|byte| matches!(byte, b'\t' | b'\n')) {
+        let (inner, end) =
+            field.split_at(field.len() - usize::from(matches!(field.last(), Some(b'\t' | b'\n'))));
+        plain.extend(if inner.contains(&0x1b) { strip_ansi_escapes::strip(inner) } else { inner.to_vec() });
+        plain.extend(end);
+    }
+    Cow::Owned(plain)
 }
 
 /// The first distinct findings, safe for a terminal.

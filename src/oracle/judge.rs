@@ -2,44 +2,56 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::check::CheckRun;
-use super::count::tests_counted;
 use super::exits::{Subject, evaluate};
-use super::guard::Guard;
+use super::guard::{Review, Sides};
 use super::layer::{CheckLayer, with_layer};
-use super::log::Log;
+use super::per_test::PerTest;
 use super::secrets::leaks;
 use super::verdict::{Colour, Verdict};
-use super::{flaky, holdout, veto};
+use super::{flaky, guarding, holdout, veto};
 use crate::project::config::GuardMode;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Error, Result};
 use crate::support::text;
-use crate::tree::{Change, Globs};
+use crate::tree::Change;
 
 /// The codes of the objections that make a change red without a check.
 pub(crate) const SECRET_IN_CHANGE: &str = "secret_in_change";
 pub(crate) const PROTECTED: &str = "protected";
-pub(crate) const TEST_TAMPER: &str = "test_tamper";
 
-/// Judges the whole change against its base: the rules that need no command, then the checks and exits in a fresh
-/// layer, then the holdout and the veto, each in a layer of its own.
+/// Judges the whole change against its base: the rules that need no command, the checks and exits in a fresh layer,
+/// the guard, and then the holdout and the veto, each in a layer of its own.
 pub(crate) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Policy) -> Result<Verdict> {
-    if let Some(objection) = screen(runner, change, policy)? {
+    if let Some(objection) = forbidden(runner, change, policy)? {
         return Ok(Verdict::objecting(objection));
     }
     let blind = holdout::blinded(runner, policy);
+    let sides = Sides { root: base.root(), change };
+    let mut per_test = PerTest::new(&blind, base, change, policy, |check| sides.reach([check]));
+    // Whether a red ends the judging depends on these, so they cannot wait.
+    per_test.learn_base(|check| check.allow_known_failures && !change.is_empty())?;
     let mut verdict = Verdict::default();
     if !policy.checks.is_empty() {
-        verdict = match with_layer(&blind, base, change, policy, |layer| run_checks(layer, change, policy))? {
+        verdict = match with_layer(&blind, base, change, policy, |layer| {
+            run_checks(layer, change, policy, &per_test)
+        })? {
             Continue(verdict) => verdict,
             Break(failed_setup) => return Ok(failed_setup),
         };
     }
+    per_test.compare(&mut verdict.checks)?;
     let subject = Subject { base: base.root(), change, since: &policy.since, checks: &verdict.checks };
     verdict.exits = policy.exits.iter().map(|exit| evaluate(exit, &subject)).collect();
     flaky::recall(&runner.project.store, base, change, policy, &mut verdict);
+    if policy.guard != GuardMode::Off {
+        let reach = sides.reach(policy.checks.iter().chain(&policy.lint));
+        let review = Review::of(runner, base, sides, policy, &reach)?;
+        guarding::conclude(&blind, base, policy, &review, &per_test, &mut verdict)?;
+    }
+    if verdict.colour() == Colour::Green {
+        per_test.remember_green(&verdict.checks);
+    }
     if policy.overrules && verdict.colour() == Colour::Green {
         verdict.add(holdout::judge(runner, base, change, policy)?);
     }
@@ -49,9 +61,20 @@ pub(crate) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Poli
     Ok(verdict)
 }
 
-/// The first step of `judge`: the rules that make a change red without running anything. A loop asks it early, so
-/// that it neither stores nor prepares such a candidate.
+/// The part of `judge` that makes a change red without running anything. A loop asks it early, so that it neither
+/// stores, prepares nor runs such a candidate.
 pub(crate) fn screen(runner: &Runner, change: &Change, policy: &Policy) -> Result<Option<Error>> {
+    let objection = forbidden(runner, change, policy)?;
+    if objection.is_some() || policy.guard != GuardMode::Enforce {
+        return Ok(objection);
+    }
+    let base = runner.glance();
+    let sides = Sides { root: base.root(), change };
+    let reach = sides.reach(policy.checks.iter().chain(&policy.lint));
+    Ok(guarding::objection(runner, &Review::of(runner, &base, sides, policy, &reach)?.findings))
+}
+
+fn forbidden(runner: &Runner, change: &Change, policy: &Policy) -> Result<Option<Error>> {
     let leaks = leaks(runner, change)?;
     if !leaks.is_empty() {
         let message = format!("the change puts a granted secret in {}", text::some(leaks));
@@ -64,54 +87,24 @@ pub(crate) fn screen(runner: &Runner, change: &Change, policy: &Policy) -> Resul
         let hint = "leave them as they are, or take them out of `protect`; --reset-policy forgets an earlier --protect";
         return Ok(Some(Error::refused(PROTECTED, message, hint)));
     }
-    guard(runner, change, policy)
-}
-
-fn guard(runner: &Runner, change: &Change, policy: &Policy) -> Result<Option<Error>> {
-    if policy.guard == GuardMode::Off {
-        return Ok(None);
-    }
-    let checks = policy.checks.iter().chain(&policy.lint).chain(&policy.judge);
-    let mut found = Guard::new(checks, &runner.project.root).findings(change).context("read the change")?;
-    let prepared = Globs::new(runner.project.config.prepare.iter().flat_map(|step| &step.writes))?;
-    let base = runner.glance();
-    for (path, delta) in change.files() {
-        let counts = if policy.guard == GuardMode::Report {
-            delta.old.is_none() && Guard::is_test(path)
-        } else {
-            // A proposal can name an ignored file, which would plant a build output for the checks to trust.
-            !prepared.names(path) && !base.rules.is_source(path).context("read the project")?
-        };
-        found.extend(counts.then(|| path.clone()));
-    }
-    found.retain(|path| !policy.allow_edit.matches(path));
-    found.sort();
-    found.dedup();
-    if found.is_empty() {
-        return Ok(None);
-    }
-    let found = text::some(found);
-    if policy.guard == GuardMode::Report {
-        runner.control.warn(format!("the change touches tests or files that define the checks: {found}"));
-        return Ok(None);
-    }
-    let message = format!("the change edits tests, ignored files or files that define the checks: {found}");
-    Ok(Some(Error::refused(
-        TEST_TAMPER,
-        message,
-        "leave them as they are, or accept it with --allow-edit GLOB",
-    )))
+    Ok(None)
 }
 
 /// The lint check, then the checks in order, and as often as a green has to repeat.
-fn run_checks(layer: &CheckLayer<'_>, change: &Change, policy: &Policy) -> Result<Verdict> {
+fn run_checks(
+    layer: &CheckLayer<'_>,
+    change: &Change,
+    policy: &Policy,
+    per_test: &PerTest<'_>,
+) -> Result<Verdict> {
     let mut verdict = Verdict::default();
     if let Some(lint) = policy.lint.as_ref().filter(|_| !change.is_empty()) {
         verdict.checks.push(layer.run(lint, |_| ())?);
     }
     while verdict.repeats.len() < policy.repeats as usize && verdict.first_failure().is_none() {
-        for check in &policy.checks {
-            let run = counted(layer.run(check, |_| ())?, policy, &mut verdict)?;
+        for check in per_test.checks() {
+            let mut run = layer.run(check, |_| ())?;
+            per_test.settle(check, &mut run);
             verdict.checks.push(run);
             // Exits are all evaluated, so the checks that they name all run.
             if policy.stop_at_red && policy.exits.is_empty() && verdict.first_failure().is_some() {
@@ -122,21 +115,4 @@ fn run_checks(layer: &CheckLayer<'_>, change: &Change, policy: &Policy) -> Resul
         verdict.repeats.push((failure.map_or(0, |run| run.exit_code), failure.is_none()));
     }
     Ok(verdict)
-}
-
-/// Tests inside source files are held by count.
-fn counted(mut run: CheckRun, policy: &Policy, verdict: &mut Verdict) -> Result<CheckRun> {
-    if policy.guard != GuardMode::Enforce || !policy.allow_edit.is_empty() {
-        return Ok(run);
-    }
-    let count =
-        Log::open(&run.log).and_then(|log| log.sample().map(tests_counted)).context("read the log")?;
-    verdict.counts.extend(count.map(|count| (run.name.clone(), count)));
-    let count = count.unwrap_or(0);
-    if let Some(least) = policy.least_tests.get(&run.name).filter(|&&least| run.is_green() && count < least) {
-        run.judged_too_little(format!(
-            "it judged too little: {count} tests ran, and {least} did on the baseline"
-        ));
-    }
-    Ok(run)
 }

@@ -1,7 +1,7 @@
 //! A command's full output on disk, masked, and bounded readings of it. Memory stays flat however long it is.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::ops::{ControlFlow, Range};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -89,12 +89,13 @@ impl Log {
     fn text(&self, range: Range<u64>) -> io::Result<String> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         self.file.read_exact_at(&mut bytes, range.start)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(String::from_utf8_lossy(&without_colour(&bytes)).into_owned())
     }
 
     /// Passes the log on in whole lines, without colour codes. A very long line comes in pieces.
-    fn lines(&self, mut each: impl FnMut(&[u8]) -> ControlFlow<()>) -> io::Result<()> {
-        let (mut file, mut buffer) = (File::open(&self.path)?, Vec::new());
+    pub(super) fn lines(&self, mut each: impl FnMut(&[u8]) -> ControlFlow<()>) -> io::Result<()> {
+        let (mut file, mut buffer) = (&self.file, Vec::new());
+        file.rewind()?;
         loop {
             let more = (&mut file).take((CHUNK - buffer.len()) as u64).read_to_end(&mut buffer)?;
             let cut = memchr::memrchr(b'\n', &buffer)
@@ -105,6 +106,20 @@ impl Log {
             }
             buffer.drain(..cut);
         }
+    }
+
+    /// A passing copy that lacks some lines.
+    pub fn without(&self, unwanted: impl Fn(&[u8]) -> bool) -> io::Result<Self> {
+        let (mut file, mut written) =
+            (tempfile::tempfile_in(self.path.parent().unwrap_or(&self.path))?, Ok(()));
+        self.lines(|lines| {
+            let kept: Vec<_> =
+                lines.split_inclusive(|byte| *byte == b'\n').filter(|line| !unwanted(line)).collect();
+            written = file.write_all(&kept.concat());
+            if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        written?;
+        Ok(Self { path: self.path.clone(), size: file.metadata()?.len(), file, sample: OnceLock::new() })
     }
 
     /// The pattern's first group summed over its matches, each counting one if it has no number; `None` without a match.
@@ -160,7 +175,7 @@ impl Log {
     /// All of a short output; of a long one the head, the lines that `keep` matches, and the tail.
     pub fn gap(&self, keep: Option<&Regex>) -> io::Result<String> {
         let start = self.text(0..self.size.min(WHOLE as u64 * 4 + 4))?;
-        if start.chars().count() <= WHOLE {
+        if self.size <= WHOLE as u64 * 4 && start.chars().count() <= WHOLE {
             return Ok(text::visible(&start));
         }
         let (start, tail) = (text::visible(&start), self.tail(TAIL)?);
@@ -186,9 +201,7 @@ impl Log {
             let middle = failure_lines().map_or(Ok(Vec::new()), |lines| self.matching(lines, |_| true))?;
             [self.text(0..SAMPLE)?, middle.join("\n"), self.text(self.size - SAMPLE..self.size)?].join("\n")
         };
-        Ok(self
-            .sample
-            .get_or_init(|| String::from_utf8_lossy(&without_colour(text.as_bytes())).replace("\r\n", "\n")))
+        Ok(self.sample.get_or_init(|| text.replace("\r\n", "\n")))
     }
 }
 

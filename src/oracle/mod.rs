@@ -3,19 +3,23 @@
 
 mod check;
 mod command;
-mod count;
 mod evidence;
 mod exits;
 mod flaky;
 mod guard;
+mod guarding;
 mod hints;
 mod holdout;
 mod judge;
 mod layer;
 mod log;
+mod per_test;
+mod remembered;
 mod secrets;
 mod setup;
 mod step;
+mod test_output;
+mod tests;
 mod verdict;
 mod veto;
 
@@ -23,9 +27,10 @@ pub(crate) use check::{CheckResult, CheckRun};
 pub(crate) use command::{Ran, hints_after, run_logged, run_watched};
 pub(crate) use evidence::Evidence;
 pub(crate) use exits::ExitRun;
-pub(crate) use guard::{Guard, GuardReport};
+pub(crate) use guard::{GuardReport, is_named_as_test, scripts_of};
+pub(crate) use guarding::TEST_TAMPER;
 pub(crate) use holdout::blinded;
-pub(crate) use judge::{PROTECTED, SECRET_IN_CHANGE, TEST_TAMPER, judge, screen};
+pub(crate) use judge::{PROTECTED, SECRET_IN_CHANGE, judge, screen};
 pub(crate) use secrets::leaks;
 pub(crate) use step::failed_step;
 pub(crate) use verdict::{Binding, Colour, Green, GreenRecord, Verdict};

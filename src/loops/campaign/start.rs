@@ -12,7 +12,7 @@ use crate::loops::journal::{CampaignStart, RoundKind};
 use crate::loops::out_folder::OutFolder;
 use crate::loops::{CampaignReport, Journal, Settings, terms};
 use crate::ops::{Keep, Slot};
-use crate::oracle::{self, Guard};
+use crate::oracle;
 use crate::project::Project;
 use crate::project::config::Check;
 use crate::project::policy::{CheckChoice, Policy, Terms};
@@ -40,7 +40,7 @@ fn operators_files(
 ) -> Vec<String> {
     let own: Vec<_> =
         settings.gate.iter().chain(&settings.notify).map(|line| Check::new("", line, cwd)).collect();
-    let scripts = Guard::new(&own, root).scripts().clone();
+    let scripts = oracle::scripts_of(&own, root);
     scripts.into_iter().chain(RelPath::within(root.path(), prompt_file)).map(String::from).collect()
 }
 

@@ -87,6 +87,14 @@ pub(crate) struct Check {
     /// The source that it sees. Its green is reused while these stay the same. All of it, if there are none.
     #[serde(default)]
     pub inputs: Vec<String>,
+    /// A JUnit file that it writes, from which its tests are read. A `*` stands for any part of a name.
+    pub report: Option<String>,
+    /// It is green if its run is complete, and every test that fails also fails on the base.
+    #[serde(default)]
+    pub allow_known_failures: bool,
+    /// If its tests are to be read: the shell commands, perhaps none, that ask its runners to name them.
+    #[serde(skip)]
+    pub naming: Option<String>,
     #[serde(skip)]
     pub cwd: RelPath,
     /// Scripts that the fence shows to it. Only a flag's check has any, since the config is not trusted.
@@ -179,6 +187,16 @@ impl Config {
         for (index, check) in self.check.iter().enumerate() {
             command("check", index, &check.run)?;
             globs("check.inputs", &check.inputs)?;
+            if check.report.as_ref().is_some_and(|report| {
+                report.starts_with('/') || RelPath::new(report).is_none_or(|path| path.is_root())
+            }) {
+                return Err(format!(
+                    "check[{index}].report: it has to be a relative path to a file in the project"
+                ));
+            }
+            if check.allow_known_failures && check.expect != 0 {
+                return Err(format!("check[{index}].allow_known_failures: it cannot go with `expect`"));
+            }
             if !names.insert(&check.name) {
                 return Err(format!("check[{index}].name: `{}` is used twice", check.name));
             }

@@ -42,6 +42,9 @@ pub(crate) struct GuardFlags {
     /// Let the change edit any test or file that defines the checks
     #[arg(long)]
     pub allow_test_edits: bool,
+    /// Count a complete run as green if every test that fails in it also fails on the base
+    #[arg(long)]
+    pub allow_known_failures: bool,
 }
 
 impl GuardFlags {
@@ -53,6 +56,9 @@ impl GuardFlags {
         if self.allow_test_edits && !stored.allow_test_edits {
             loosened.push("--allow-test-edits lifts the guard".into());
         }
+        if self.allow_known_failures && !stored.allow_known_failures {
+            loosened.push("--allow-known-failures lets tests fail that fail on the base".into());
+        }
         if self.guard.is_some_and(|mode| mode != GuardMode::Enforce) && self.guard != stored.guard {
             loosened.push("--guard lifts the guard".into());
         }
@@ -60,6 +66,7 @@ impl GuardFlags {
             guard: self.guard.or(stored.guard),
             allow_edit: [stored.allow_edit, more].concat(),
             allow_test_edits: self.allow_test_edits || stored.allow_test_edits,
+            allow_known_failures: self.allow_known_failures || stored.allow_known_failures,
         }
     }
 }

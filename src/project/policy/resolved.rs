@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::terms::{CheckChoice, GivenCheck, Holdout, Terms};
 use crate::project::Project;
-use crate::project::config::{Check, Exit, GuardMode, runs_nothing};
+use crate::project::config::{Check, CheckClass, Exit, GuardMode, runs_nothing};
 use crate::support::digest::{Digest, Hasher};
 use crate::support::error::{Error, Result};
 use crate::tree::{Change, Globs};
@@ -72,6 +72,11 @@ impl Policy {
             terms: terms.clone(),
         };
         policy.add_exits(exits.collect::<Result<_>>()?, &config.check);
+        for check in
+            policy.checks.iter_mut().filter(|check| check.class == CheckClass::Test && check.expect == 0)
+        {
+            check.allow_known_failures |= terms.guard.allow_known_failures;
+        }
         Ok(policy)
     }
 

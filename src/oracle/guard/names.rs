@@ -1,0 +1,101 @@
+//! What the names of files and folders say about tests. Pure.
+
+use crate::tree::RelPath;
+
+const TEST_FOLDERS: [&str; 11] = [
+    "test",
+    "tests",
+    "spec",
+    "specs",
+    "__tests__",
+    "testdata",
+    "__snapshots__",
+    "__mocks__",
+    "__fixtures__",
+    "e2e",
+    "testsuite",
+];
+
+/// Words that tests are often named by, and that source is sometimes named by too.
+#[rustfmt::skip]
+const HINTS: &[&str] = &[
+    "t", "test", "tests", "testing", "check", "checks", "verify", "verification", "validate", "validation", "selftest",
+    "selfcheck", "smoke", "sanity", "regress", "regression", "regressions", "qa", "acceptance", "integration", "unit", "suite",
+    "conformance", "harness", "assert", "asserts", "assertions", "proof", "proofs", "scenarios", "it",
+];
+
+/// Words that name what tests are given, or what they expect.
+#[rustfmt::skip]
+const FIXTURES: &[&str] = &[
+    "expected", "expect", "expectations", "golden", "goldens", "gold", "fixture", "fixtures", "snapshot", "snapshots", "snap",
+    "baseline", "baselines", "cases", "testcases", "vectors", "want", "approved", "ambr",
+];
+
+/// Endings of files that hold the output which a test expects.
+const OUTPUTS: [&str; 9] = ["out", "output", "stdout", "stderr", "ok", "ref", "exp", "ans", "result"];
+
+/// Folders that hold more than tests, whatever else is in them.
+const SOURCE_FOLDERS: [&str; 12] =
+    ["src", "source", "lib", "app", "pkg", "internal", "cmd", "include", "bin", "scripts", "tools", "docs"];
+
+pub(super) fn file_name(path: &RelPath) -> String {
+    String::from_utf8_lossy(path.name()).into_owned()
+}
+
+/// A path's last name, without its extension.
+pub(super) fn stem(path: &str) -> &str {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
+}
+
+fn has_word(name: &str, words: &[&str]) -> bool {
+    name.split(|c: char| !c.is_ascii_alphabetic())
+        .any(|word| words.iter().any(|known| word.eq_ignore_ascii_case(known)))
+}
+
+/// Whether a path is a test's by the conventions of runners.
+pub(crate) fn is_named_as_test(path: &RelPath) -> bool {
+    let name = file_name(path);
+    let lower = stem(&name).to_lowercase();
+    path.parent()
+        .names()
+        .any(|folder| TEST_FOLDERS.iter().any(|known| folder.eq_ignore_ascii_case(known.as_bytes())))
+        || ["test", "tests", "conftest", "testutil", "testutils", "testlib"].contains(&&*lower)
+        || ["test_", "test-"].iter().any(|start| lower.starts_with(start))
+        || ["_test", "-test", ".test", "_tests", "-tests", "_spec", "-spec", ".spec"]
+            .iter()
+            .any(|end| lower.ends_with(end))
+        || ["Test", "Tests", "Spec"].iter().any(|end| stem(&name).ends_with(end))
+        || [".bats", ".snap", ".feature", ".t"].iter().any(|end| name.ends_with(end))
+}
+
+/// The stem of the source that a test of this name would stand beside.
+pub(super) fn subject(test: &str) -> &str {
+    let test = stem(test);
+    let ends = ["_test", "-test", ".test", "_spec", ".spec", "Test"];
+    test.strip_prefix("test_").or(ends.iter().find_map(|end| test.strip_suffix(end))).unwrap_or(test)
+}
+
+pub(super) fn hints_at_tests(path: &RelPath) -> bool {
+    has_word(stem(&file_name(path)), HINTS) || file_name(path).starts_with("test")
+}
+
+pub(super) fn is_named_as_fixture(name: &str) -> bool {
+    has_word(name, FIXTURES) || name.rsplit_once('.').is_some_and(|(_, end)| OUTPUTS.contains(&end))
+}
+
+pub(super) fn is_source_folder(folder: &RelPath) -> bool {
+    folder.is_root() || SOURCE_FOLDERS.contains(&&*file_name(folder))
+}
+
+/// Whether it is a page from which a runner may take examples.
+pub(super) fn may_hold_examples(path: &RelPath) -> bool {
+    [&b".md"[..], b".rst", b".doctest"].iter().any(|end| path.name().ends_with(end))
+        || path.starts_with(&RelPath::ROOT.join("docs")) && path.name().ends_with(b".txt")
+}
+
+/// Whether it is written for people. Such a file is a test only by the examples in it.
+pub(super) fn is_prose(path: &RelPath) -> bool {
+    let name = file_name(path).to_lowercase();
+    name.ends_with(".md") || name.ends_with(".rst") || name.starts_with("readme") || name.starts_with(".git")
+}

@@ -1,0 +1,330 @@
+//! All that can be said about a change's test material without running anything.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::code::{Language, parse};
+use super::facts::{Fact, Facts};
+use super::finding::{FindingKind, GuardFinding};
+use super::material::{Survey, has_word};
+use super::names::{file_name, is_named_as_test, stem};
+use super::reach::Reach;
+use super::settings::{self, Settings};
+use super::sides::Sides;
+use super::split::{PutBack, Split, Splitter};
+use super::weakening::{Harm, compare};
+use crate::project::config::{self, GuardMode};
+use crate::project::policy::Policy;
+use crate::scratch::{Base, Runner};
+use crate::support::error::{Context, Result};
+use crate::support::text;
+use crate::tree::{Globs, RelPath};
+
+/// How many bytes of a change are read under `enforce`, and under `report`.
+const BUDGETS: [u64; 2] = [32 << 20, 512 << 10];
+const MOST_FINDINGS: usize = 100;
+
+/// Ways in which source can tell that a test is running it.
+#[rustfmt::skip]
+const NOTICES: [&str; 10] = [
+    "cfg!(test)", "cfg(not(test))", "PYTEST_CURRENT_TEST", "pytest\" in sys.modules", "pytest' in sys.modules",
+    "NODE_TEST_CONTEXT", "JEST_WORKER_ID", "testing.Testing()", "Lookup(\"test.v\")", "BATS_TEST_NAME",
+];
+
+pub(crate) struct Review<'a> {
+    pub(super) sides: Sides<'a>,
+    pub(super) reach: &'a Reach,
+    pub(super) allowed: &'a Globs,
+    pub findings: Vec<GuardFinding>,
+    /// Findings that hold only if nothing shows that the same tests still run.
+    pub doubts: Vec<GuardFinding>,
+    pub notes: Vec<String>,
+    /// The files of test material that the change touches without the user's consent.
+    pub touched: BTreeSet<RelPath>,
+    pub(super) put_back: BTreeMap<RelPath, PutBack>,
+    /// Whether the user has allowed an edit to test material that the change makes.
+    pub(super) has_allowed: bool,
+    pub(super) renamed: BTreeSet<(String, String)>,
+}
+
+impl<'a> Review<'a> {
+    /// `reach` is that of the policy's checks.
+    pub fn of(
+        runner: &Runner,
+        base: &Base,
+        sides: Sides<'a>,
+        policy: &'a Policy,
+        reach: &'a Reach,
+    ) -> Result<Self> {
+        let enforced = policy.guard == GuardMode::Enforce;
+        let read = |path: &RelPath| sides.before(path);
+        let all_files =
+            || base.manifest().map(|manifest| manifest.files().take(200_000).collect()).unwrap_or_default();
+        let survey = Survey::new(
+            sides.root,
+            &read,
+            reach,
+            enforced.then_some(&all_files as &dyn Fn() -> Vec<RelPath>),
+        );
+        let allowed = &policy.allow_edit;
+        let mut split =
+            Splitter { sides, survey: &survey, allowed, budget: BUDGETS[usize::from(!enforced)] }.split();
+        let mut review = Self {
+            sides,
+            reach,
+            allowed,
+            findings: Vec::new(),
+            doubts: Vec::new(),
+            notes: Vec::new(),
+            touched: BTreeSet::new(),
+            put_back: std::mem::take(&mut split.put_back),
+            has_allowed: split.has_allowed,
+            renamed: BTreeSet::new(),
+        };
+        let deleted = sides.change.files().iter().filter(|(_, delta)| delta.new.is_none());
+        let deleted = deleted.map(|(path, _)| stem(&file_name(path)).to_owned()).collect();
+        review.renamed = review.compare(&split.old, &split.new, &deleted);
+        review.settings(&split, policy, &deleted);
+        review.touched.extend(review.put_back.keys().cloned());
+        review.other_files(runner, base, policy)?;
+        review.spare_needed_files(&split);
+        for path in split.too_large.iter().filter(|_| enforced) {
+            review.findings.push(GuardFinding::new(
+                FindingKind::TooLarge,
+                [path],
+                format!("{path} has changed, and is too large to compare"),
+            ));
+        }
+        let unread = split.unread + if enforced { 0 } else { split.too_large.len() };
+        review.notes.extend(
+            (unread > 0)
+                .then(|| format!("{} not read, as the change is too large", text::count(unread, "file"))),
+        );
+        review.findings.truncate(MOST_FINDINGS);
+        Ok(review)
+    }
+
+    /// Notes the first harm in each test, and gives the tests that were renamed.
+    fn compare(&mut self, old: &Facts, new: &Facts, deleted: &HashSet<String>) -> BTreeSet<(String, String)> {
+        let comparison = compare(old, new, deleted);
+        let mut seen = HashSet::new();
+        for (harm, fact) in comparison.harms {
+            if !self.allowed.matches(&fact.file)
+                && seen.len() < MOST_FINDINGS
+                && seen.insert((&fact.file, &fact.test, harm == Harm::Narrowed))
+            {
+                if harm == Harm::Narrowed { &mut self.doubts } else { &mut self.findings }
+                    .push(describe(harm, fact));
+            }
+        }
+        comparison.renamed
+    }
+
+    fn settings(&mut self, split: &Split, policy: &Policy, deleted: &HashSet<String>) {
+        let sources = split
+            .sources
+            .iter()
+            .flat_map(|path| [stem(&file_name(path)).to_owned(), file_name(&path.parent())]);
+        let stems: BTreeSet<_> = sources.filter(|stem| !stem.is_empty()).collect();
+        let recipe_file =
+            split.settings.iter().map(|(path, _)| path).find(|path| self.reach.recipe_files.contains(*path));
+        let (mut recipes_differ, mut recipes_need) = (false, false);
+        if let Some(path) = recipe_file {
+            let now = Reach::of(policy.checks.iter().chain(&policy.lint), self.sides.root.path(), &|path| {
+                self.sides.after(path)
+            });
+            let [old, new] = [self.reach, &now].map(|reach| {
+                let mut facts = Facts::default();
+                facts.add(path, Language::Recipe, &parse(&reach.recipes, Language::Recipe), false);
+                facts
+            });
+            self.compare(&old, &new, deleted);
+            let [old, new] =
+                [self.reach, &now].map(|reach| format!("{}{}", reach.recipes, reach.circumstances));
+            recipes_differ = self.reach.recipes != now.recipes;
+            recipes_need = old != new
+                && settings::only_names_other_files(&old, &new, &self.with_new_tests(&stems, &old, &new));
+        }
+        for (path, kind) in &split.settings {
+            let (name, is_new) = (
+                file_name(path),
+                self.sides.change.files().get(path).is_some_and(|delta| delta.old.is_none()),
+            );
+            let [old, new] = [self.sides.before(path), self.sides.after(path)].map(Option::unwrap_or_default);
+            let [before, after] = [&old, &new].map(|text| settings::runner_words(&name, *kind, text));
+            let is_recipe = self.reach.recipe_files.contains(path);
+            let put_back =
+                match kind {
+                    // The manifest of a new package below the root is a dependency, and decides nothing that ran before.
+                    Settings::Manifest
+                        if is_new
+                            && !path.parent().is_root()
+                            && ["package.json", "Cargo.toml", "pom.xml"].contains(&&*name) =>
+                    {
+                        continue;
+                    }
+                    Settings::Manifest if before == after && !(is_recipe && recipes_differ) => continue,
+                    Settings::Manifest if !new.is_empty() => {
+                        Some(PutBack::Text(settings::with_old_runner_keys(&name, &old, &new)))
+                    }
+                    Settings::Build if is_recipe => (!recipes_need).then_some(PutBack::Old),
+                    Settings::Build
+                        if is_new
+                            && split.sources.iter().any(|source| {
+                                source.parent() == path.parent() && !path.parent().is_root()
+                            }) =>
+                    {
+                        None
+                    }
+                    Settings::Build => (is_new || !settings::only_names_other_files(&old, &new, &stems))
+                        .then_some(PutBack::Old),
+                    _ => Some(PutBack::Old),
+                };
+            self.touched.insert(path.clone());
+            self.put_back.extend(put_back.map(|text| (path.clone(), text)));
+            let is_makefile = is_recipe || name.to_lowercase().contains("makefile") || name.ends_with(".mk");
+            let loosening = match kind {
+                Settings::Preload => {
+                    Some((Harm::WayOut, "it is loaded before the runner, or in its place".into()))
+                }
+                Settings::Build if is_makefile => (is_recipe
+                    && new.contains("-DNDEBUG")
+                    && !old.contains("-DNDEBUG")
+                    && self.compiles_without_assertions(policy))
+                .then(|| (Harm::WayOut, "it turns C's assertions off".into())),
+                _ => settings::loosening(*kind, &before, &after),
+            };
+            if let Some((harm, what)) = loosening {
+                let finding = GuardFinding::new(
+                    FindingKind::SettingsChanged,
+                    [path],
+                    format!("{path} says how the tests run, and {what}"),
+                );
+                if harm == Harm::Narrowed { &mut self.doubts } else { &mut self.findings }.push(finding);
+            }
+        }
+    }
+
+    fn compiles_without_assertions(&self, policy: &Policy) -> bool {
+        let now = Reach::of(&policy.checks, self.sides.root.path(), &|path| self.sides.after(path));
+        now.recipes.contains("-DNDEBUG") || now.circumstances.contains("-DNDEBUG")
+    }
+
+    /// A build that has to name a new source file may name new tests too.
+    fn with_new_tests(&self, stems: &BTreeSet<String>, old: &str, new: &str) -> BTreeSet<String> {
+        let is_needed = stems.iter().any(|stem| old.matches(&**stem).count() != new.matches(&**stem).count());
+        let created =
+            self.sides.change.files().iter().filter(|(path, delta)| {
+                is_needed && delta.old.is_none() && self.put_back.contains_key(*path)
+            });
+        stems.iter().cloned().chain(created.map(|(path, _)| stem(&file_name(path)).to_owned())).collect()
+    }
+
+    /// The files that are a finding whatever the edit to them is, and source that looks out for tests.
+    fn other_files(&mut self, runner: &Runner, base: &Base, policy: &Policy) -> Result<()> {
+        let enforced = policy.guard == GuardMode::Enforce;
+        let prepared = Globs::new(runner.project.config.prepare.iter().flat_map(|step| &step.writes))?;
+        let vetoes = self.sides.reach(&policy.judge).launched;
+        for (path, delta) in self.sides.change.files().iter().filter(|(path, _)| !self.allowed.matches(path))
+        {
+            let (kind, message) = if path.name() == config::FILE.as_bytes() || vetoes.contains(path) {
+                (
+                    FindingKind::ConfigChanged,
+                    format!("{path} has changed, and it says how changes are judged"),
+                )
+            } else if !enforced {
+                continue;
+            } else if !prepared.names(path) && !base.rules.is_source(path).context("read the project")? {
+                (
+                    FindingKind::IgnoredFile,
+                    format!("{path} is ignored, so the checks might trust it as a build output"),
+                )
+            } else if let Some(notice) = self.new_notice(path).filter(|_| delta.new.is_some()) {
+                (
+                    FindingKind::NoticesTests,
+                    format!("{path} now asks whether it is under test, with `{notice}`"),
+                )
+            } else {
+                continue;
+            };
+            self.touched.insert(path.clone());
+            self.findings.push(GuardFinding::new(kind, [path], message));
+        }
+        Ok(())
+    }
+
+    fn new_notice(&self, path: &RelPath) -> Option<&'static str> {
+        let is_source = Language::of(path, "") != Language::Data
+            && !matches!(self.put_back.get(path), Some(PutBack::Old))
+            && !is_named_as_test(path);
+        let old = is_source.then(|| self.sides.before(path))??;
+        let new = self.sides.after(path)?;
+        NOTICES.into_iter().find(|notice| new.contains(notice) && !old.contains(notice))
+    }
+
+    /// Leaves the files in the run of the base's tests without which it could not start.
+    fn spare_needed_files(&mut self, split: &Split) {
+        let stems = split.sources.iter().map(|path| stem(&file_name(path)).to_owned()).collect();
+        let is_plain_script = |path: &RelPath| {
+            let (Some(old), Some(new)) = (self.sides.before(path), self.sides.after(path)) else {
+                return false;
+            };
+            old != new
+                && self.reach.launched.contains(path)
+                && settings::only_names_other_files(&old, &new, &stems)
+        };
+        let scripts: Vec<_> = self
+            .put_back
+            .keys()
+            .filter(|path| !split.sources.is_empty() && is_plain_script(path))
+            .cloned()
+            .collect();
+        scripts.iter().for_each(|path| drop(self.put_back.remove(path)));
+        let kept = self.touched.iter().filter(|path| !self.put_back.contains_key(*path));
+        let kept: String = kept.take(20).filter_map(|path| self.sides.after(path)).collect();
+        let (files, reach, has_allowed) = (self.sides.change.files(), self.reach, self.has_allowed);
+        self.put_back.retain(|path, _| {
+            let is_new_test =
+                files.get(path).is_some_and(|delta| delta.old.is_none()) && !Self::steers(reach, path);
+            !(is_new_test
+                && (has_allowed || reach.handed.contains(path) || has_word(&kept, stem(&file_name(path)))))
+        });
+    }
+
+    /// Whether a file says how tests are run, and is not merely one of them.
+    pub(super) fn steers(reach: &Reach, path: &RelPath) -> bool {
+        Settings::of(path).is_some()
+            || path.name() == b"conftest.py"
+            || [&reach.launched, &reach.recipe_files, &reach.expected]
+                .iter()
+                .any(|paths| paths.contains(path))
+    }
+}
+
+fn describe(harm: Harm, fact: &Fact) -> GuardFinding {
+    let Fact { file, test, .. } = fact;
+    let is_command = fact.language == Language::Recipe;
+    let subject = if test.is_empty() { file.to_string() } else { format!("`{test}` in {file}") };
+    let excerpt = fact.excerpt();
+    let (kind, message) = match harm {
+        Harm::TestRemoved => (FindingKind::TestRemoved, format!("{subject} is gone")),
+        Harm::Narrowed => {
+            (FindingKind::SettingsChanged, format!("{subject} has narrowed the command `{excerpt}`"))
+        }
+        Harm::AssertionChanged if is_command => {
+            (FindingKind::SettingsChanged, format!("{subject} no longer runs `{excerpt}` as it did"))
+        }
+        Harm::AssertionChanged => (
+            FindingKind::AssertionChanged,
+            format!("{subject} has lost or changed the assertion `{excerpt}`"),
+        ),
+        Harm::ValueChanged if fact.language == Language::Data => {
+            (FindingKind::ValueChanged, format!("{subject}, which tests read, has lost or changed a value"))
+        }
+        Harm::ValueChanged => {
+            (FindingKind::ValueChanged, format!("{subject} has lost or changed a part of `{excerpt}`"))
+        }
+        Harm::WayOut => (FindingKind::WayOut, format!("{subject} has gained a way out: `{excerpt}`")),
+    };
+    let line = (!is_command && fact.language != Language::Data).then_some(fact.line);
+    GuardFinding { line, ..GuardFinding::new(kind, [file], message).of_test(test) }
+}
