@@ -118,6 +118,7 @@ impl Sandbox {
             grants: Default::default(),
             terms: Terms::of(self.policy.clone(), &project.cwd),
             keep: Keep::Unnamed,
+            pin: false,
             landing: commit.then(Default::default),
         };
         Ok(ops::apply(&ops::open_runner(project, self.options.clone(), &control)?, &request))

@@ -33,6 +33,9 @@ pub(super) struct Args {
     /// Keep the change under this name, or add to the scratch of this name
     #[arg(long, value_name = "NAME")]
     scratch: Option<String>,
+    /// From now on, keep the scratch on its base when the project changes
+    #[arg(long, requires = "scratch", conflicts_with = "proposal")]
+    pin: bool,
     /// Edit this scratch folder of your own in place, without checks
     #[arg(long, value_name = "DIR", conflicts_with_all = ["commit", "scratch", "command", "checks", "exits", "protect"])]
     root: Option<PathBuf>,
@@ -100,7 +103,7 @@ fn apply(context: &Invocation, args: Args) -> Result<Report> {
     let keep = args.scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
     Ok(ops::apply(
         &runner,
-        &Request { source, grants, terms, keep, landing: args.landing.when(args.commit)? },
+        &Request { source, grants, terms, keep, pin: args.pin, landing: args.landing.when(args.commit)? },
     ))
 }
 

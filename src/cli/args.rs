@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{
-    apply, batch, check, commit, exit, gc, generate, journal, loops, mcp, run, scratches, trust, undo,
+    apply, batch, check, commit, diff, exit, gc, generate, journal, loops, mcp, run, scratches, trust, undo,
 };
 
 /// Try a change in an isolated view of a project, run its checks there, and land it only on green
@@ -30,7 +30,7 @@ pub(super) enum Verb {
     Init,
     /// Say what this host can enforce, and what would improve it
     Check(check::CheckArgs),
-    /// Run a command in a scratch view; its writes are dropped
+    /// Run a command in a scratch view; its writes are dropped, or kept with --scratch
     Run(run::Args),
     /// Try a proposal, run the checks, and with --commit land a green
     Apply(apply::Args),
@@ -39,7 +39,11 @@ pub(super) enum Verb {
     /// List the kept scratches, newest first
     List,
     /// Print a scratch as a diff that `git apply` accepts
-    Diff(scratches::Name),
+    Diff(diff::DiffArgs),
+    /// List a scratch's checkpoints, or the landings
+    Log(scratches::LogArgs),
+    /// Take a scratch back to a checkpoint
+    Rewind(scratches::RewindArgs),
     /// Land a scratch, running its checks unless its green still holds
     Commit(commit::CommitArgs),
     /// Merge a scratch onto today's tree, then run its checks again

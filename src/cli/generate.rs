@@ -31,7 +31,7 @@ pub(super) struct ManArgs {
 
 type Named = (&'static str, fn() -> Schema);
 
-const SCHEMAS: [Named; 23] = [
+const SCHEMAS: &[Named] = &[
     ("config", input::<crate::project::config::Config>),
     ("profile", input::<crate::project::profile::Profile>),
     ("task", input::<loops::Task>),
@@ -43,6 +43,8 @@ const SCHEMAS: [Named; 23] = [
     ("trust", output::<trust::Trusted>),
     ("list", output::<ops::Listing>),
     ("diff", output::<ops::Diff>),
+    ("log", output::<ops::History>),
+    ("rewind", output::<ops::Rewound>),
     ("discard", output::<ops::Discarded>),
     ("undo", output::<ops::Undone>),
     ("batch", output::<batch::Answer>),
@@ -58,7 +60,7 @@ const SCHEMAS: [Named; 23] = [
 ];
 
 pub(super) fn schema(context: &Invocation, args: &SchemaArgs) -> Result<Exit> {
-    let names = SCHEMAS.map(|(name, _)| name);
+    let names: Vec<_> = SCHEMAS.iter().map(|(name, _)| *name).collect();
     let Some(name) = &args.name else {
         context.console.show(&serde_json::json!({"schemas": names}), || names.join("\n") + "\n");
         return Ok(Exit::Green);

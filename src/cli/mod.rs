@@ -8,6 +8,7 @@ mod check;
 mod ci;
 mod commit;
 mod console;
+mod diff;
 mod exit;
 mod gc;
 mod generate;
@@ -74,7 +75,9 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
         Verb::Apply(args) => apply::run(context, args),
         Verb::Verify(args) => apply::verify(context, args),
         Verb::List => scratches::list(context),
-        Verb::Diff(args) => scratches::diff(context, &args),
+        Verb::Diff(args) => diff::run(context, &args),
+        Verb::Log(args) => scratches::log(context, &args),
+        Verb::Rewind(args) => scratches::rewind(context, &args),
         Verb::Commit(args) => commit::commit(context, args),
         Verb::Rebase(args) => scratches::rebase(context, args),
         Verb::Discard(args) => scratches::discard(context, &args),

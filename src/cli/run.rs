@@ -8,16 +8,19 @@ use super::console::Tone;
 use super::invocation::Invocation;
 use super::render;
 use crate::fence::{End, Input, Job, Program, PublishedPort, Stream};
-use crate::ops::{self, RunReport};
+use crate::ops::{self, RunReport, Venue};
 use crate::project::Options;
 use crate::support::error::{Context as _, Result};
 use crate::support::text;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Start from the scratch of this name, and keep the writes in it
+    /// Work in the lasting scratch of this name, which is made if need be
     #[arg(long, value_name = "NAME")]
     scratch: Option<String>,
+    /// From now on, keep the scratch on its base when the project changes
+    #[arg(long, requires = "scratch")]
+    pin: bool,
     /// Write full-log.txt and result.json here
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -90,7 +93,9 @@ pub(super) fn run(context: &Invocation, args: Args) -> Result<u8> {
             bytes,
         )
     };
-    let report = ops::run(&runner, &job, args.scratch.as_deref(), log, &mut sink)?;
+    let venue =
+        args.scratch.as_deref().map_or(Venue::Throwaway, |name| Venue::Scratch { name, pin: args.pin });
+    let report = ops::run(&runner, &job, venue, log, &mut sink)?;
     if let Some(path) = out.map(|out| out.join("result.json")) {
         serde_json::to_vec_pretty(&report)
             .map_err(io::Error::from)

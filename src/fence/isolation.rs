@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::fence::Network;
 
@@ -72,7 +72,7 @@ impl Display for Tier {
 }
 
 /// How the scratch view is made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Backend {
     Overlay,

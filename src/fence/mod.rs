@@ -178,3 +178,9 @@ pub(crate) struct Outcome {
     /// What the fence did, or could not do, that may explain a failure.
     pub hints: Vec<String>,
 }
+
+impl AsRef<Self> for View {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}

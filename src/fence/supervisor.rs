@@ -9,8 +9,10 @@ use super::helper::Helper;
 use super::proxy::Proxy;
 use super::spec::{self, End, Limit, Spec};
 use super::watch::{GRACE, Watch};
-use super::{AllowList, Fence, Input, Isolation, Job, Network, Outcome, Sink, Tier, View};
-use super::{input, layout, plan, terminal, testimony, wire};
+use super::{
+    AllowList, Fence, Input, Isolation, Job, Network, Outcome, Sink, Tier, View, input, layout, plan,
+    terminal, testimony, wire,
+};
 use crate::support::error::{Context, Result};
 
 impl Fence<'_> {
@@ -24,7 +26,8 @@ impl Fence<'_> {
             (Tier::Namespaces, Network::Host) => spec::HOST_NETWORK,
             _ => spec::NO_NAMESPACES,
         };
-        let mode = if self.drops_root() { &[namespaces, spec::AS_NOBODY][..] } else { &[namespaces] };
+        let kind = view.lasting.as_ref().map_or(namespaces, |_| spec::LASTING);
+        let mode = if self.drops_root() { &[kind, spec::AS_NOBODY][..] } else { &[kind] };
         // The helper makes its namespaces while the plan is drawn up here.
         let (helper, outputs) = Helper::start(&self.host.helper, mode, attached)
             .context(format_args!("start {}", self.host.helper.display()))?;

@@ -4,14 +4,18 @@
 use super::attempt::{Attempt, Outcome};
 use super::landing::Landing;
 use super::prepare::{prepare, prepared_mark};
-use super::propose::{Proposed, Source, propose};
+use super::propose::{self, Proposed, Source};
 use super::report::Report;
+use super::run::command_name;
 use super::settle::conclude;
 use super::slot::{Keep, Slot};
+use super::visit::Visit;
+use crate::fence::Job;
 use crate::oracle;
 use crate::project::policy::Terms;
-use crate::scratch::{OwnGrants, Runner};
-use crate::support::error::{Error, Result};
+use crate::scratch::{Base, OwnGrants, Runner};
+use crate::support::error::{Error, ErrorKind, Result};
+use crate::tree::Change;
 
 pub(crate) struct Request<'a> {
     pub source: Source<'a>,
@@ -19,6 +23,8 @@ pub(crate) struct Request<'a> {
     pub grants: OwnGrants,
     pub terms: Terms,
     pub keep: Keep<'a>,
+    /// A named scratch no longer follows the project.
+    pub pin: bool,
     /// With none, a green is kept and does not land.
     pub landing: Option<Landing>,
 }
@@ -31,29 +37,105 @@ pub(crate) fn apply(runner: &Runner, request: &Request<'_>) -> Report {
 
 /// `maker` runs the proposal, and `runner` all that judges it.
 fn attempt(runner: &Runner, maker: &Runner, request: &Request<'_>) -> Result<Attempt> {
-    let mut slot = Slot::open(runner, request.keep, request.terms.clone())?;
-    let policy = slot.policy()?;
-    if policy.checks.is_empty() && (request.landing.is_some() || !matches!(request.keep, Keep::Named(_))) {
+    let mut slot = Slot::open_beside(runner, request.keep, request.terms.clone())?;
+    let (policy, is_named) = (slot.policy()?, matches!(request.keep, Keep::Named(_)));
+    if policy.checks.is_empty() && (request.landing.is_some() || !is_named) {
         return Err(no_check());
     }
-    let base = runner.base()?;
-    let earlier = slot.earlier(&base)?;
-    let (proposed, edits) = propose(&oracle::blinded(maker, &policy), &base, &earlier, &request.source)?;
+    let maker = &oracle::blinded(maker, &policy);
+    match &request.source {
+        Source::Edits(bytes, format) => {
+            slot.wait_until_idle()?;
+            let base = runner.base()?;
+            let (proposed, results) = propose::edits(maker, &slot.earlier(&base)?, bytes, *format)?;
+            Ok(Attempt { edits: Some(results), ..try_out(&mut slot, base, proposed, request)? })
+        }
+        Source::Command(program, input) => {
+            let job = Job {
+                cwd: runner.project.cwd.clone(),
+                input: input.clone(),
+                ..maker.job(program.clone(), None)
+            };
+            if is_named {
+                in_scratch(&mut slot, maker, &job, request)
+            } else {
+                in_layer(&mut slot, maker, &job, request)
+            }
+        }
+    }
+}
+
+/// The command runs in a throwaway layer on the live tree, which costs the same in any size of project.
+fn in_layer(slot: &mut Slot<'_>, maker: &Runner, job: &Job, request: &Request<'_>) -> Result<Attempt> {
+    let base = slot.runner.base()?;
+    let (change, ended) = maker.on_stage(&maker.layer_spec(&base, &Change::default()), |stage| {
+        match propose::command(stage, job) {
+            Err(error) if error.kind != ErrorKind::Stopped => Err(error),
+            ended => Ok((propose::seal(stage)?, ended)),
+        }
+    })?;
+    match ended {
+        Ok(failure) => {
+            if failure.is_none() {
+                // A command's work cannot be had again, so it is safe before anything else runs.
+                slot.keep_as(&change, Outcome::Unverified, None, Some(&command_name(job)))?;
+            }
+            try_out(slot, base, Proposed { change, failure }, request)
+        }
+        Err(stopped) => Ok(slot.file(Attempt::of(change).failed(stopped))),
+    }
+}
+
+fn in_scratch(slot: &mut Slot<'_>, maker: &Runner, job: &Job, request: &Request<'_>) -> Result<Attempt> {
+    let what = command_name(job);
+    let visit = Visit { runner: maker, what: Some(&what), pin: request.pin };
+    let visited = slot.visit(visit, |stage| propose::command(stage, job))?;
+    let go_on = |slot: &mut Slot<'_>| match visited.result? {
+        None => {
+            slot.wait_until_idle()?;
+            let base = slot.runner.base()?;
+            let change = slot.earlier(&base)?;
+            try_out(slot, base, Proposed { change, failure: None }, request)
+        }
+        Some(verdict) => {
+            // A command that gave up by itself is taken back, and its half-done work is kept apart.
+            let gave_up =
+                verdict.first_failure().is_some_and(|run| run.limit.is_none() && run.exit_code < 128);
+            let Some(before) = visited.alone_from.filter(|_| gave_up) else {
+                return Ok(Attempt { verdict, ..slot.untouched() });
+            };
+            let half = Some(slot.change()).filter(|half| !half.differences(&before).is_empty());
+            if half.is_some() {
+                slot.keep_as(
+                    &before,
+                    Outcome::Unverified,
+                    None,
+                    Some("back to before the command that failed"),
+                )?;
+            }
+            Ok(slot.aside()?.file(Attempt { change: half, verdict, ..Attempt::default() }))
+        }
+    };
+    Ok(go_on(slot).unwrap_or_else(|error| slot.untouched().failed(error)))
+}
+
+/// Prepares and judges a proposal's change, then lands it or keeps it.
+fn try_out(slot: &mut Slot<'_>, base: Base, proposed: Proposed, request: &Request<'_>) -> Result<Attempt> {
+    let (runner, policy) = (slot.runner, slot.policy()?);
     let Proposed { change, failure } = match proposed {
         Proposed { change, failure: None } => prepare(runner, &base, change)?,
         failed => failed,
     };
     if let Some(verdict) = failure {
+        if change.differences(&slot.change()).is_empty() {
+            let saved = slot.note.as_ref().filter(|_| !change.is_empty() && !verdict.steps.is_empty());
+            return Ok(Attempt { verdict, ..saved.map(|_| slot.untouched()).unwrap_or_default() });
+        }
         // Half-done work is kept, but never in place of a named scratch.
-        let change = Some(change).filter(|change| !change.differences(&earlier).is_empty());
-        return Ok(slot.aside()?.file(Attempt { change, edits, verdict, ..Attempt::default() }));
+        return Ok(slot.aside()?.file(Attempt { verdict, ..Attempt::of(change) }));
     }
     slot.prepared = Some(prepared_mark(&runner.project, &change));
-    if matches!(request.source, Source::Command(..)) {
-        // A command's work cannot be had again, so it is safe before the checks start.
-        slot.keep(&change, Outcome::Unverified, None)?;
-    }
-    Ok(slot.file(Attempt { edits, ..conclude(runner, base, change, &policy, request.landing.as_ref()) }))
+    Ok(slot.file(conclude(runner, base, change, &policy, request.landing.as_ref())))
 }
 
 fn no_check() -> Error {

@@ -5,11 +5,9 @@ use std::io::{self, Write};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{ChangeReport, Note, SCHEMA};
-use crate::project::Project;
-use crate::scratch::{Kept, Scratches};
+use super::{ChangeReport, SCHEMA};
 use crate::support::error::{Context, Result};
-use crate::tree::{Change, write_patch};
+use crate::tree::{Blob, Change, write_patch};
 
 /// What `sandbox diff --json` prints.
 #[derive(Serialize, JsonSchema)]
@@ -21,9 +19,53 @@ pub(crate) struct Diff {
     pub diff: String,
     /// Whether `diff` was cut short.
     pub truncated: bool,
+    /// Present with `--stat`, and `diff` is then empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stat: Option<Vec<FileStat>>,
+}
+
+/// How many lines a change adds to one file and takes from it. Both are absent for a file that is not text.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct FileStat {
+    pub path: String,
+    pub added: Option<usize>,
+    pub removed: Option<usize>,
+}
+
+/// A larger file is not compared line by line.
+const LARGEST_TEXT: u64 = 16 << 20;
+
+pub(crate) fn stat(change: &Change) -> Result<Vec<FileStat>> {
+    let text = |side: Option<Blob>| -> io::Result<Option<Vec<u8>>> {
+        if side.is_some_and(|blob| blob.size > LARGEST_TEXT) {
+            return Ok(None);
+        }
+        Ok(Some(change.read_side(side)?.map(|content| content.bytes).unwrap_or_default())
+            .filter(|bytes| !bytes.contains(&0)))
+    };
+    let mut files = Vec::new();
+    for (path, delta) in change.files() {
+        let sides =
+            text(delta.old).context("read the scratch")?.zip(text(delta.new).context("read the scratch")?);
+        let counts = sides.map(|(old, new)| {
+            let diff = similar::TextDiff::configure()
+                .timeout(std::time::Duration::from_secs(2))
+                .diff_lines(&old[..], &new[..]);
+            let count = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).count();
+            (count(similar::ChangeTag::Insert), count(similar::ChangeTag::Delete))
+        });
+        let (added, removed) = counts.unzip();
+        files.push(FileStat { path: path.clone().into(), added, removed });
+    }
+    Ok(files)
 }
 
 impl Diff {
+    pub fn stat_of(scratch: String, change: &Change) -> Result<Self> {
+        let (stat, change) = (Some(stat(change)?), ChangeReport::of(change));
+        Ok(Self { schema: SCHEMA, scratch, change, diff: String::new(), truncated: false, stat })
+    }
+
     /// Holds at most `most` bytes of the diff.
     pub fn of(scratch: String, change: &Change, most: usize) -> Result<Self> {
         struct Capped(Vec<u8>, usize);
@@ -46,12 +88,7 @@ impl Diff {
             change: ChangeReport::of(change),
             diff: String::from_utf8_lossy(&out.0).into_owned(),
             truncated,
+            stat: None,
         })
     }
-}
-
-/// The scratch of this name, or the newest.
-pub(crate) fn load_scratch(project: &Project, name: Option<&str>) -> Result<Kept<Note>> {
-    let scratches = Scratches(&project.store);
-    scratches.load(&scratches.pick(name)?)?.ok_or_else(|| Scratches::missing(name))
 }

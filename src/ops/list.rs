@@ -1,12 +1,20 @@
-//! `list`: the kept scratches, newest first.
+//! `list`: the kept scratches, newest first, each as it stands against today's tree.
+
+use std::cell::LazyCell;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Note, Outcome, SCHEMA};
+use super::attempt::Outcome;
+use super::note::{Note, load_scratch};
+use super::report::SCHEMA;
+use crate::oracle;
 use crate::project::Project;
-use crate::scratch::{Kept, Scratches};
+use crate::scratch::{Base, Kept, Scratches};
+use crate::support::control::Control;
+use crate::support::error::Result;
 use crate::support::units;
+use crate::tree::{Root, disk_usage};
 
 /// What `sandbox list --json` prints.
 #[derive(Serialize, JsonSchema)]
@@ -21,31 +29,92 @@ pub(crate) struct Listing {
 pub(crate) struct Listed {
     pub name: String,
     /// A named scratch is never pruned.
-    pub named: bool,
+    named: bool,
     pub saved: String,
-    /// Its last verdict. A green may no longer hold.
-    pub verdict: Outcome,
-    pub digest: String,
+    /// Its last verdict. `state` says whether that still holds.
+    verdict: Outcome,
+    pub state: ScratchState,
+    /// Why it does not follow the project, if it does not.
+    pub pinned: Option<&'static str>,
+    digest: String,
     pub files: usize,
+    /// What it takes on disk, apart from the base that all scratches share.
+    pub disk_bytes: u64,
+}
+
+/// The first of these that applies.
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ScratchState {
+    /// A command is running in it.
+    Running,
+    /// It needs `sandbox rebase`, or has overlaps left to resolve.
+    Conflict,
+    /// It was green, and the project has changed since.
+    Stale,
+    Green,
+    Red,
+    /// It has no verdict, and does not follow the project.
+    Pinned,
+    /// It has no verdict.
+    Unverified,
 }
 
 impl Listing {
     pub fn of(project: &Project) -> Self {
-        let scratches = Scratches(&project.store);
+        // The config says what is ignored. One that cannot be read must not keep a user from their scratches.
+        let today = LazyCell::new(|| {
+            let config = project.read_config().unwrap_or_default();
+            Base::of(&project.clone().configured(config, true, &Control::new()?)?).walk()
+        });
         let mut listing = Self { schema: SCHEMA, scratches: Vec::new(), warnings: Vec::new() };
-        for loaded in scratches.names().iter().filter_map(|name| scratches.load::<Note>(name).transpose()) {
-            match loaded {
-                Ok(Kept { name, named, saved, change, note }) => listing.scratches.push(Listed {
-                    name,
-                    named,
-                    saved: units::timestamp(saved),
-                    verdict: note.verdict,
-                    digest: change.digest().to_string(),
-                    files: change.files().len(),
-                }),
+        for name in Scratches(&project.store).names() {
+            let is_current = |note: &Note| {
+                note.green.as_ref().is_none_or(|green| {
+                    today
+                        .as_ref()
+                        .is_ok_and(|today| today.manifest().map(|manifest| manifest.digest()) == green.stamps)
+                })
+            };
+            match load_scratch(project, Some(&name)).and_then(|kept| Listed::of(project, kept, is_current)) {
+                Ok(listed) => listing.scratches.push(listed),
+                Err(error) if error.code == "scratch_not_found" => {}
                 Err(error) => listing.warnings.push(error.message),
             }
         }
         listing
+    }
+}
+
+impl Listed {
+    fn of(project: &Project, kept: Kept<Note>, is_current: impl Fn(&Note) -> bool) -> Result<Self> {
+        let Kept { name, named, folder, saved, change, note, view, .. } = kept;
+        let pinned = view.as_ref().map(|view| view.stays(&change, &project.root)).transpose()?.flatten();
+        let conflicts = || {
+            Ok::<_, crate::Error>(
+                !change.conflicts(&project.root)?.is_empty()
+                    || oracle::require_resolved(&change, &note.blockers).is_err(),
+            )
+        };
+        let state = match note.verdict {
+            _ if view.is_some_and(|view| !view.peers().is_empty()) => ScratchState::Running,
+            _ if conflicts()? => ScratchState::Conflict,
+            Outcome::Green if is_current(&note) => ScratchState::Green,
+            Outcome::Green => ScratchState::Stale,
+            Outcome::Red => ScratchState::Red,
+            _ if pinned.is_some() => ScratchState::Pinned,
+            _ => ScratchState::Unverified,
+        };
+        Ok(Self {
+            name,
+            named,
+            saved: units::timestamp(saved),
+            verdict: note.verdict,
+            state,
+            pinned,
+            digest: change.digest().to_string(),
+            files: change.files().len(),
+            disk_bytes: Root::open(&folder).and_then(|folder| disk_usage(&folder)).unwrap_or(0),
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! From a proposal to a sealed change: edits in memory, or a command in a layer.
 
-use crate::fence::{Input, Job, Program};
+use crate::fence::{Input, Job, Program, View};
 use crate::oracle::{self, Verdict};
 use crate::proposal::{self, EditResult, Format, Proposal, Status};
 use crate::scratch::{Base, Runner, Sealed, Stage};
@@ -19,30 +19,13 @@ pub(crate) struct Proposed {
     pub failure: Option<Verdict>,
 }
 
-/// Also gives the result of each edit, where the proposal was edits.
-pub(super) fn propose(
-    runner: &Runner,
-    base: &Base,
-    earlier: &Change,
-    source: &Source<'_>,
-) -> Result<(Proposed, Option<Vec<EditResult>>)> {
-    match source {
-        Source::Edits(bytes, format) => {
-            edits(runner, earlier, bytes, *format).map(|(proposed, results)| (proposed, Some(results)))
-        }
-        Source::Command(program, input) => {
-            let cwd = runner.project.cwd.clone();
-            let job = Job { cwd, input: input.clone(), ..runner.job(program.clone(), None) };
-            runner.on_stage(&runner.layer_spec(base, earlier), |stage| {
-                let ran = oracle::run_watched(stage, "proposal", &job, &mut |_, bytes| {
-                    runner.control.observer.output(bytes);
-                    Ok(())
-                })?;
-                let failure = oracle::failed_step("proposal", stage, ran, &job.cwd, false)?;
-                Ok((Proposed { failure, change: seal(stage)? }, None))
-            })
-        }
-    }
+/// Runs the command that is the proposal, and gives the verdict on it if it failed.
+pub(super) fn command(stage: &Stage<'_, impl AsRef<View>>, job: &Job) -> Result<Option<Verdict>> {
+    let ran = oracle::run_watched(stage, "proposal", job, &mut |_, bytes| {
+        stage.runner.control.observer.output(bytes);
+        Ok(())
+    })?;
+    oracle::failed_step("proposal", stage, ran, &job.cwd, false)
 }
 
 pub(crate) fn edits(

@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::visit::Visit;
 use super::{ChangeReport, Keep, SCHEMA, Slot};
-use crate::commit;
-use crate::fence::{End, Isolation, Job, Outcome, Sink, Stream};
+use crate::fence::{End, Isolation, Job, Sink, Stream, View};
 use crate::oracle::{self, Evidence};
 use crate::project::policy::Terms;
 use crate::scratch::{Runner, Stage, Tampering};
 use crate::support::error::{Context, Error, Result};
 use crate::support::{text, units};
+use crate::tree::Change;
 
 /// How much of the end of the output is searched for hints.
 const RECENT: usize = 16 << 10;
@@ -44,53 +45,61 @@ pub(crate) struct RunReport {
     pub end: Option<End>,
 }
 
+/// Where a command runs, and what becomes of its writes.
+#[derive(Clone, Copy)]
+pub(crate) enum Venue<'a> {
+    /// They are dropped.
+    Throwaway,
+    Scratch {
+        name: &'a str,
+        pin: bool,
+    },
+}
+
 /// With `log`, the output is kept there and the report is a full one.
 pub(crate) fn run(
     runner: &Runner,
     job: &Job,
-    scratch: Option<&str>,
+    venue: Venue<'_>,
     log: Option<PathBuf>,
     sink: &mut Sink<'_>,
 ) -> Result<RunReport> {
-    let mut slot = Slot::open(runner, scratch.map_or(Keep::Nothing, Keep::Named), Terms::default())?;
-    let base = if scratch.is_some() { runner.base()? } else { runner.glance() };
-    let earlier = slot.earlier(&base)?;
-    let mut report = runner.on_stage(&runner.layer_spec(&base, &earlier), |stage| {
-        let mut report = RunReport { schema: SCHEMA, ..RunReport::default() };
-        let outcome = execute(stage, job, log.clone(), sink, &mut report)?;
-        let Tampering { rewritten, created, other } = stage.layer.tampering()?;
-        let source = rewritten.into_iter().chain(created).filter(|_| scratch.is_none());
-        report.dropped = source.chain(other).map(String::from).collect();
-        if scratch.is_some() || log.is_some() {
-            let change = stage.layer.seal(None)?.change;
-            report.change = Some(ChangeReport::of(&change));
-            let mut clashes = if scratch.is_some() {
-                base.drift().context("read the project")?
-            } else {
-                Default::default()
-            };
-            clashes.retain(|path| change.has(path));
-            if !clashes.is_empty() {
-                return Err(commit::conflict(&clashes));
-            }
-            report.scratch = slot.keep(&change, super::Outcome::Unverified, None)?;
+    let report = match venue {
+        Venue::Throwaway => {
+            runner.on_stage(&runner.layer_spec(&runner.glance(), &Change::default()), |stage| {
+                let mut report = execute(stage, job, log.clone(), sink)?;
+                let Tampering { rewritten, created, other } = stage.layer.tampering()?;
+                report.dropped =
+                    [rewritten, created, other].into_iter().flatten().map(String::from).collect();
+                if log.is_some() {
+                    report.change = Some(ChangeReport::of(&stage.layer.seal(None)?.change));
+                }
+                Ok(report)
+            })?
         }
-        (report.passed, report.exit_code) = (outcome.end == End::Exited(0), outcome.end.code());
-        (report.duration_s, report.limit) = (units::seconds(outcome.duration), outcome.end.limit());
-        (report.end, report.isolation) = (Some(outcome.end), Some(outcome.isolation));
-        Ok(report)
-    })?;
-    report.warnings = runner.warnings();
-    Ok(report)
+        Venue::Scratch { name, pin } => {
+            let mut slot = Slot::open_beside(runner, Keep::Named(name), Terms::default())?;
+            let (blind, what) = (oracle::blinded_by(runner, slot.terms.holdout.as_ref()), command_name(job));
+            let visit = Visit { runner: &blind, what: Some(&what), pin };
+            let report = slot.visit(visit, |stage| execute(stage, job, log.clone(), sink))?.result?;
+            RunReport { change: Some(ChangeReport::of(&slot.change())), scratch: Some(name.into()), ..report }
+        }
+    };
+    Ok(RunReport { warnings: runner.warnings(), ..report })
 }
 
-fn execute(
-    stage: &Stage<'_>,
+/// How a command's checkpoint is named.
+pub(super) fn command_name(job: &Job) -> String {
+    format!("$ {}", job.program.line())
+}
+
+pub(super) fn execute(
+    stage: &Stage<'_, impl AsRef<View>>,
     job: &Job,
     log: Option<PathBuf>,
     sink: &mut Sink<'_>,
-    report: &mut RunReport,
-) -> Result<Outcome> {
+) -> Result<RunReport> {
+    let mut report = RunReport { schema: SCHEMA, ..RunReport::default() };
     let mut recent = Vec::new();
     let mut pass_on = |stream: Stream, bytes: &[u8]| {
         recent.drain(..recent.len().saturating_sub(RECENT));
@@ -115,5 +124,7 @@ fn execute(
         }
         report.hints = oracle::hints_after(stage, &String::from_utf8_lossy(&recent), &outcome, &job.cwd);
     }
-    Ok(outcome)
+    (report.passed, report.exit_code) = (outcome.end == End::Exited(0), outcome.end.code());
+    (report.duration_s, report.limit) = (units::seconds(outcome.duration), outcome.end.limit());
+    Ok(RunReport { end: Some(outcome.end), isolation: Some(outcome.isolation), ..report })
 }

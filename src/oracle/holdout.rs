@@ -3,15 +3,19 @@
 use super::evidence::Evidence;
 use super::layer::run_alone;
 use super::verdict::Verdict;
-use crate::project::policy::Policy;
+use crate::project::policy::{Holdout, Policy};
 use crate::scratch::{Base, Runner};
 use crate::support::error::Result;
 use crate::tree::{Change, RelPath};
 
 /// The runner for any command but the holdout.
 pub(crate) fn blinded(runner: &Runner, policy: &Policy) -> Runner {
+    blinded_by(runner, policy.holdout.as_ref())
+}
+
+pub(crate) fn blinded_by(runner: &Runner, holdout: Option<&Holdout>) -> Runner {
     let mut blind = runner.clone();
-    if let Some(holdout) = &policy.holdout {
+    if let Some(holdout) = holdout {
         blind.concealed.extend(holdout.inside.iter().cloned());
         // The history holds them too.
         blind.concealed.extend((!holdout.inside.is_empty()).then(|| RelPath::ROOT.join(".git")));

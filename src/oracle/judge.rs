@@ -2,11 +2,11 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
+use super::blockers::{leaks, require_resolved};
 use super::exits::{Subject, evaluate};
 use super::guard::{Review, Sides};
 use super::layer::{CheckLayer, with_layer};
 use super::per_test::PerTest;
-use super::secrets::leaks;
 use super::verdict::{Colour, Verdict};
 use super::{flaky, guarding, holdout, veto};
 use crate::project::config::GuardMode;
@@ -75,7 +75,8 @@ pub(crate) fn screen(runner: &Runner, change: &Change, policy: &Policy) -> Resul
 }
 
 fn forbidden(runner: &Runner, change: &Change, policy: &Policy) -> Result<Option<Error>> {
-    let leaks = leaks(runner, change)?;
+    require_resolved(change, &policy.terms.blockers)?;
+    let leaks = leaks(runner, change, &policy.terms.blockers)?;
     if !leaks.is_empty() {
         let message = format!("the change puts a granted secret in {}", text::some(leaks));
         let hint = "take it out, and read the value from the environment instead";

@@ -1,6 +1,7 @@
 //! Judges a change by a policy: runs checks, evaluates exits, and gathers evidence. `judge` is the way in, and only
 //! `verdict` can make a `Green`. It writes only the state folder.
 
+mod blockers;
 mod check;
 mod command;
 mod evidence;
@@ -15,7 +16,6 @@ mod layer;
 mod log;
 mod per_test;
 mod remembered;
-mod secrets;
 mod setup;
 mod step;
 mod test_output;
@@ -23,14 +23,14 @@ mod tests;
 mod verdict;
 mod veto;
 
+pub(crate) use blockers::{leaks, require_resolved};
 pub(crate) use check::{CheckResult, CheckRun};
 pub(crate) use command::{Ran, hints_after, run_logged, run_watched};
 pub(crate) use evidence::Evidence;
 pub(crate) use exits::ExitRun;
 pub(crate) use guard::{GuardReport, is_named_as_test, scripts_of};
 pub(crate) use guarding::TEST_TAMPER;
-pub(crate) use holdout::blinded;
+pub(crate) use holdout::{blinded, blinded_by};
 pub(crate) use judge::{PROTECTED, SECRET_IN_CHANGE, judge, screen};
-pub(crate) use secrets::leaks;
 pub(crate) use step::failed_step;
 pub(crate) use verdict::{Binding, Colour, Green, GreenRecord, Verdict};

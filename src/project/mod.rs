@@ -5,6 +5,7 @@ pub(crate) mod config;
 mod facts;
 pub(crate) mod init;
 pub(crate) mod migrations;
+mod moves;
 mod options;
 pub(crate) mod policy;
 pub(crate) mod presets;

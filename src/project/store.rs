@@ -5,11 +5,12 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::moves;
 use crate::support::cancel::Cancel;
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Error, Result};
 use crate::support::host::Host;
-use crate::support::{files, units};
+use crate::support::{files, text, units};
 use crate::tree::remove_all;
 
 /// A folder in a project's part of the store.
@@ -18,6 +19,8 @@ pub(crate) enum Shelf {
     /// Scratches that the user named. Never pruned.
     Named,
     Scratches,
+    /// The layers that lasting scratches share.
+    Bases,
     /// The intent record of a commit under way.
     Commit,
     Undo,
@@ -37,6 +40,11 @@ pub(crate) enum Shelf {
     Trust,
 }
 
+/// The shelves that hold work, which has to be found again after a power cut or a move of the project.
+const LASTING: [Shelf; 5] = [Shelf::Bases, Shelf::Named, Shelf::Scratches, Shelf::Commit, Shelf::Undo];
+/// Says where each project with work in the store was last seen.
+const PLACES: &str = "places";
+
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -55,6 +63,8 @@ const PRUNING: [(Shelf, usize, Duration); 7] = [
 pub(crate) struct Store {
     top: PathBuf,
     project: PathBuf,
+    /// The project's own folder.
+    origin: PathBuf,
 }
 
 impl Store {
@@ -97,8 +107,36 @@ impl Store {
         for name in ["mnt", "work"] {
             make_folder(&top.join(name)).context("set up the state folder")?;
         }
-        let project = top.join("projects").join(Digest::of(project.as_os_str().as_encoded_bytes()).short());
-        Ok(Self { top, project })
+        let store = Self::of(top, project);
+        if let Some(earlier) = moves::earlier_place(&store.top.join(PLACES), project) {
+            store.take_over(&Self::of(store.top.clone(), &earlier))?;
+        }
+        Ok(store)
+    }
+
+    fn of(top: PathBuf, origin: &Path) -> Self {
+        let project = top.join("projects").join(Digest::of(origin.as_os_str().as_encoded_bytes()).short());
+        Self { top, project, origin: origin.to_owned() }
+    }
+
+    /// Moves a project's work here from where it was kept before the project moved. A kill leaves the rest for the
+    /// next command.
+    fn take_over(&self, earlier: &Self) -> Result<()> {
+        for shelf in LASTING {
+            for name in files::names(&earlier.path(shelf)) {
+                let mut to = self.path(shelf).join(&name);
+                if to.exists() && matches!(shelf, Shelf::Named | Shelf::Scratches) {
+                    to.set_file_name(format!("{}-{}", text::head(&name, 70), units::unique_name()));
+                }
+                let moved = make_folder(&self.path(shelf))
+                    .and_then(|()| fs::rename(earlier.path(shelf).join(&name), &to));
+                moved
+                    .or_else(|error| if to.exists() { Ok(()) } else { Err(error) })
+                    .context("follow the moved project")?;
+            }
+        }
+        moves::remember(&self.top.join(PLACES), &self.origin);
+        Ok(())
     }
 
     pub fn top(&self) -> &Path {
@@ -115,6 +153,7 @@ impl Store {
         self.project.join(match shelf {
             Shelf::Named => "named",
             Shelf::Scratches => "scratches",
+            Shelf::Bases => "bases",
             Shelf::Commit => "commit",
             Shelf::Undo => "undo",
             Shelf::Queue => "queue",
@@ -134,8 +173,10 @@ impl Store {
         let path = self.path(shelf);
         let make = || {
             make_folder(&path)?;
-            // Work that is put on these has to be found again after a power cut.
-            let lasting = matches!(shelf, Shelf::Named | Shelf::Scratches | Shelf::Commit | Shelf::Undo);
+            let lasting = LASTING.contains(&shelf);
+            if lasting {
+                moves::remember(&self.top.join(PLACES), &self.origin);
+            }
             path.ancestors().skip(1).take(if lasting { 3 } else { 0 }).try_for_each(files::sync_folder)
         };
         if !path.is_dir() {
@@ -192,7 +233,8 @@ impl Store {
                 items
                     .iter()
                     .skip(newest)
-                    .filter(|(since, _)| *since > age)
+                    // A scratch in which commands have run is a place of work, whatever its name.
+                    .filter(|(since, path)| *since > age && !path.join("view").exists())
                     .for_each(|(_, path)| remove_all(path));
             }
         }

@@ -6,6 +6,7 @@ use std::io;
 
 use rustix::fs::{self, AtFlags, Stat, Timespec, Timestamps};
 
+use crate::support::cancel::Cancel;
 use crate::support::parallel;
 use crate::tree::{Mode, RelPath, Root, copy_sparse, is_folder, walk};
 
@@ -39,7 +40,12 @@ pub(super) fn copy_tree(
         }
         Ok(true)
     })?;
-    parallel::map(&files, |(path, stat)| match copy_file(from, to, path, stat) {
+    parallel::map(&files, |(path, stat)| copy_live_file(from, to, path, stat))?;
+    Ok(folders)
+}
+
+fn copy_live_file(from: &Root, to: &Root, path: &RelPath, stat: &Stat) -> io::Result<()> {
+    match copy_file(from, to, path, stat) {
         // It went, or changed, under us: the drift check will see that. One that cannot be read stays unread.
         Err(error)
             if matches!(
@@ -50,8 +56,7 @@ pub(super) fn copy_tree(
             Ok(())
         }
         other => other.map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}"))),
-    })?;
-    Ok(folders)
+    }
 }
 
 pub(super) fn copy_file(from: &Root, to: &Root, path: &RelPath, stat: &Stat) -> io::Result<()> {
@@ -80,4 +85,45 @@ fn fill(mut source: &File, mut target: &File, size: u64, stat: &Stat) -> io::Res
     } else {
         io::copy(&mut source, &mut target).map(drop)
     }
+}
+
+/// Copies `from` over `to`, with the modes and times of its folders.
+pub(super) fn copy_whole(from: &Root, to: &Root) -> io::Result<()> {
+    set_folder_modes(to, &copy_tree(from, to, &BTreeSet::new())?[1..])
+}
+
+/// Last of all, since a mode may forbid writing and each new file moves its folder's time.
+pub(super) fn set_folder_modes(to: &Root, folders: &[(RelPath, Stat)]) -> io::Result<()> {
+    for (path, stat) in folders.iter().rev() {
+        let folder = to.folder(path)?;
+        fs::futimens(&folder, &times(stat))?;
+        fs::fchmod(&folder, fs::Mode::from_raw_mode(stat.st_mode & 0o1777 | 0o500))?;
+    }
+    Ok(())
+}
+
+/// Their folders have to exist.
+pub(super) fn copy_files(from: &Root, to: &Root, paths: &[&RelPath], cancel: &Cancel) -> io::Result<()> {
+    let copy = |path: &&RelPath| {
+        if cancel.raised() { Err(io::ErrorKind::Interrupted.into()) } else { copy_if_there(from, to, path) }
+    };
+    parallel::map(paths, copy).map(drop)
+}
+
+pub(super) fn copy_if_there(from: &Root, to: &Root, path: &RelPath) -> io::Result<()> {
+    from.stat(path)?.map_or(Ok(()), |stat| copy_live_file(from, to, path, &stat))
+}
+
+/// For a file that nobody ever changes in place.
+pub(super) fn link_or_copy(from: &Root, to: &Root, path: &RelPath) -> io::Result<()> {
+    let link = || {
+        fs::linkat(
+            from.at(&path.parent())?,
+            path.name(),
+            to.at(&path.parent())?,
+            path.name(),
+            AtFlags::empty(),
+        )
+    };
+    link().or_else(|_| copy_if_there(from, to, path))
 }

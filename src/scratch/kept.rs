@@ -1,40 +1,43 @@
 //! Scratches that outlive a command: a sealed change and a note, under a name.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::time::Duration;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::project::store::{Shelf, Store, wait_for_lock};
+use super::checkpoints::{self, Checkpoint};
+use super::lasting::{Bases, Workspace};
+use super::record::{RECORD, ScratchRecord};
+use crate::project::store::{Shelf, Store};
 use crate::project::stored;
-use crate::support::cancel::Cancel;
+use crate::support::control::Control;
 use crate::support::error::{Context, Error, Result};
-use crate::support::{files, text, units};
-use crate::tree::{Change, StoredChange, remove_all};
+use crate::support::{files, lock, text, units};
+use crate::tree::{Change, SharedPack, remove_all};
 
-const RECORD: &str = "scratch.json";
 const UNDONE: &str = "undone-";
-
-#[derive(Serialize, Deserialize)]
-struct Record<N> {
-    /// Microseconds since the Unix epoch.
-    saved: u64,
-    change: StoredChange,
-    note: N,
-}
-
-impl<N> stored::Stored for Record<N> {
-    const MIGRATIONS: &[stored::Migration] = crate::project::migrations::SCRATCH;
-}
 
 /// A kept scratch. The note is its keeper's business.
 pub(crate) struct Kept<N> {
     pub name: String,
     pub named: bool,
-    pub saved: std::time::Duration,
+    pub folder: PathBuf,
+    pub saved: Duration,
+    /// As it was last sealed. An open view may hold more.
     pub change: Change,
     pub note: N,
+    pub view: Option<Workspace>,
+    checkpoint: u64,
+}
+
+impl<N: DeserializeOwned> Kept<N> {
+    /// Newest first.
+    pub fn checkpoints(&self) -> impl Iterator<Item = Result<Checkpoint<N>>> + use<N> {
+        checkpoints::all(self.folder.clone(), self.checkpoint)
+    }
 }
 
 /// Keeps other processes from replacing one scratch.
@@ -43,10 +46,17 @@ pub(crate) struct KeptLock {
     file: File,
 }
 
+impl KeptLock {
+    fn is_in_place(&self) -> bool {
+        let (ours, named) = (rustix::fs::fstat(&self.file), rustix::fs::stat(&self.folder));
+        ours.is_ok_and(|ours| named.is_ok_and(|named| named.st_ino == ours.st_ino && ours.st_nlink > 0))
+    }
+}
+
 impl Drop for KeptLock {
     /// A folder in which nothing was saved goes, unless it is a newer one of the same name.
     fn drop(&mut self) {
-        if rustix::fs::fstat(&self.file).is_ok_and(|stat| stat.st_nlink > 0) {
+        if self.is_in_place() {
             let _ = fs::remove_dir(&self.folder);
         }
     }
@@ -93,7 +103,7 @@ impl Scratches<'_> {
         }
     }
 
-    pub fn lock(&self, name: &str, cancel: &Cancel) -> Result<KeptLock> {
+    pub fn lock(&self, name: &str, control: &Control) -> Result<KeptLock> {
         Self::check_name(name)?;
         loop {
             let folder = self.folder(name)?;
@@ -101,15 +111,17 @@ impl Scratches<'_> {
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
                 other => other.context(format_args!("open {}", folder.display()))?,
             };
-            wait_for_lock(&file, cancel)?;
+            lock::take(&file, &format!("scratch `{name}`"), control)?;
             // The holder before us may have removed it.
-            if rustix::fs::fstat(&file).is_ok_and(|stat| stat.st_nlink > 0) {
-                return Ok(KeptLock { folder, file });
+            let lock = KeptLock { folder, file };
+            if lock.is_in_place() {
+                return Ok(lock);
             }
         }
     }
 
-    fn folder(&self, name: &str) -> Result<PathBuf> {
+    /// The scratch's folder, made if need be.
+    pub fn folder(&self, name: &str) -> Result<PathBuf> {
         if let Some((folder, _)) = self.find(name) {
             return Ok(folder);
         }
@@ -117,29 +129,52 @@ impl Scratches<'_> {
         fs::create_dir_all(&folder).map(|()| folder).context("make a folder for the scratch")
     }
 
-    /// Replaces the scratch in one step, and has it on disk when this returns.
-    pub fn save<N: Serialize>(&self, name: &str, change: &Change, note: &N) -> Result<()> {
+    /// Replaces the scratch in one step, and has it on disk when this returns. With `what`, it is a new checkpoint.
+    pub fn save<N: Serialize>(
+        &self,
+        name: &str,
+        change: &Change,
+        note: &N,
+        view: Option<&Workspace>,
+        what: Option<&str>,
+    ) -> Result<()> {
         let folder = self.folder(name)?;
-        let record = Record { saved: units::now().as_micros() as u64, change: change.save(&folder)?, note };
-        stored::save(&folder.join(RECORD), &record)?;
-        files::sync_folder(folder.parent().unwrap_or(&folder)).context("save the scratch")?;
-        for file in files::names(&folder)
-            .into_iter()
-            .filter(|file| file != RECORD && Some(file) != record.change.pack.as_ref())
-        {
-            let _ = fs::remove_file(folder.join(file));
+        let earlier = stored::load::<ScratchRecord<IgnoredAny>>(&folder.join(RECORD))?;
+        let stored = earlier
+            .iter()
+            .flat_map(|record| record.view.iter().map(|(_, delta)| delta).chain([&record.change]));
+        let mut pack = SharedPack::open(&folder, stored);
+        let record = ScratchRecord {
+            saved: units::now().as_micros() as u64,
+            change: pack.add(change)?,
+            note,
+            checkpoint: earlier.as_ref().map_or(0, |record| record.checkpoint) + u64::from(what.is_some()),
+            what: text::head(what.or(earlier.as_ref().map(|record| &*record.what)).unwrap_or("start"), 200)
+                .into(),
+            view: view
+                .map(|view| Ok::<_, Error>((view.state.clone(), pack.add(&view.delta)?)))
+                .transpose()?,
+        };
+        match earlier {
+            Some(earlier) => checkpoints::retain(&folder, earlier.checkpoint),
+            None => files::sync_folder(folder.parent().unwrap_or(&folder)),
         }
-        Ok(())
+        .context("save the scratch")?;
+        stored::save(&folder.join(RECORD), &record)
     }
 
     pub fn load<N: DeserializeOwned>(&self, name: &str) -> Result<Option<Kept<N>>> {
         Self::check_name(name)?;
         let Some((folder, named)) = self.find(name) else { return Ok(None) };
-        let Some(Record { saved, change, note }) = stored::load(&folder.join(RECORD))? else {
+        let Some(ScratchRecord { saved, change, note, checkpoint, view, .. }) =
+            stored::load(&folder.join(RECORD))?
+        else {
             return Ok(None);
         };
-        let saved = std::time::Duration::from_micros(saved);
-        Ok(Some(Kept { name: name.to_owned(), named, saved, change: change.open(&folder)?, note }))
+        let view =
+            view.map(|(state, delta)| delta.open(&folder).map(|delta| Workspace::new(&folder, state, delta)));
+        let (saved, change, view) = (Duration::from_micros(saved), change.open(&folder)?, view.transpose()?);
+        Ok(Some(Kept { name: name.to_owned(), named, folder, saved, change, note, view, checkpoint }))
     }
 
     /// The names of all scratches, newest first.
@@ -174,10 +209,30 @@ impl Scratches<'_> {
         )
     }
 
+    /// The record goes first, and what a kill leaves of the rest must not become part of a new scratch of that name.
     pub fn remove(&self, name: &str) {
-        if let Some((folder, _)) = self.find(name) {
-            let _ = fs::remove_file(folder.join(RECORD));
-            remove_all(&folder);
+        let Some((folder, _)) = self.find(name) else { return };
+        match self.0.workroom().map(|room| (fs::rename(&folder, room.path().join(name)), room)) {
+            Ok((Ok(()), room)) => drop(room),
+            // With a full disk, there may be no room to move it to.
+            _ => {
+                let _ = fs::remove_file(folder.join(RECORD));
+                remove_all(&folder);
+            }
         }
+    }
+
+    /// Frees the shared layers that no scratch needs. One that cannot be read may need any of them.
+    pub fn prune_bases(&self, bases: &Bases, keep_newest: bool) -> Result<()> {
+        let mut in_use = BTreeSet::new();
+        for (folder, _) in self.names().iter().filter_map(|name| self.find(name)) {
+            let Ok(record) = stored::load::<ScratchRecord<IgnoredAny>>(&folder.join(RECORD)) else {
+                return Ok(());
+            };
+            in_use.extend(
+                record.and_then(|record| record.view).iter().flat_map(|(state, _)| state.bases().cloned()),
+            );
+        }
+        bases.prune(&in_use, keep_newest)
     }
 }

@@ -3,12 +3,15 @@
 //! writes only the state folder.
 
 mod base;
+mod checkpoints;
 mod copy;
 mod copying;
 mod kept;
+mod lasting;
 mod layer;
 pub(crate) mod outputs;
 mod overlay;
+mod record;
 mod runner;
 mod setup;
 mod spec;
@@ -18,6 +21,7 @@ mod written;
 
 pub(crate) use base::Base;
 pub(crate) use kept::{Kept, KeptLock, Scratches};
+pub(crate) use lasting::{Bases, Phase, Workspace};
 pub(crate) use layer::{Layer, Sealed, Tampering};
 pub(crate) use runner::{OwnGrants, Runner};
 pub(crate) use spec::LayerSpec;

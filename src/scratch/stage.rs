@@ -1,13 +1,13 @@
 //! A layer together with the fence around it: the place where a runner's commands run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::base::Base;
 use super::layer::Layer;
 use super::runner::Runner;
 use super::spec::LayerSpec;
 use super::tier_choice::TierChoice;
-use crate::fence::{Backend, End, Fence, Isolation, Job, Outcome, Program, Sink, Tier, View};
+use crate::fence::{Backend, End, Fence, Isolation, Job, Lasting, Outcome, Program, Sink, Tier, View};
 use crate::support::error::{Error, Result};
 use crate::support::parallel::locked;
 use crate::support::text;
@@ -48,9 +48,24 @@ impl Runner {
             };
             match work(&stage) {
                 Ok(value) => return Ok(value),
-                Err(error) => *current() = stage.choice.after(error, &self.options)?,
+                Err(error) => stage.fall_back(error)?,
             }
         }
+    }
+
+    /// The stage for a lasting view. `room` holds what only this command needs.
+    pub fn lasting_stage(&self, backend: Backend, lasting: Lasting, room: &Path) -> Stage<'_, View> {
+        let mut choice = locked(&self.choice).clone();
+        choice.backend = backend;
+        let view = View {
+            folder: room.to_owned(),
+            backend,
+            lowers: Vec::new(),
+            keep_caches: lasting.joins.is_none(),
+            idle: Default::default(),
+            lasting: Some(lasting),
+        };
+        Stage { runner: self, layer: view, choice }
     }
 
     /// What a command would get, found by building the fence for nothing.
@@ -81,6 +96,11 @@ impl<L: AsRef<View>> Stage<'_, L> {
             Tier::Namespaces => self.runner.project.root.path().to_owned(),
             _ => self.layer.as_ref().files(),
         }
+    }
+
+    /// After a fault of the fence, makes the next stage a lesser one, or gives the fault back.
+    pub fn fall_back(&self, fault: Error) -> Result<()> {
+        self.choice.after(fault, &self.runner.options).map(|next| *locked(&self.runner.choice) = next)
     }
 
     pub fn stream(&self, job: &Job, sink: &mut Sink<'_>) -> Result<Outcome> {

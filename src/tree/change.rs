@@ -198,6 +198,13 @@ impl Change {
         sides.fold(0, |sum, side| sum ^ side)
     }
 
+    /// The part of it whose paths are `wanted`.
+    pub fn only(&self, wanted: impl Fn(&RelPath) -> bool) -> Self {
+        let files =
+            self.files.iter().filter(|(path, _)| wanted(path)).map(|(path, delta)| (path.clone(), *delta));
+        Self { files: Arc::new(files.collect()), pack: self.pack.clone() }
+    }
+
     /// The change that takes this one back.
     pub fn inverse(&self) -> Self {
         let flipped =

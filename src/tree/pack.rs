@@ -51,8 +51,23 @@ impl Pack {
     }
 
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
+        Self::of(File::open(path)?)
+    }
+
+    /// New blobs go at the file's end.
+    pub fn of(file: File) -> io::Result<Self> {
         Ok(Self { end: file.metadata()?.len().into(), file })
+    }
+
+    /// Whether both are one file.
+    pub fn is(&self, other: &Self) -> bool {
+        let identity =
+            |pack: &Self| rustix::fs::fstat(&pack.file).map(|stat| (stat.st_dev, stat.st_ino)).ok();
+        identity(self).is_some() && identity(self) == identity(other)
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()
     }
 
     fn take_room(&self, size: u64) -> u64 {

@@ -33,7 +33,7 @@ impl Stamp {
     }
 
     /// The numbers that make it up.
-    pub(super) fn numbers(&self) -> [u64; 5] {
+    pub fn numbers(&self) -> [u64; 5] {
         [self.inode, self.size, self.mtime as u64, self.ctime as u64, self.mode.into()]
     }
 

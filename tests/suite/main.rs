@@ -12,6 +12,7 @@ mod edits;
 mod fence;
 mod honest;
 mod hosts;
+mod lasting;
 mod layers;
 mod limits;
 mod manual;

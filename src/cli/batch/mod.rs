@@ -226,7 +226,14 @@ impl Batch<'_> {
         let keep = if self.args.commit { Keep::Green } else { Keep::Nothing };
         Ok(ops::apply(
             &self.runner.branch()?,
-            &Request { source, grants: Default::default(), terms: self.terms.clone(), keep, landing: None },
+            &Request {
+                source,
+                grants: Default::default(),
+                terms: self.terms.clone(),
+                keep,
+                pin: false,
+                landing: None,
+            },
         ))
     }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::cli::json_schema;
 use crate::fence::{Input, Program};
-use crate::ops::{self, Diff, Discarded, Keep, Listing, Outcome, Report, Request, RunReport, Source};
+use crate::ops::{self, Diff, Discarded, Keep, Listing, Outcome, Report, Request, RunReport, Source, Venue};
 use crate::project::policy::Terms;
 use crate::proposal::{Format, Status};
 use crate::scratch::Runner;
@@ -163,11 +163,7 @@ impl Tools {
                     bounded(&diff, false)
                 }
                 "discard" => bounded(
-                    &Discarded::of(
-                        project,
-                        Some(&parse::<DiscardArgs>(arguments)?.scratch),
-                        &control.cancel,
-                    )?,
+                    &Discarded::of(project, Some(&parse::<DiscardArgs>(arguments)?.scratch), control)?,
                     false,
                 ),
                 "list" => parse(arguments).map(|ListArgs {}| bounded(&Listing::of(project), false))?,
@@ -181,7 +177,16 @@ impl Tools {
         let (job, log) =
             (self.runner.job(Program::Shell(command), None), self.runner.project.store.log("run")?);
         self.runner.control.observer.started("the command");
-        Ok(bounded(&ops::run(&self.runner, &job, scratch.as_deref(), Some(log), &mut |_, _| Ok(()))?, false))
+        Ok(bounded(
+            &ops::run(
+                &self.runner,
+                &job,
+                scratch.as_deref().map_or(Venue::Throwaway, |name| Venue::Scratch { name, pin: false }),
+                Some(log),
+                &mut |_, _| Ok(()),
+            )?,
+            false,
+        ))
     }
 
     fn apply(&self, ApplyArgs { proposal, command, format, scratch }: ApplyArgs) -> Result<Report> {
@@ -198,7 +203,14 @@ impl Tools {
         let keep = scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
         Ok(ops::apply(
             &self.runner,
-            &Request { source, grants: Default::default(), terms: self.terms.clone(), keep, landing: None },
+            &Request {
+                source,
+                grants: Default::default(),
+                terms: self.terms.clone(),
+                keep,
+                pin: false,
+                landing: None,
+            },
         ))
     }
 

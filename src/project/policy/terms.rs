@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::blockers::Blockers;
 use super::flags::{GuardFlags, PolicyFlags, RunFlags};
 use crate::project::config::{Check, CheckClass, GuardMode};
 use crate::support::text;
@@ -38,6 +39,9 @@ pub(crate) struct Terms {
     pub fixed: bool,
     #[serde(skip)]
     pub once: RunFlags,
+    /// The scratch keeps these apart, so that nothing which is given can replace them.
+    #[serde(skip)]
+    pub blockers: Blockers,
 }
 
 /// The config is read afresh each time, so its checks are stored by name alone.

@@ -21,6 +21,22 @@ impl Manifest {
         })
     }
 
+    /// Whether the stamps alone tell this state of the source from any later one.
+    pub fn is_settled(&self) -> bool {
+        self.folders.values().all(|folder| folder.recent.is_empty())
+    }
+
+    /// The root and the folders that hold source, each before what it holds.
+    pub fn folders(&self) -> impl Iterator<Item = &RelPath> {
+        self.folders.keys()
+    }
+
+    pub fn empty_folders(&self) -> impl Iterator<Item = &RelPath> {
+        let empty =
+            self.folders.iter().filter(|(_, folder)| folder.stamps.is_empty() && folder.folders.is_empty());
+        empty.map(|(path, _)| path)
+    }
+
     /// The outermost ignored paths as they are now. It lists only the folders that have changed, and looks at no file.
     pub fn ignored_now(&self, rules: &Rules) -> io::Result<Vec<RelPath>> {
         let mut ignored = Vec::new();

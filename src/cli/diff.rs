@@ -1,0 +1,104 @@
+//! `diff`.
+
+use std::io::{self, IsTerminal, Write};
+
+use super::Exit;
+use super::console::{Brush, Tone};
+use super::invocation::Invocation;
+use super::scratches::Name;
+use crate::ops::{self, Diff, FileStat};
+use crate::scratch::Kept;
+use crate::support::error::{Context as _, Result};
+use crate::support::text;
+use crate::tree::{Change, Globs, write_patch};
+
+/// The most of a diff that is held in memory, for JSON or a terminal.
+const MOST: usize = 256 << 20;
+const WIDEST_BAR: usize = 30;
+
+#[derive(clap::Args)]
+pub(super) struct DiffArgs {
+    #[command(flatten)]
+    name: Name,
+    /// Only these files, folders or globs
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
+    #[arg(last = true, hide = true)]
+    after_dashes: Vec<String>,
+    /// Only count the lines that each file gains and loses
+    #[arg(long)]
+    stat: bool,
+}
+
+pub(super) fn run(context: &Invocation, args: &DiffArgs) -> Result<Exit> {
+    let (project, console) = (context.project()?, context.console);
+    let Kept { name, change, .. } = ops::load_scratch(&project, args.name.given())?;
+    // A path starts in the caller's folder, as with git.
+    let from_root = |path: &String| {
+        let mut full = project.cwd.clone();
+        for name in project.relative(path).split('/').filter(|name| !matches!(*name, "" | ".")) {
+            full = if name == ".." { full.parent() } else { full.join(name) };
+        }
+        if path.starts_with('/') { project.relative(path).into() } else { String::from(full) }
+    };
+    let only = Globs::new(args.paths.iter().chain(&args.after_dashes).map(from_root))?;
+    let change = change.only(|path| only.is_empty() || only.matches(path));
+    if args.stat {
+        let diff = Diff::stat_of(name, &change)?;
+        console.show(&diff, || stat(console.out, diff.stat.as_deref().unwrap_or_default()));
+    } else if console.json {
+        console.print_json(&Diff::of(name, &change, MOST)?);
+    } else {
+        print(context, name, &change)?;
+    }
+    Ok(Exit::Green)
+}
+
+/// Exactly, unless it goes to a terminal, which must not obey what a file holds.
+pub(super) fn print(context: &Invocation, name: String, change: &Change) -> Result<()> {
+    if io::stdout().is_terminal() {
+        let diff = text::visible(&Diff::of(name, change, MOST)?.diff);
+        context
+            .console
+            .print(&diff.lines().map(|line| coloured(context.console.out, line) + "\n").collect::<String>());
+        return Ok(());
+    }
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match write_patch(change, &mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("print the diff"),
+        _ => Ok(()),
+    }
+}
+
+fn coloured(brush: Brush, line: &str) -> String {
+    match line.as_bytes().first() {
+        Some(b'+') => brush.paint(Tone::Good, line),
+        Some(b'-') => brush.paint(Tone::Bad, line),
+        Some(b'@') => brush.paint(Tone::Caution, line),
+        Some(b' ') | None => line.into(),
+        _ => brush.paint(Tone::Faint, line),
+    }
+}
+
+pub(super) fn stat(brush: Brush, files: &[FileStat]) -> String {
+    let name = |file: &FileStat| text::visible(&file.path).replace('\n', "\\n");
+    let lines = |file: &FileStat| file.added.zip(file.removed);
+    let width = files.iter().map(|file| name(file).chars().count()).max().unwrap_or(0).min(80);
+    let most =
+        files.iter().filter_map(lines).map(|(added, removed)| added + removed).fold(WIDEST_BAR, usize::max);
+    let bar =
+        |tone, sign: &str, count: usize| brush.paint(tone, &sign.repeat((count * WIDEST_BAR).div_ceil(most)));
+    let row = |file: &FileStat| match lines(file) {
+        Some((added, removed)) => {
+            let bars = bar(Tone::Good, "+", added) + &bar(Tone::Bad, "-", removed);
+            format!(" {:width$} | {:>4} {bars}\n", name(file), added + removed)
+        }
+        None => format!(" {:width$} |  Bin\n", name(file)),
+    };
+    let (added, removed) =
+        files.iter().filter_map(lines).fold((0, 0), |sum, file| (sum.0 + file.0, sum.1 + file.1));
+    let rows: String = files.iter().map(row).collect();
+    let (count, added, removed) =
+        (text::count(files.len(), "file"), text::count(added, "insertion"), text::count(removed, "deletion"));
+    format!("{rows} {count} changed, {added}(+), {removed}(-)\n")
+}

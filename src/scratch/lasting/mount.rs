@@ -1,0 +1,107 @@
+//! Says how the fence is to mount a view, for its first command or for one that joins.
+
+use std::path::PathBuf;
+use std::{fs, io};
+
+use super::files::{Found, ViewFiles};
+use super::show::touch;
+use super::workspace::{Phase, Workspace, layer};
+use crate::fence::{Backend, Entrance, Lasting, OutputMount, Presence};
+use crate::scratch::overlay::{Folders, white_out};
+use crate::scratch::runner::Runner;
+use crate::support::error::{Context, Result};
+use crate::tree::{Change, RelPath, Root, remove_all};
+
+impl Workspace {
+    /// For the first command. The view has to be level with its record, which is saved as open before the command
+    /// starts.
+    pub fn mount(&mut self, runner: &Runner, work: &Change) -> Result<Lasting> {
+        let mut mount = || {
+            self.hide(runner.hidden())?;
+            let files = ViewFiles::open(&runner.project, self)?;
+            let mut lasting = self.lasting(None)?;
+            if files.backend == Backend::Overlay {
+                lasting.mounts = self.output_mounts(runner, &files)?;
+                let git = self.state.git.iter().map(|git| &git.name);
+                let loose = self.state.loose.iter().filter(|_| !runner.options.clean);
+                let shared =
+                    git.chain([&self.state.snapshot]).chain(loose).map(|name| layer(&runner.project, name));
+                lasting.lower = [self.mask(runner, &lasting.mounts)?].into_iter().chain(shared).collect();
+            }
+            // The host may have built since the work was written, and until the scratch builds, those outputs show.
+            let borrows = !lasting.mounts.is_empty() || self.state.loose.is_some();
+            if borrows && self.state.built.is_none() {
+                work.paths().for_each(|path| _ = touch(&files.own, path));
+            }
+            Ok::<_, io::Error>(lasting)
+        };
+        mount().context("prepare the scratch's view")
+    }
+
+    /// For a further command; `None` while those that run are starting or ending.
+    pub fn join(&mut self) -> Result<Option<Lasting>> {
+        let entrance = self.peers().iter().find_map(|peer| peer.entrance());
+        entrance.map(|entrance| self.lasting(Some(entrance))).transpose().context("join the scratch's view")
+    }
+
+    /// What its commands have to be able to read besides: the store of git's objects.
+    pub fn shown(&self, runner: &Runner) -> Option<PathBuf> {
+        let git = self.state.git.as_ref().filter(|_| !self.is_hidden(&RelPath::ROOT.join(".git")));
+        git.map(|git| layer(&runner.project, &git.objects))
+    }
+
+    fn lasting(&mut self, joins: Option<Entrance>) -> io::Result<Lasting> {
+        let (folder, files) = (self.folder.clone(), self.files_of(self.state.backend));
+        let presence = Presence::enter(&self.marks())?;
+        (self.state.phase, self.state.entries) = (Phase::Open, self.state.entries + 1);
+        Ok(Lasting { folder, files, lower: Vec::new(), mounts: Vec::new(), presence, joins })
+    }
+
+    /// Where the scratch has made or removed an ignored folder itself, the host's stays out of sight.
+    fn output_mounts(&self, runner: &Runner, files: &ViewFiles) -> io::Result<Vec<OutputMount>> {
+        let (project, nothing, mut mounts) = (&runner.project.root, self.folder.join("nothing"), Vec::new());
+        for at in self.state.ignored_folders.iter().filter(|folder| !self.is_hidden(folder)) {
+            let is_source = at
+                .folders()
+                .chain([at.clone()])
+                .any(|path| files.snapshot.mode(&path).is_ok_and(|mode| mode.is_some()));
+            let is_hosts = project.has_folder(at)? && !runner.options.clean;
+            let upper = self.output_of(at);
+            if is_source || !matches!(files.find(at)?, Found::Below) || !is_hosts && !upper.exists() {
+                continue;
+            }
+            [&upper, &nothing].into_iter().try_for_each(fs::create_dir_all)?;
+            let hides_inside = self.state.hidden.iter().any(|path| path.starts_with(at));
+            let mask = hides_inside.then(|| self.folder.join("mask").join(at.as_path()));
+            let hosts = if is_hosts { project.path().join(at.as_path()) } else { nothing.clone() };
+            mounts.push(OutputMount {
+                at: at.clone(),
+                lower: mask.into_iter().chain([hosts]).collect(),
+                upper,
+            });
+        }
+        Ok(mounts)
+    }
+
+    /// The topmost lower layer, which is made anew for each mount.
+    fn mask(&self, runner: &Runner, mounts: &[OutputMount]) -> io::Result<PathBuf> {
+        let (path, project) = (self.folder.join("mask"), &runner.project);
+        remove_all(&path);
+        fs::create_dir(&path)?;
+        let mask = Root::open(&path)?;
+        let mut folders = Folders::new(&mask, &project.root)?;
+        let wanted =
+            mounts.iter().map(|mount| &mount.at).chain(&self.state.empty_folders).chain([&project.cwd]);
+        for folder in wanted.filter(|folder| !self.is_hidden(folder)) {
+            folders.reach(&folder.join("_"))?;
+        }
+        let hidden = &self.state.hidden;
+        for path in hidden.iter().filter(|path| !path.folders().any(|above| hidden.contains(&above))) {
+            folders.reach(path)?;
+            if mask.stat(path)?.is_none() {
+                white_out(&mask, path)?;
+            }
+        }
+        folders.finish().map(|()| path)
+    }
+}

@@ -1,0 +1,159 @@
+//! Derives a scratch's change from its view. It only reads the view, so it also serves while commands run there.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use super::files::{Found, ViewFiles};
+use super::git_work;
+use super::seen::{Holds, Seen};
+use super::snapshot::Snapshot;
+use super::workspace::{Workspace, layer};
+use crate::fence::{self, Backend};
+use crate::project::Project;
+use crate::project::store::Shelf;
+use crate::scratch::overlay;
+use crate::scratch::written::Pinned;
+use crate::support::error::{Context, Result};
+use crate::support::{files, parallel, units};
+use crate::tree::{
+    Change, ChangeBuilder, Delta, Entry, Globs, Ignores, Manifest, Mode, RelPath, Root, Rules, is_folder,
+    walk,
+};
+
+/// A running command may remove or shorten a file as it is read.
+const TRIES: usize = 20;
+
+impl Workspace {
+    /// The work that the view holds now. `earlier` is the work that it held when it was last sealed.
+    pub fn seal(&mut self, project: &Project, earlier: &Change) -> Result<Change> {
+        let mut tries = 1;
+        loop {
+            match self.try_seal(project, earlier) {
+                Err(error)
+                    if tries < TRIES
+                        && matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof) =>
+                {
+                    tries += 1
+                }
+                other => return other.context("read the scratch"),
+            }
+        }
+    }
+
+    /// Completes the renames of folders that a kill cut short. No command may be running.
+    pub fn settle(&self) -> Result<()> {
+        let outputs = files::names(&self.outputs()).into_iter().map(|name| self.outputs().join(name));
+        let uppers = outputs.chain([self.files_of(Backend::Overlay)]).filter(|upper| upper.exists());
+        uppers.into_iter().try_for_each(|upper| fence::finish_lifts(&upper)).context("read the scratch")
+    }
+
+    fn try_seal(&mut self, project: &Project, earlier: &Change) -> io::Result<Change> {
+        let (files, mut seen) = (ViewFiles::open(project, self)?, Seen::load(self));
+        let (mut paths, has_outputs) = self.written(project, &files, &seen)?;
+        paths.extend(earlier.paths().chain(self.delta.paths()).cloned());
+        let paths = Vec::from_iter(paths.into_iter().filter(|path| !self.is_hidden(path)));
+        let looks = parallel::map(&paths, |path| look(&files, &seen, path))?;
+
+        let mut builder = ChangeBuilder::new(&project.store.packs());
+        for (path, Look { stat, original, now }) in paths.iter().zip(looks) {
+            if let Some((stat, entry)) = stat.zip(now) {
+                seen.note(path, &stat, if now == original { Holds::Original } else { Holds::Entry(entry) });
+            }
+            // Where the work has the path already, it keeps the bytes that it started from, for a later merge.
+            let (work, base) = (earlier.files().get(path), self.delta.files().get(path));
+            let before = work.map(Delta::before).or(base.map(Delta::after)).unwrap_or(original);
+            if before == now {
+                continue;
+            }
+            let old = match (work, base) {
+                (Some(work), _) => builder.blob(earlier, work.old)?,
+                (_, Some(base)) => builder.blob(&self.delta, base.new)?,
+                _ => builder.path(&files.snapshot, path)?,
+            };
+            let add = |Entry { mode, .. }| match stat {
+                Some(_) => files.read_own(path, mode, || builder.path_with_mode(&files.own, path, mode)),
+                None => builder.path_with_mode(&files.snapshot, path, mode),
+            };
+            let new = now.map(add).transpose()?;
+            builder.set(path.clone(), Delta { old, new });
+        }
+        builder.carry(earlier, |path| self.is_hidden(path))?;
+        let _ = seen.save();
+
+        self.state.known.extend(paths);
+        self.state.built = has_outputs.then(|| units::now().as_secs() + 1);
+        if !self.is_hidden(&RelPath::ROOT.join(".git")) {
+            let git =
+                self.state.git.as_ref().map(|git| Root::open(&layer(project, &git.name))).transpose()?;
+            let work = git_work::find(&files, git.as_ref())?;
+            (self.state.git_work, self.state.side_work) = (work.any, work.aside);
+        }
+        Ok(builder.seal())
+    }
+
+    /// The source paths that may differ from the snapshot, and whether the view holds ignored files of its own.
+    fn written(
+        &self,
+        project: &Project,
+        files: &ViewFiles,
+        seen: &Seen,
+    ) -> io::Result<(BTreeSet<RelPath>, bool)> {
+        let ignores = Ignores { patterns: self.state.ignore.clone(), ..project.ignores.clone() };
+        let rules = Rules::new(project.root.clone(), ignores);
+        if files.backend == Backend::Overlay {
+            let pinned = Pinned { change: &Change::default(), globs: &Globs::default() };
+            let written = overlay::written(&files.own, &files.snapshot, &rules, &pinned)?;
+            let has_outputs = !written.ignored.is_empty() || self.has_built_in_ignored_folders();
+            return Ok((written.touched.into_keys().collect(), has_outputs));
+        }
+        // The manifest would take a folder that a command closed for an empty one.
+        files.own.force_folder(&RelPath::ROOT)?;
+        walk(&files.own, &RelPath::ROOT, |path, stat| {
+            let is_closed = is_folder(stat) && stat.st_mode & 0o500 != 0o500;
+            is_closed.then(|| files.own.force_folder(path)).transpose()?;
+            Ok(!self.state.ignored_folders.contains(path))
+        })?;
+        let manifest = Manifest::take(&files.own, &rules)?;
+        let snapshot = Snapshot::at(&project.store.path(Shelf::Bases), &self.state.snapshot);
+        let all: BTreeSet<_> = manifest.files().chain(snapshot.paths()?).collect();
+        let differs = parallel::map(&Vec::from_iter(all), |path| {
+            Ok::<_, io::Error>(match files.own.stat(path)? {
+                Some(stat) => (seen.get(path, &stat) != Some(Holds::Original)).then(|| path.clone()),
+                // A file that the snapshot could not read was never in the view.
+                None => files.snapshot.stat(path)?.map(|_| path.clone()),
+            })
+        })?;
+        Ok((differs.into_iter().flatten().collect(), manifest.ignored().next().is_some()))
+    }
+
+    pub(super) fn has_built_in_ignored_folders(&self) -> bool {
+        files::names(&self.outputs()).iter().any(|name| !files::names(&self.outputs().join(name)).is_empty())
+    }
+}
+
+/// One source path of a view.
+pub(super) struct Look {
+    /// Of the view's own file, if it has one.
+    pub stat: Option<rustix::fs::Stat>,
+    /// What the snapshot has.
+    pub original: Option<Entry>,
+    /// What the view shows.
+    pub now: Option<Entry>,
+}
+
+pub(super) fn look(files: &ViewFiles, seen: &Seen, path: &RelPath) -> io::Result<Look> {
+    let original = files.snapshot.entry(path)?;
+    let (stat, now) = match files.find(path)? {
+        Found::Nothing => (None, None),
+        Found::Below => (None, original),
+        Found::Own(stat) => match (Mode::from_stat(stat.st_mode), seen.get(path, &stat)) {
+            (None, _) => (None, None),
+            (_, Some(Holds::Original)) => (Some(stat), original),
+            (_, Some(Holds::Entry(entry))) => (Some(stat), Some(entry)),
+            (Some(mode), None) => {
+                (Some(stat), Some(files.read_own(path, mode, || files.own.entry_with_mode(path, mode))?))
+            }
+        },
+    };
+    Ok(Look { stat, original, now })
+}

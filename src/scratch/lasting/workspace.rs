@@ -1,0 +1,131 @@
+//! What is known of one lasting view, and where its parts lie. The files beside this one hold what can be done to it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fence::{Backend, Peer};
+use crate::project::Project;
+use crate::project::store::Shelf;
+use crate::support::digest::Digest;
+use crate::tree::{Change, RelPath};
+
+/// The folder in which each running command leaves its mark.
+const MARKS: &str = "running";
+
+/// Which of the view and the scratch's record holds the truth. It is stored in that record, so the two never
+/// disagree about it, wherever a kill falls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Phase {
+    /// The record does. The view has to be made to show it before a command runs.
+    Behind,
+    /// Both do.
+    Level,
+    /// The view does, since a command has been let in. It has to be sealed before the record is used.
+    Open,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ViewState {
+    pub phase: Phase,
+    pub backend: Backend,
+    /// It was made with `--pin`.
+    pub pinned: bool,
+    /// Its `.git` has commits, refs or settings of its own.
+    pub git_work: bool,
+    /// Some of that is apart from its current branch, such as a stash.
+    pub side_work: bool,
+    /// How many commands have been let in.
+    pub(super) entries: u64,
+    /// Names on the shelf of bases.
+    pub(super) snapshot: String,
+    pub(super) git: Option<GitLayer>,
+    pub(super) loose: Option<String>,
+    /// Names the project's source as the view last followed it, unless a file was too new to tell.
+    pub(super) source: Option<Digest>,
+    pub(super) ignored_folders: BTreeSet<RelPath>,
+    pub(super) empty_folders: Vec<RelPath>,
+    /// The config's `ignore`, so that the view can be sealed even while the config is broken.
+    pub(super) ignore: Vec<String>,
+    pub(super) hidden: Vec<RelPath>,
+    /// The source paths at which the view may differ from the snapshot. Nothing else in it is ever overwritten.
+    pub(super) known: BTreeSet<RelPath>,
+    /// When its last command ended, in seconds since the Unix epoch, if it holds build outputs of its own.
+    pub(super) built: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct GitLayer {
+    pub name: String,
+    /// The store that its `alternates` file names.
+    pub objects: String,
+}
+
+pub(crate) struct Workspace {
+    pub(super) folder: PathBuf,
+    pub state: ViewState,
+    /// From the snapshot to the scratch's base. The work lies on top of this.
+    pub delta: Change,
+}
+
+impl ViewState {
+    /// What it needs on the shelf of bases.
+    pub fn bases(&self) -> impl Iterator<Item = &String> {
+        let git = self.git.iter().flat_map(|git| [&git.name, &git.objects]);
+        git.chain(&self.loose).chain([&self.snapshot])
+    }
+}
+
+impl Workspace {
+    /// The name of its folder in the scratch's.
+    pub const FOLDER: &str = "view";
+
+    pub fn new(scratch: &std::path::Path, state: ViewState, delta: Change) -> Self {
+        Self { folder: scratch.join(Self::FOLDER), state, delta }
+    }
+
+    /// The commands that are running in it.
+    pub fn peers(&self) -> Vec<Peer> {
+        Peer::all(&self.marks())
+    }
+
+    /// The same, for the scratch in this folder.
+    pub fn peers_in(scratch: &std::path::Path) -> Vec<Peer> {
+        Peer::all(&scratch.join(Self::FOLDER).join(MARKS))
+    }
+
+    pub fn entries(&self) -> u64 {
+        self.state.entries
+    }
+
+    pub(super) fn marks(&self) -> PathBuf {
+        self.folder.join(MARKS)
+    }
+
+    pub(super) fn files_of(&self, backend: Backend) -> PathBuf {
+        self.folder.join(match backend {
+            Backend::Overlay => "upper",
+            Backend::Copy => "copy",
+        })
+    }
+
+    /// Holds the upper layers of the ignored folders.
+    pub(super) fn outputs(&self) -> PathBuf {
+        self.folder.join("outputs")
+    }
+
+    pub(super) fn output_of(&self, folder: &RelPath) -> PathBuf {
+        self.outputs().join(Digest::of(folder.bytes()).short())
+    }
+
+    pub(super) fn is_hidden(&self, path: &RelPath) -> bool {
+        self.state.hidden.iter().any(|top| path.starts_with(top))
+    }
+}
+
+/// The files of a layer on the shelf of bases.
+pub(super) fn layer(project: &Project, name: &str) -> PathBuf {
+    project.store.path(Shelf::Bases).join(name).join("files")
+}
