@@ -165,7 +165,7 @@ impl<'a> Slot<'a> {
 
     /// The change to build on, if it still fits the base.
     pub(super) fn earlier(&self, base: &Base) -> Result<Change> {
-        let clashes = self.work.conflicts(base.root())?;
+        let clashes = self.work.clashes(base.root())?;
         if clashes.is_empty() { Ok(self.change()) } else { Err(commit::conflict(&clashes)) }
     }
 

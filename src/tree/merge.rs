@@ -50,6 +50,40 @@ impl Unresolved {
     }
 }
 
+impl Change {
+    /// The paths that keep it from applying to `base`: its conflicts, and new files that something is in the way of.
+    pub fn clashes(&self, base: &Root) -> Result<Vec<RelPath>> {
+        let mut paths = self.conflicts(base)?;
+        for (path, _) in self.files().iter().filter(|(_, delta)| delta.old.is_none()) {
+            paths.extend(self.obstacle(base, path).context(format_args!("read {path}"))?);
+        }
+        paths.sort();
+        paths.dedup();
+        Ok(paths)
+    }
+
+    /// Where `base` has a file in place of one of this path's folders, or a folder with files in its own place.
+    fn obstacle(&self, base: &Root, path: &RelPath) -> io::Result<Option<RelPath>> {
+        let is_deleted = |path: &RelPath| -> io::Result<bool> {
+            let delta = self.files().get(path).filter(|delta| delta.new.is_none());
+            delta.map_or(Ok(false), |delta| Ok(delta.before() == base.entry(path)?))
+        };
+        for folder in path.folders() {
+            match base.stat(&folder)? {
+                Some(stat) if is_folder(&stat) => {}
+                Some(_) if !is_deleted(&folder)? => return Ok(Some(folder)),
+                _ => return Ok(None),
+            }
+        }
+        let mut holds_files = false;
+        walk(base, path, |inner, stat| {
+            holds_files |= !is_folder(stat) && !is_deleted(inner)?;
+            Ok(!holds_files)
+        })?;
+        Ok(holds_files.then(|| path.clone()))
+    }
+}
+
 /// Refuses where the two overlap.
 pub(crate) fn rebase(change: &Change, base: &Root, packs: &Path) -> Result<Change> {
     let mut merger = Merger::new(change, base, packs);
@@ -107,7 +141,7 @@ impl<'a> Merger<'a> {
     }
 
     fn merge(&mut self, path: &RelPath, delta: &Delta) -> io::Result<()> {
-        if let Some(top) = delta.new.map(|_| self.obstacle(path)).transpose()?.flatten() {
+        if let Some(top) = delta.new.map(|_| self.change.obstacle(self.base, path)).transpose()?.flatten() {
             let aside = self.free_name(&top, ".ours")?;
             let moved = RelPath::new([aside.bytes(), &path.bytes()[top.bytes().len()..]].concat())
                 .unwrap_or(aside.clone());
@@ -152,25 +186,6 @@ impl<'a> Merger<'a> {
         self.unresolved.push(unresolved);
     }
 
-    /// Where the project has a file in place of one of this path's folders, or a folder with files in its own place.
-    fn obstacle(&self, path: &RelPath) -> io::Result<Option<RelPath>> {
-        let is_deleted = |path: &RelPath| -> io::Result<bool> {
-            let delta = self.change.files().get(path).filter(|delta| delta.new.is_none());
-            delta.map_or(Ok(false), |delta| Ok(delta.before() == self.base.entry(path)?))
-        };
-        for folder in path.folders() {
-            if self.base.mode(&folder)?.is_some() && !is_deleted(&folder)? {
-                return Ok(Some(folder));
-            }
-        }
-        let mut holds_files = false;
-        walk(self.base, path, |inner, stat| {
-            holds_files |= !is_folder(stat) && !is_deleted(inner)?;
-            Ok(!holds_files)
-        })?;
-        Ok(holds_files.then(|| path.clone()))
-    }
-
     /// The one new path to which the change moves a deleted file's very bytes.
     fn renamed_to(&self, deleted: &Delta) -> io::Result<Option<RelPath>> {
         let files = self.change.files().iter().filter(|_| deleted.new.is_none());
@@ -179,7 +194,9 @@ impl<'a> Merger<'a> {
             .collect();
         match twins.iter().filter(|(_, delta)| delta.old.is_none()).collect::<Vec<_>>()[..] {
             [(to, _)]
-                if twins.len() == 2 && self.base.stat(to)?.is_none() && self.obstacle(to)?.is_none() =>
+                if twins.len() == 2
+                    && self.base.stat(to)?.is_none()
+                    && self.change.obstacle(self.base, to)?.is_none() =>
             {
                 Ok(Some((*to).clone()))
             }
