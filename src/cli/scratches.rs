@@ -2,7 +2,7 @@
 
 use super::console::Tone;
 use super::invocation::Invocation;
-use super::{Exit, render};
+use super::{Exit, render, undo};
 use crate::ops::{self, Discarded, Listed, Listing, ScratchState};
 use crate::project::Options;
 use crate::project::policy::PolicyFlags;
@@ -79,7 +79,8 @@ pub(super) fn list(context: &Invocation) -> Result<Exit> {
 }
 
 pub(super) fn log(context: &Invocation, LogArgs { name }: &LogArgs) -> Result<Exit> {
-    let history = ops::history(&context.project()?, name.as_deref().unwrap_or_default())?;
+    let Some(name) = name else { return undo::landings(context) };
+    let history = ops::history(&context.project()?, name)?;
     context.console.show(&history, || {
         history.warnings.iter().for_each(|warning| context.console.warn(warning));
         let rows = history.checkpoints.iter().map(|each| {

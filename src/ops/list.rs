@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::attempt::Outcome;
 use super::note::{Note, load_scratch};
 use super::report::SCHEMA;
+use super::settle::is_judged_source;
 use crate::oracle;
 use crate::project::Project;
 use crate::scratch::{Base, Kept, Scratches};
@@ -70,11 +71,9 @@ impl Listing {
         let mut listing = Self { schema: SCHEMA, scratches: Vec::new(), warnings: Vec::new() };
         for name in Scratches(&project.store).names() {
             let is_current = |note: &Note| {
-                note.green.as_ref().is_none_or(|green| {
-                    today
-                        .as_ref()
-                        .is_ok_and(|today| today.manifest().map(|manifest| manifest.digest()) == green.stamps)
-                })
+                let is_judged =
+                    |green| today.as_ref().is_ok_and(|today| is_judged_source(green, today, &project.store));
+                note.green.as_ref().is_none_or(is_judged)
             };
             match load_scratch(project, Some(&name)).and_then(|kept| Listed::of(project, kept, is_current)) {
                 Ok(listed) => listing.scratches.push(listed),
@@ -92,7 +91,7 @@ impl Listed {
         let pinned = view.as_ref().map(|view| view.stays(&change, &project.root)).transpose()?.flatten();
         let conflicts = || {
             Ok::<_, crate::Error>(
-                !change.conflicts(&project.root)?.is_empty()
+                !change.clashes(&project.root)?.is_empty()
                     || oracle::require_resolved(&change, &note.blockers).is_err(),
             )
         };

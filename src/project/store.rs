@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::moves;
-use crate::support::cancel::Cancel;
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Error, Result};
 use crate::support::host::Host;
@@ -260,17 +259,5 @@ impl Workroom {
 impl Drop for Workroom {
     fn drop(&mut self) {
         remove_all(&self.path);
-    }
-}
-
-/// Waits for an exclusive lock. It polls, since a blocked `flock` would not hear a stop request.
-pub(crate) fn wait_for_lock(file: &File, cancel: &Cancel) -> Result<()> {
-    let mut pause = Duration::from_millis(1);
-    loop {
-        match file.try_lock() {
-            Err(fs::TryLockError::WouldBlock) => cancel.sleep(pause)?,
-            other => return other.context("take a lock"),
-        }
-        pause = (pause * 2).min(Duration::from_millis(20));
     }
 }
