@@ -90,6 +90,18 @@ impl ViewFiles {
         self.own.remove_all(path)
     }
 
+    /// Makes a folder of a copy, unless a file is in the way.
+    pub fn reach(&self, folder: &RelPath) -> io::Result<()> {
+        for step in folder.folders().chain([folder.clone()]) {
+            match self.own.stat(&step)? {
+                None => self.own.make_folder(&step, 0o777)?,
+                Some(stat) if is_folder(&stat) => _ = self.own.force_folder(&step)?,
+                Some(_) => break,
+            }
+        }
+        Ok(())
+    }
+
     /// Takes a file out of the view, and with it the folders that this leaves empty.
     pub fn remove(&self, path: &RelPath) -> io::Result<()> {
         for gone in [path.clone()].into_iter().chain(path.folders().rev()) {

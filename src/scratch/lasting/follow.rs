@@ -46,7 +46,7 @@ impl Workspace {
         } else if self.state.git_work {
             Some("it has git work of its own")
         } else {
-            (!work.conflicts(project)?.is_empty()).then_some("the project has changed its files too")
+            (!work.clashes(project)?.is_empty()).then_some("the project has changed its files too")
         })
     }
 
@@ -78,7 +78,10 @@ impl Workspace {
             self.output_of(folder).read_dir().is_ok_and(|mut entries| entries.next().is_some())
         });
         self.state.ignored_folders = &folders | &ignored.folders;
-        self.state.empty_folders = manifest.empty_folders().cloned().collect();
+        let empty_folders = manifest.empty_folders().cloned().collect();
+        if self.state.empty_folders != empty_folders {
+            (self.state.empty_folders, self.state.phase) = (empty_folders, Phase::Behind);
+        }
         self.state.ignore.clone_from(&project.ignores.patterns);
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use memchr::memmem;
 use rustix::fs::Stat;
 
 use super::bases::Bases;
@@ -31,6 +32,7 @@ const SHARED: [&str; 11] = [
     "lfs",
     "rr-cache",
 ];
+pub(super) const ALTERNATES: &str = "alternates";
 /// These tie a git folder to places on the host.
 const LEFT_OUT: [&str; 5] = ["objects", "worktrees", "commondir", "gitdir", "locked"];
 
@@ -49,8 +51,7 @@ pub(super) fn take(bases: &Bases, repository: &Repository, snapshot: &Snapshot) 
     for (path, (_, stat)) in &entries {
         all.field(path.bytes()).shape(&(!is_folder(stat)).then(|| Stamp::of(stat)));
     }
-    // The store's path is written into the layer.
-    all.field(&snapshot.name).field(bases.folder.join(&store).as_os_str().as_encoded_bytes());
+    all.field(&snapshot.name).field(&store);
     let layer = GitLayer { name: format!("git-{}", all.finish().short()), objects: store };
 
     bases.make(&layer.objects, |_, _| Ok(()))?;
@@ -59,12 +60,7 @@ pub(super) fn take(bases: &Bases, repository: &Repository, snapshot: &Snapshot) 
         fs::create_dir_all(git.join("objects/info"))?;
         copy_entries(&folders, &entries, &Root::open(&git)?)?;
         // Only now, so that the store has all that the copied refs name.
-        let store = bases.folder.join(&layer.objects).join("files");
-        link_objects(&objects, &store)?;
-        fs::write(
-            git.join("objects/info/alternates"),
-            [store.as_os_str().as_encoded_bytes(), b"\n"].concat(),
-        )?;
+        link_objects(&objects, &bases.folder.join(&layer.objects).join("files"))?;
         if !repository.top.join(".git").is_dir() {
             let mut config = fs::File::options().append(true).create(true).open(git.join("config"))?;
             config.write_all(b"\n[core]\n\tbare = false\n\tworktree = ..\n")?;
@@ -74,6 +70,23 @@ pub(super) fn take(bases: &Bases, repository: &Repository, snapshot: &Snapshot) 
         Ok(())
     })?;
     Ok(layer)
+}
+
+/// Tells the repository in `files` where its objects are. That is done at each entry, since the store moves with the
+/// project.
+pub(super) fn name_store(files: &Root, store: &Path) -> io::Result<()> {
+    let path = RelPath::ROOT.join(".git").join("objects").join("info").join(ALTERNATES);
+    let named = files.read(&path)?.map(|file| file.bytes).unwrap_or_default();
+    let (store, name) = (store.as_os_str().as_encoded_bytes(), store.parent().and_then(Path::file_name));
+    let is_ours =
+        |line: &[u8]| name.is_some_and(|name| memmem::find(line, name.as_encoded_bytes()).is_some());
+    let others = named.split_inclusive(|&byte| byte == b'\n').filter(|line| !is_ours(line));
+    let wanted = [store, b"\n"].into_iter().chain(others).collect::<Vec<_>>().concat();
+    if wanted != named && files.has_folder(&path.parent())? {
+        files.remove_all(&path)?;
+        files.create(&path)?.write_all(&wanted)?;
+    }
+    Ok(())
 }
 
 /// Each path of the git folder, with which of the two folders has it.

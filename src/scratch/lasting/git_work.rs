@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::io;
 
 use super::files::ViewFiles;
+use super::git_layer::ALTERNATES;
 use crate::fence::Backend;
 use crate::scratch::overlay::is_opaque;
 use crate::tree::{RelPath, Root, is_folder, walk};
@@ -44,7 +45,10 @@ pub(super) fn find(files: &ViewFiles, layer: Option<&Root>) -> io::Result<GitWor
     }
     let is_incidental = |path: &RelPath| {
         let name = path.name();
-        INCIDENTAL.contains(&name) || name.ends_with(b".lock") || name.starts_with(b"sharedindex.")
+        INCIDENTAL.contains(&name)
+            || name == ALTERNATES.as_bytes()
+            || name.ends_with(b".lock")
+            || name.starts_with(b"sharedindex.")
     };
     changed.retain(|path| !is_incidental(path));
 

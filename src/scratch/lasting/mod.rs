@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! upper     the scratch's work, its .git and its outputs, and what the project has changed since the snapshot
-//! mask      hidden paths, mount points and empty folders
+//! mask      hidden paths, mount points, empty folders, and the place of git's objects
 //! git       the project's .git without its objects      \
 //! snapshot  the project's source at one moment           > shared by all scratches, on the shelf `bases`
 //! loose     small ignored files                         /

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use super::files::{Found, ViewFiles};
+use super::git_layer::name_store;
 use super::show::touch;
 use super::workspace::{Phase, Workspace, layer};
 use crate::fence::{Backend, Entrance, Lasting, OutputMount, Presence};
@@ -27,6 +28,12 @@ impl Workspace {
                 let shared =
                     git.chain([&self.state.snapshot]).chain(loose).map(|name| layer(&runner.project, name));
                 lasting.lower = [self.mask(runner, &lasting.mounts)?].into_iter().chain(shared).collect();
+            }
+            if let Some(store) = self.shown(runner) {
+                if let Some(mask) = lasting.lower.first() {
+                    fs::create_dir_all(mask.join(".git/objects/info"))?;
+                }
+                name_store(&Root::open(lasting.lower.first().unwrap_or(&lasting.files))?, &store)?;
             }
             // The host may have built since the work was written, and until the scratch builds, those outputs show.
             let borrows = !lasting.mounts.is_empty() || self.state.loose.is_some();

@@ -30,6 +30,9 @@ impl Workspace {
             self.make_files(project)?;
             let files = ViewFiles::open(project, self)?;
             self.state.known = self.show_source(project, &files, work)?;
+            if files.backend == Backend::Copy {
+                self.state.empty_folders.iter().try_for_each(|folder| files.reach(folder))?;
+            }
             if !self.state.git_work {
                 files.own.remove_all(&RelPath::ROOT.join(".git"))?;
                 let git = self.state.git.as_ref().filter(|_| files.backend == Backend::Copy);

@@ -59,7 +59,7 @@ pub(crate) struct ViewState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct GitLayer {
     pub name: String,
-    /// The store that its `alternates` file names.
+    /// The store of its objects.
     pub objects: String,
 }
 
