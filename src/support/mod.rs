@@ -2,6 +2,7 @@
 //! projects or changes.
 
 pub(crate) mod cancel;
+pub(crate) mod channel;
 pub(crate) mod control;
 pub(crate) mod digest;
 pub(crate) mod document;
