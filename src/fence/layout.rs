@@ -24,6 +24,8 @@ pub(super) enum Kind {
     Hide,
     /// A file with this text in place of the host's.
     Copy(String),
+    /// This writable folder in place of the host's.
+    Replaced(PathBuf),
     Project,
 }
 
@@ -70,6 +72,13 @@ impl WantedPaths {
         }
         found.path.extend(path.strip_prefix(part).ok()?);
         self.add_real(RealPath { folder: false, ..found }, Kind::Copy(text.into()))
+    }
+
+    /// The host need not have the folder, or those above it.
+    fn add_replaced(&mut self, path: &Path, by: &Path) -> Option<PathBuf> {
+        let (part, mut found) = path.ancestors().find_map(|part| Some((part, self.resolver.find(part)?)))?;
+        found.path.extend(path.strip_prefix(part).ok()?);
+        found.folder.then(|| self.add_real(found, Kind::Replaced(by.into())))?
     }
 
     fn add_real(&mut self, RealPath { path: real, folder, links }: RealPath, kind: Kind) -> Option<PathBuf> {
@@ -145,6 +154,9 @@ pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Placement>> {
     for path in &job.write {
         wishes.add(path, Kind::Write);
     }
+    for (path, by) in job.replaced.iter().filter(|(path, _)| !project.starts_with(host.resolve(path))) {
+        wishes.add_replaced(path, by);
+    }
     wishes.set(project.to_path_buf(), Kind::Project, true);
     if let Some(named) = host.path_var("PWD").filter(|named| *named != host.cwd) {
         // The name by which the caller's shell, and so the build caches, know the project.
@@ -171,7 +183,9 @@ fn nest(wishes: WantedPaths, project: &Path) -> Vec<Placement> {
         let within = around.last().map_or(Kind::Private, |&last| places[last].kind.clone());
         let needed = match (&kind, &within) {
             (Kind::Project, _) => true,
-            (_, Kind::Link(_)) | (Kind::Copy(_), Kind::Hide) => false,
+            (_, Kind::Link(_) | Kind::Replaced(_)) | (Kind::Copy(_), Kind::Hide) => false,
+            // No mount point is made on the host.
+            (Kind::Replaced(_), Kind::Read | Kind::Write) if !path.exists() => false,
             // What is hidden in the project is left out of its view.
             _ if path.starts_with(project) => false,
             (Kind::Hide | Kind::Link(_), _) => within.shows_host() == (kind == Kind::Hide),

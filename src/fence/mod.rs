@@ -139,6 +139,8 @@ pub(crate) struct Job {
     /// Paths shown to this command alone, even inside the state folder.
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    /// Host paths, which need not exist, each with a folder of ours that this command can write in its place.
+    pub replaced: Vec<(PathBuf, PathBuf)>,
     /// Hosts allowed to this command alone.
     pub allow_hosts: Vec<String>,
     pub publish: Vec<PublishedPort>,
@@ -154,6 +156,7 @@ impl Job {
             time: None,
             read: Vec::new(),
             write: Vec::new(),
+            replaced: Vec::new(),
             allow_hosts: Vec::new(),
             publish: Vec::new(),
         }

@@ -37,7 +37,7 @@ pub(super) struct Op {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Action {
-    /// Makes a folder with this mode, unless there is one. Only ever planned on one of our own tmpfs mounts.
+    /// Makes a folder with this mode, unless there is one. Only ever planned on one of our own mounts.
     Folder(u32),
     /// Makes an empty file that nobody can open.
     File,

@@ -54,6 +54,13 @@ impl Planner<'_> {
                 }
                 Kind::Read => Some(Action::Bind { from: path.into(), write: false }),
                 Kind::Write => Some(Action::Bind { from: path.into(), write: true }),
+                Kind::Replaced(by) => {
+                    if *within == Kind::Cache {
+                        self.op(path, Action::Folder(0o700));
+                    }
+                    self.rule(path, Access::Write);
+                    Some(Action::Bind { from: by.into(), write: true })
+                }
                 Kind::Cache => Some(Action::Cache(self.cache_layers(path)?)),
                 Kind::Hide
                     if places

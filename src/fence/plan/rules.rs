@@ -26,6 +26,17 @@ impl Planner<'_> {
         let holes: Vec<_> =
             places.iter().filter(|place| !place.kind.shows_host() || place.kind == Kind::Project).collect();
         let real_home = self.fence.host.home().and_then(|home| home.canonicalize().ok());
+        // These come first, so that what lies above one is a folder, and no link.
+        for Placement { path, kind, .. } in places {
+            let Kind::Replaced(by) = kind else { continue };
+            self.rule(by, Access::Write);
+            let inner = real_home.as_ref().and_then(|home| path.strip_prefix(home).ok());
+            inner.and_then(|inner| link_below(&home, inner, by));
+        }
+        let is_opened = |path: &Path| {
+            let is_replaced = |place: &Placement| matches!(place.kind, Kind::Replaced(_));
+            places.iter().any(|place| is_replaced(place) && place.path.parent() == Some(path))
+        };
         for Placement { path, kind, .. } in places {
             match kind {
                 Kind::Read | Kind::Cache => self.rule_around(path, Access::Read, &holes),
@@ -39,6 +50,10 @@ impl Planner<'_> {
                 inner.filter(|inner| !inner.starts_with(".cache") && !inner.starts_with(".npm"))
             {
                 link_below(&home, inner, path);
+                let entries = is_opened(path).then(|| fs::read_dir(path).ok()).flatten();
+                for entry in entries.into_iter().flatten().flatten() {
+                    link_below(&home, &inner.join(entry.file_name()), &entry.path());
+                }
             }
         }
         for (path, text) in &self.fence.grants.copies {
