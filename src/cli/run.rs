@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use super::console::Tone;
+use super::console::{Console, Tone};
 use super::invocation::Invocation;
 use super::render;
 use crate::fence::{End, Input, Job, Program, PublishedPort, Stream};
@@ -49,6 +49,14 @@ fn write_all(fd: std::os::fd::BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()
     Ok(())
 }
 
+/// Passes a command's output on. Under `--json`, standard output is kept for the report.
+pub(super) fn pass_on(console: Console) -> impl FnMut(Stream, &[u8]) -> io::Result<()> {
+    move |stream, bytes| {
+        let is_out = stream == Stream::Stdout && !console.json;
+        write_all(if is_out { rustix::stdio::stdout() } else { rustix::stdio::stderr() }, bytes)
+    }
+}
+
 pub(super) fn run(context: &Invocation, args: Args) -> Result<u8> {
     let console = context.console;
     let mut runner = ops::open_runner(context.project()?, args.options, &context.control)?;
@@ -83,19 +91,9 @@ pub(super) fn run(context: &Invocation, args: Args) -> Result<u8> {
         libc::SIGUSR1,
         libc::SIGUSR2,
     ])?;
-    let mut sink = |stream, bytes: &[u8]| {
-        write_all(
-            if stream == Stream::Stdout && !console.json {
-                rustix::stdio::stdout()
-            } else {
-                rustix::stdio::stderr()
-            },
-            bytes,
-        )
-    };
     let venue =
         args.scratch.as_deref().map_or(Venue::Throwaway, |name| Venue::Scratch { name, pin: args.pin });
-    let report = ops::run(&runner, &job, venue, log, &mut sink)?;
+    let report = ops::run(&runner, &job, venue, log, &mut pass_on(console))?;
     if let Some(path) = out.map(|out| out.join("result.json")) {
         serde_json::to_vec_pretty(&report)
             .map_err(io::Error::from)

@@ -77,11 +77,10 @@ impl Attempt {
             (Some(ErrorKind::Refused), _) => Outcome::Refused,
             (Some(ErrorKind::Conflict), _) => Outcome::Conflict,
             (Some(ErrorKind::Fault | ErrorKind::Stopped), _) | (_, Colour::Fault) => Outcome::Fault,
-            _ if self.held.is_some() => Outcome::Green,
-            (_, Colour::Unjudged) => Outcome::Unverified,
+            (_, Colour::Unjudged) if self.held.is_none() => Outcome::Unverified,
             _ if self.change.as_ref().is_some_and(Change::is_empty) => Outcome::Unchanged,
-            (_, Colour::Green) => Outcome::Green,
-            (_, Colour::Red) => Outcome::Red,
+            (_, Colour::Red) if self.held.is_none() => Outcome::Red,
+            _ => Outcome::Green,
         }
     }
 }

@@ -2,6 +2,7 @@
 //! root; `scripts/test` runs them too.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod agent;
 mod batch;
 mod campaign;
 mod cheats;

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// Runs a line on a terminal. Each step waits for a text, then types or resizes.
-fn on_terminal(world: &World, line: &str, steps: &[(&str, &str)]) -> Ran {
+pub fn on_terminal(world: &World, line: &str, steps: &[(&str, &str)]) -> Ran {
     let script = "import fcntl, json, os, pty, signal, struct, sys, termios\n\
         signal.alarm(60)\n\
         pid, fd = pty.fork()\n\

@@ -5,4 +5,5 @@ mod ready;
 mod several;
 
 pub(crate) use one::{land, land_if_green_holds};
+pub(super) use ready::ready;
 pub(crate) use several::{NamedReport, all_names, several};

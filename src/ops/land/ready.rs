@@ -12,7 +12,7 @@ use crate::support::error::{Error, Result};
 use crate::tree::{self, Change};
 
 /// Gives the base and the prepared change, or the attempt that ends here. With `digest`, it is exactly that change.
-pub(super) fn ready(
+pub(in crate::ops) fn ready(
     runner: &Runner,
     slot: &mut Slot<'_>,
     landing: &Landing,

@@ -106,7 +106,7 @@ pub(crate) fn is_judged_source(record: &GreenRecord, base: &Base, store: &Store)
 }
 
 /// The kept green again, if all that it was bound to is as it was.
-pub(super) fn green_today(
+pub(in crate::ops) fn green_today(
     watch: &mut Watch<'_>,
     change: &Change,
     record: &GreenRecord,

@@ -33,7 +33,7 @@ pub(in crate::ops) struct Watch<'a> {
     pub policy: &'a Policy,
     pub base: Base,
     /// What was enforced before any pinning, which is what a later command would find.
-    pub(super) isolation: Option<Isolation>,
+    pub isolation: Option<Isolation>,
     /// When the first base was walked.
     pub(super) start: Duration,
     /// The config that the policy was made from.

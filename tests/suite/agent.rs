@@ -1,0 +1,1 @@
+//! `sandbox agent`, with scripts in place of the agents.
