@@ -45,7 +45,7 @@ impl<'a> Wait<'a> {
 }
 
 /// The kernel lists a lock as `1: FLOCK ADVISORY WRITE PID MAJOR:MINOR:INODE 0 EOF`.
-fn holder(file: &File) -> Option<u32> {
+pub(crate) fn holder(file: &File) -> Option<u32> {
     let inode = format!(":{}", file.metadata().ok()?.ino());
     fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
