@@ -17,22 +17,46 @@ fn calculator() -> World {
 }
 
 /// A page is one shell. Each command has to exit as it says, and to print each line that follows it.
+fn play(examples: &str) {
+    let step = |line: &str| match line.strip_prefix("$ ") {
+        Some(command) => {
+            let code = command.rsplit_once("# exits ").map_or("0", |(_, code)| code);
+            format!(
+                "step={}; {{ {command}\n}} >$W/said 2>&1; [ $? = {code} ] || stop exit code\n",
+                quote(line)
+            )
+        }
+        None => format!("grep -qF -- {0} $W/said || stop missing: {0}\n", quote(line)),
+    };
+    assert!(examples.starts_with("$ "), "{examples}");
+    let (world, steps) = (calculator(), examples.lines().map(step).collect::<String>());
+    world.write("../page", format!("stop() {{ echo \"$step: $*\"; cat $W/said; exit 1; }}\n{steps}"));
+    world.ok(". $W/page");
+}
+
+/// The README, and each page in `docs`.
+fn pages() -> Vec<String> {
+    let names = std::fs::read_dir(source().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
+    let names = names.map(|name| format!("docs/{}", name.display())).filter(|name| name.ends_with(".md"));
+    names.chain(["README.md".into()]).collect()
+}
+
 #[test]
 fn every_console_example_does_what_it_shows() {
-    for name in ["README.md", "docs/guide.md", "docs/loops.md", "docs/automation.md"] {
-        let script = blocks(&page(name), "console").concat();
-        let step = |line: &str| match line.strip_prefix("$ ") {
-            Some(command) => {
-                let code = command.rsplit_once("# exits ").map_or("0", |(_, code)| code);
-                format!(
-                    "echo {}; {{ {command}\n}} >$W/said 2>&1; code=$?; cat $W/said; [ $code = {code} ] || exit 1\n",
-                    quote(line)
-                )
-            }
-            None => format!("grep -qF -- {0} $W/said || {{ echo missing: {0}; exit 1; }}\n", quote(line)),
-        };
-        assert!(script.starts_with("$ "), "{name}");
-        calculator().ok(&script.lines().map(step).collect::<String>());
+    let examples = pages().into_iter().map(|name| blocks(&page(&name), "console").concat());
+    let examples: Vec<_> = examples.filter(|examples| !examples.is_empty()).collect();
+    assert!(examples.len() > 4);
+    std::thread::scope(|scope| examples.iter().for_each(|examples| _ = scope.spawn(|| play(examples))));
+}
+
+#[test]
+fn the_readme_lists_every_page_and_every_link_leads_somewhere() {
+    let link = regex::Regex::new(r"\]\(([^):#]+)[^):]*\)").unwrap();
+    for name in pages() {
+        assert!(name == "README.md" || page("README.md").contains(&format!("({name})")), "{name}");
+        for found in link.captures_iter(&page(&name)) {
+            assert!(source().join(&name).with_file_name(&found[1]).exists(), "{name}: {}", &found[1]);
+        }
     }
 }
 
