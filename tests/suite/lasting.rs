@@ -203,3 +203,14 @@ fn a_further_scratch_shares_the_copy_of_the_source() {
             .is_some_and(|bytes| (1..500_000).contains(&bytes))
     );
 }
+
+#[test]
+fn the_projects_new_ignore_rules_neither_hide_work_nor_turn_outputs_into_work() {
+    each_way(|world| {
+        world.ok("echo one >kept.o; git add -f kept.o; git commit -qm kept");
+        let script = "exec inside \"echo work >new.c; echo two >kept.o; touch out.o; $PAUSE\"";
+        let rules = "echo '*.c' >.gitignore; git rm -q --cached kept.o; echo kept.o >.git/info/exclude";
+        world.during(script, |_| _ = world.ok(rules)).exits(0);
+        world.sh("sandbox diff s").says("+work").says("+two").never_says("out.o");
+    });
+}

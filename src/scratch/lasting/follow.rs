@@ -7,6 +7,7 @@ use std::path::Path;
 use super::bases::Bases;
 use super::git_layer;
 use super::ignored::IgnoredPaths;
+use super::rules::ruled_folders;
 use super::snapshot::{Snapshot, settled_digest};
 use super::workspace::{Phase, ViewState, Workspace, layer};
 use crate::fence::Backend;
@@ -31,6 +32,7 @@ impl Workspace {
             source: None,
             ignored_folders: BTreeSet::new(),
             empty_folders: Vec::new(),
+            ruled_folders: Vec::new(),
             ignore: Vec::new(),
             hidden: Vec::new(),
             known: BTreeSet::new(),
@@ -82,6 +84,7 @@ impl Workspace {
         if self.state.empty_folders != empty_folders {
             (self.state.empty_folders, self.state.phase) = (empty_folders, Phase::Behind);
         }
+        self.state.ruled_folders = ruled_folders(&project.root, manifest);
         self.state.ignore.clone_from(&project.ignores.patterns);
         Ok(())
     }

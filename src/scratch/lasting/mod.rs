@@ -20,6 +20,7 @@ mod git_work;
 mod hidden;
 mod ignored;
 mod mount;
+mod rules;
 mod seal;
 mod seen;
 mod show;

@@ -16,8 +16,7 @@ use crate::scratch::written::Pinned;
 use crate::support::error::{Context, Result};
 use crate::support::{files, parallel, units};
 use crate::tree::{
-    Change, ChangeBuilder, Delta, Entry, Globs, Ignores, Manifest, Mode, RelPath, Root, Rules, is_folder,
-    walk,
+    Change, ChangeBuilder, Delta, Entry, Globs, Manifest, Mode, RelPath, Root, is_folder, walk,
 };
 
 /// A running command may remove or shorten a file as it is read.
@@ -98,13 +97,15 @@ impl Workspace {
         files: &ViewFiles,
         seen: &Seen,
     ) -> io::Result<(BTreeSet<RelPath>, bool)> {
-        let ignores = Ignores { patterns: self.state.ignore.clone(), ..project.ignores.clone() };
-        let rules = Rules::new(project.root.clone(), ignores);
+        let rules = self.rules(project)?;
         if files.backend == Backend::Overlay {
             let pinned = Pinned { change: &Change::default(), globs: &Globs::default() };
             let written = overlay::written(&files.own, &files.snapshot, &rules, &pinned)?;
             let has_outputs = !written.ignored.is_empty() || self.has_built_in_ignored_folders();
-            return Ok((written.touched.into_keys().collect(), has_outputs));
+            // The project's git may no longer track a file that the base had as source.
+            let was_source = |path: &RelPath| files.snapshot.mode(path).is_ok_and(|mode| mode.is_some());
+            let paths = written.touched.into_keys().chain(written.ignored.into_iter().filter(was_source));
+            return Ok((paths.collect(), has_outputs));
         }
         // The manifest would take a folder that a command closed for an empty one.
         files.own.force_folder(&RelPath::ROOT)?;

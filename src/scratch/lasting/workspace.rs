@@ -47,6 +47,8 @@ pub(crate) struct ViewState {
     pub(super) source: Option<Digest>,
     pub(super) ignored_folders: BTreeSet<RelPath>,
     pub(super) empty_folders: Vec<RelPath>,
+    /// Those of its base that have a `.gitignore`.
+    pub(super) ruled_folders: Vec<RelPath>,
     /// The config's `ignore`, so that the view can be sealed even while the config is broken.
     pub(super) ignore: Vec<String>,
     pub(super) hidden: Vec<RelPath>,
