@@ -98,7 +98,7 @@ pub(crate) fn undo(project: &Project, control: &Control, id: Option<&str>) -> Re
 /// A landing that the user has named is merged out of the edits that came after it.
 fn taking_back(project: &Project, landing: &PastLanding, merges: bool) -> Result<Change> {
     let change = landing.change.inverse();
-    let changed = change.conflicts(&project.root)?;
+    let changed = change.clashes(&project.root)?;
     if changed.is_empty() {
         return Ok(change);
     }

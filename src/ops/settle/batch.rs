@@ -59,7 +59,7 @@ impl<'a> Stack<'a> {
 
     fn push(&mut self, mut alone: Arrival) -> Result<()> {
         let (root, merges) = (&self.project.root, alone.wish.merges);
-        let clashes = alone.change.conflicts(root)?;
+        let clashes = alone.change.clashes(root)?;
         if !clashes.is_empty() && merges {
             alone.change = tree::rebase(&alone.change, root, &self.project.store.packs())?;
         }

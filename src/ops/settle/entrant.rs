@@ -51,7 +51,7 @@ impl<'a> Entrant<'a> {
         self.green = None;
         self.watch.renew()?;
         let (project, change) = (&self.watch.runner.project, &mut self.arrival.change);
-        if self.arrival.wish.merges && !change.conflicts(&project.root)?.is_empty() {
+        if self.arrival.wish.merges && !change.clashes(&project.root)?.is_empty() {
             *change = tree::rebase(change, &project.root, &project.store.packs())?;
         }
         self.watch.require_fit(change)

@@ -104,7 +104,7 @@ impl<'a> Watch<'a> {
             let moved = self.base.drift().context("read the project")?;
             moved.into_iter().filter(|path| change.has(path)).collect()
         } else {
-            change.conflicts(self.base.root())?
+            change.clashes(self.base.root())?
         };
         if clashes.is_empty() { Ok(()) } else { Err(commit::conflict(&clashes)) }
     }
