@@ -82,8 +82,8 @@ impl<'a> Watch<'a> {
     pub(super) fn drift(&self, verdict: &Verdict) -> Result<Drift> {
         let (files, folders) = self.base.drift_and_stir().context("read the project")?;
         self.runner.control.cancel.check()?;
-        let (in_copy, torn) =
-            (verdict.runs().all(|run| run.isolation.backend == Backend::Copy), self.base.torn());
+        let in_copy = self.is_pinned || verdict.runs().all(|run| run.isolation.backend == Backend::Copy);
+        let torn = self.base.torn();
         let has_same_bytes = || {
             let today = self.runner.base().ok().and_then(|base| base.content(&self.runner.project.store));
             today == self.content
@@ -124,13 +124,17 @@ impl<'a> Watch<'a> {
         !Landings(&self.runner.project.store).since(self.base.time).is_empty()
     }
 
-    /// Allows another run after `drift`. A stirred folder uses up no retry, since a pinned run cannot see one.
+    /// Allows another run after `drift`. What cannot happen again uses up no retry: a pinned run sees no stirred folder,
+    /// and one that needs no `pin` follows a landing, which the queue keeps out of the next run.
     pub(super) fn allow_again(&mut self, drift: &Drift, pin: bool) -> Result<()> {
         let what = match drift {
             Drift::None => return Ok(()),
             Drift::Stirred(folders) => format!("files came or went in {}", text::some(folders)),
             Drift::Seen(files) | Drift::Unseen(files) => {
-                self.retries = self.retries.checked_sub(1).ok_or_else(|| restless(text::some(files)))?;
+                if !self.has_retries() {
+                    return Err(restless(text::some(files)));
+                }
+                self.retries -= u32::from(pin);
                 text::some(files)
             }
         };
