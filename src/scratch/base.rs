@@ -1,8 +1,9 @@
 //! The source that a layer lies on, and how it has drifted since. It writes only a cache of hashes.
 
+mod outlets;
+
 use std::collections::BTreeSet;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -84,17 +85,14 @@ impl Base {
         let later = manifest.again(self.root(), &self.rules)?;
         let mut files = manifest.changes(&later, self.root());
         if !files.is_empty() {
-            for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
-                self.redirected(stream).map(|output| files.remove(&output));
-            }
+            files = &files - &self.own_output();
         }
         Ok((files, manifest.stirred(&later)))
     }
 
-    /// The file of the project that one of our own streams goes to.
-    fn redirected(&self, stream: BorrowedFd<'_>) -> Option<RelPath> {
-        let target = std::fs::read_link(format!("/proc/self/fd/{}", stream.as_raw_fd())).ok()?;
-        RelPath::within(self.root().path(), &target)
+    /// The files of the project that our own output goes to.
+    pub fn own_output(&self) -> BTreeSet<RelPath> {
+        outlets::outlets().iter().filter_map(|file| RelPath::within(self.root().path(), file)).collect()
     }
 
     /// Hears of a copy of this base with `change` on top, and notes where it may not be true to the walk.

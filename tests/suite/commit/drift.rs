@@ -84,6 +84,24 @@ fn a_busy_build_and_our_own_output_use_up_no_retry() {
 }
 
 #[test]
+fn output_that_reaches_the_project_through_a_pipe_is_no_drift() {
+    let world = World::new(&[("a", "old")]).git();
+    let check = "echo $RANDOM | tee $SHARED/said; for i in \\$(seq 3000); do [ -e $SHARED/logged ] && break; sleep 0.01; done";
+    for flags in ["--branch topic", ""] {
+        world.ok("rm -f $SHARED/* out.log; touch out.log");
+        let line = format!(
+            "sandbox --verbose apply --commit --drift-retries 0 {flags} --write $SHARED --check \"{check}\" {} 2>&1 | cat | tee -a out.log",
+            writes(&[("a", "new")])
+        );
+        let child = world.spawn(&line);
+        until("the log to grow", || world.has("../shared/said") && !world.read("out.log").is_empty());
+        world.write("../shared/logged", "");
+        Ran::of(child, &line).exits(0).never_says("ran again");
+    }
+    assert_eq!(world.ok("cat a; git show topic:a; git ls-tree --name-only topic"), "newnewa\n");
+}
+
+#[test]
 fn on_a_pinned_base_only_other_bytes_are_drift() {
     let world = World::new(&[("a", "old"), ("b", "")]);
     let edit = |n| format!("echo {n} >>b");
