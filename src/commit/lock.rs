@@ -36,7 +36,7 @@ pub(crate) fn recover(project: &Project, control: &Control) -> Result<Option<Str
         if let (lock, true) = Lock::open(project)? {
             return lock.settle();
         }
-        wait.pause("the project", || None)?;
+        wait.pause("the project", || Lock::holder(project))?;
     }
     Ok(None)
 }
@@ -56,6 +56,11 @@ impl<'a> Lock<'a> {
             (lock, true) => lock.settle().map(|_| Some(lock)),
             _ => Ok(None),
         }
+    }
+
+    /// The id of the process that holds it.
+    pub fn holder(project: &Project) -> Option<u32> {
+        lock::holder(&project.root.folder(&RelPath::ROOT).ok()?.into())
     }
 
     /// Also says whether the lock was free, and is now ours.

@@ -19,4 +19,4 @@ pub(crate) use landings::{Landings, PastLanding};
 pub(crate) use lock::{Lock, Receipt, recover};
 pub(crate) use record::Provenance;
 pub(crate) use side_effects::side_effects;
-pub(crate) use ticket::{Arrival, Queue, Ticket, TicketAnswer, Wish};
+pub(crate) use ticket::{Arrival, Queue, Rival, Ticket, TicketAnswer, Wish};

@@ -5,6 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -47,8 +48,16 @@ pub(crate) struct Wish {
 pub(crate) enum TicketAnswer {
     /// With the landing's id.
     Landed(String),
-    /// With the names of the changes beside which it was not green.
-    Refused(Vec<String>),
+    Refused(Rival),
+}
+
+/// What a change was not green beside.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Rival {
+    /// Another change of the same run, by its name.
+    Change(String),
+    /// The project as it was at this time since the Unix epoch.
+    Tree(Duration),
 }
 
 /// It counts for as long as this value lives.
@@ -146,7 +155,7 @@ impl Queue<'_> {
         claimed
     }
 
-    pub fn refuse(self, ticket: &str, beside: &[String]) -> Result<()> {
+    pub fn refuse(self, ticket: &str, beside: &Rival) -> Result<()> {
         let write = || files::replace(&self.room(ticket).join(REFUSAL), &serde_json::to_vec(beside)?, false);
         unless_gone(write()).context("answer a ticket of the queue")
     }

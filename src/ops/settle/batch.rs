@@ -6,7 +6,7 @@ use std::io;
 
 use super::bisect::last_passing;
 use super::watch::Watch;
-use crate::commit::{Arrival, Provenance, Queue};
+use crate::commit::{Arrival, Provenance, Queue, Rival};
 use crate::oracle::{self, Binding, Green, Verdict};
 use crate::project::{Project, config};
 use crate::support::error::{Context, Error, ErrorKind, Result};
@@ -27,8 +27,8 @@ pub(super) struct BatchSearch {
     /// So many changes from the bottom of the stack are green together. The next one, if any, is the culprit.
     pub passed: usize,
     pub green: Option<(Green, Verdict)>,
-    /// The name of the change beside which the culprit fails, unless it does so on today's tree alone.
-    partner: Option<String>,
+    /// What the culprit fails beside.
+    rival: Option<Rival>,
 }
 
 /// Names a change for the owner of another.
@@ -128,22 +128,21 @@ impl<'a> Stack<'a> {
         };
         let all = self.alone.len();
         if let green @ Some(_) = judge(self.alone.clone())? {
-            return Ok(BatchSearch { passed: all, green, partner: None });
+            return Ok(BatchSearch { passed: all, green, rival: None });
         }
         let (passed, green) = last_passing(all, |count| judge(self.alone[..count].to_vec()))?;
         let culprit = std::slice::from_ref(&self.alone[passed]);
         let (harmless, _) =
             last_passing(passed + 1, |count| judge([&self.alone[..count - 1], culprit].concat()))?;
         let partner = harmless.checked_sub(1).map(|index| &self.arrivals[index]);
-        Ok(BatchSearch {
-            passed,
-            green,
-            partner: partner.map(|partner| label(&partner.wish.provenance, &partner.change)),
-        })
+        let rival = partner.map_or(Rival::Tree(watch.base.time), |partner| {
+            Rival::Change(label(&partner.wish.provenance, &partner.change))
+        });
+        Ok(BatchSearch { passed, green, rival: Some(rival) })
     }
 
     pub fn refuse_culprit(&self, queue: Queue<'_>, search: &BatchSearch) -> Result<()> {
         let ticket = self.arrivals.get(search.passed).and_then(|culprit| culprit.ticket.as_ref());
-        ticket.map_or(Ok(()), |ticket| queue.refuse(ticket, search.partner.as_slice()))
+        ticket.zip(search.rival.as_ref()).map_or(Ok(()), |(ticket, rival)| queue.refuse(ticket, rival))
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::batch::{Stack, label};
 use super::entrant::Entrant;
 use super::watch::Drift;
-use crate::commit::{Landings, Lock, Queue, Receipt, Ticket, TicketAnswer};
+use crate::commit::{Landings, Lock, Queue, Receipt, Rival, Ticket, TicketAnswer};
 use crate::ops::landed::after_landing;
 use crate::oracle::{Binding, Colour};
 use crate::support::digest::{Digest, Hasher};
@@ -49,7 +49,7 @@ impl Queued {
                 return Ok(answered(entrant, answer));
             }
             let Some(lock) = lock? else {
-                match wait.pause("the landing queue", || None) {
+                match wait.pause("the landing queue", || Lock::holder(&runner.project)) {
                     Err(stop) if self.ticket.withdraw() => return Err(stop),
                     // It is being landed, and its caller has to hear of that.
                     Err(_) => std::thread::sleep(POLL),
@@ -146,7 +146,7 @@ fn serve_alone(entrant: &mut Entrant<'_>, lock: &Lock<'_>) -> Result<Option<Fate
     let change = entrant.arrival.change.clone();
     entrant.verdict = entrant.watch.judge_once_or_twice(&change, false)?;
     if entrant.verdict.colour() != Colour::Green {
-        return Ok(Some(Fate::Red(landed_since(entrant))));
+        return Ok(Some(Fate::Red(landed_since(entrant, entrant.watch.base.time))));
     }
     let drift = entrant.watch.drift(&entrant.verdict)?;
     if !matches!(drift, Drift::None) {
@@ -159,8 +159,8 @@ fn serve_alone(entrant: &mut Entrant<'_>, lock: &Lock<'_>) -> Result<Option<Fate
 
 fn answered(entrant: &Entrant<'_>, answer: TicketAnswer) -> Fate {
     match answer {
-        TicketAnswer::Refused(names) if names.is_empty() => Fate::Refused(landed_since(entrant)),
-        TicketAnswer::Refused(names) => Fate::Refused(names),
+        TicketAnswer::Refused(Rival::Tree(time)) => Fate::Refused(landed_since(entrant, time)),
+        TicketAnswer::Refused(Rival::Change(name)) => Fate::Refused(vec![name]),
         TicketAnswer::Landed(id) => {
             let landing = Landings(&entrant.runner().project.store).load(&id).ok().flatten();
             let (change, git) = landing.map(|landing| (landing.change, landing.provenance.git)).unzip();
@@ -181,9 +181,11 @@ fn shared(entrant: &Entrant<'_>, receipt: Receipt, change: Change) -> Fate {
     Fate::Landed(Some(receipt), change)
 }
 
-fn landed_since(entrant: &Entrant<'_>) -> Vec<String> {
+/// Names what landed between the entrant's first run and `end`.
+fn landed_since(entrant: &Entrant<'_>, end: Duration) -> Vec<String> {
     let landings = Landings(&entrant.runner().project.store);
-    let past = landings.since(entrant.watch.start).into_iter().filter_map(|id| landings.load(&id).ok()?);
+    let (ids, later) = (landings.since(entrant.watch.start), landings.since(end));
+    let past = ids.iter().filter(|id| !later.contains(id)).filter_map(|id| landings.load(id).ok()?);
     past.filter(|past| !past.is_branch()).map(|past| label(&past.provenance, &past.change)).collect()
 }
 
