@@ -2,7 +2,7 @@
 
 use std::fs::{File, TryLockError};
 
-use super::git::{Committer, GitLanding, HostGit, RefMove};
+use super::git::{BranchView, Committer, GitLanding, HostGit, RefMove};
 use super::intent::{Intent, Outline};
 use super::land::survey;
 use super::landings::{Landings, PastLanding};
@@ -12,7 +12,7 @@ use crate::oracle::Green;
 use crate::project::Project;
 use crate::project::store::Shelf;
 use crate::support::control::Control;
-use crate::support::error::{Context, Result};
+use crate::support::error::{Context, Error, Result};
 use crate::support::{files, lock};
 use crate::tree::{Change, RelPath};
 
@@ -92,24 +92,22 @@ impl<'a> Lock<'a> {
         self.write_landings(green.change(), folders, arrivals, committer)
     }
 
-    /// Makes a branch of a change, and leaves the project's files alone. `None` unless the green is for exactly what
-    /// the branch would hold, given the paths that were `hidden` from the checks.
+    /// Makes a branch of a change, and leaves the project's files alone. The green has to be for the branch's `view`.
     pub fn make_branch(
         &self,
         green: &Green,
         arrival: &Arrival,
-        name: &str,
-        hidden: &[RelPath],
+        view: BranchView<'_>,
     ) -> Result<Option<Receipt>> {
-        let git = HostGit::open(self.project)?;
-        let committer = Committer::new(&git, Some(name))?;
-        if committer.view(&arrival.change, hidden)?.change.digest() != green.change().digest() {
-            return Ok(None);
+        if view.change.digest() != green.change().digest() {
+            return Err(Error::fault(
+                "not_judged",
+                "the branch is not what was judged",
+                "report this as a bug",
+            ));
         }
-        let arrivals = std::slice::from_ref(arrival);
-        Ok(self
-            .write_landings(&Change::default(), FolderChanges::default(), arrivals, Some(committer))?
-            .pop())
+        let (nothing, arrivals) = (Change::default(), std::slice::from_ref(arrival));
+        Ok(self.write_landings(&nothing, FolderChanges::default(), arrivals, Some(view.committer))?.pop())
     }
 
     fn write_landings(

@@ -24,6 +24,9 @@ pub(crate) struct Landing {
     /// Whether the change may be merged with other edits of its files.
     #[arg(skip)]
     pub(super) merges: bool,
+    /// Whether it was named by its digest, so that nothing may alter it.
+    #[arg(skip)]
+    pub(super) exact: bool,
 }
 
 impl Landing {

@@ -2,6 +2,7 @@
 
 mod drift;
 mod git;
+mod own_commits;
 pub mod queue;
 mod undo;
 

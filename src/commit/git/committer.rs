@@ -92,12 +92,14 @@ impl<'a> Committer<'a> {
         let wanted = carried(self.git, &edits, &self.draft.files)?;
         self.stage(&edits)?;
         if !own.is_empty() {
-            let mut replay = Replay::new(self.git, &self.rules, &edits, parent.as_deref())?;
-            for id in own {
-                let Some((original, tree)) = replay.next(id)? else { continue };
+            let own =
+                own.iter().map(|id| Ok((&**id, self.git.edits_of(None, id)?))).collect::<Result<Vec<_>>>()?;
+            let mut replay = Replay::new(self.git, &self.rules, &edits, &own, parent.as_deref())?;
+            for &(id, ref edits) in &own {
+                let Some((original, tree)) = replay.next(id, edits)? else { continue };
                 let fits = !self.signs && original.is(&tree, self.moves.to.as_deref(), &self.user);
                 let mut again = self.commit_tree(&tree, &original.message)?;
-                self.moves.to = Some(if fits { id.clone() } else { line(again.envs(original.author))? });
+                self.moves.to = Some(if fits { id.to_owned() } else { line(again.envs(original.author))? });
             }
         }
         let tree = self.draft.write(&wanted)?;

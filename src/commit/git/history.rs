@@ -42,6 +42,8 @@ pub(super) struct Replay<'a> {
     /// Those of the whole change, whose old sides hold the user's uncommitted work.
     edits: &'a GitEdits,
     uncommitted: BTreeSet<RelPath>,
+    /// What the commits add up to.
+    sum: GitEdits,
     start: GitFiles,
     draft: TreeDraft<'a>,
 }
@@ -51,23 +53,36 @@ impl<'a> Replay<'a> {
         git: &'a HostGit<'a>,
         rules: &'a Rules,
         edits: &'a GitEdits,
+        commits: &[(&str, GitEdits)],
         onto: Option<&str>,
     ) -> Result<Self> {
-        let draft = TreeDraft::of(git, onto)?;
-        Ok(Self { git, rules, edits, uncommitted: git.uncommitted()?, start: draft.files.clone(), draft })
+        let (draft, mut sum) = (TreeDraft::of(git, onto)?, GitEdits::new());
+        for (path, (old, new)) in commits.iter().flat_map(|(_, edits)| edits) {
+            sum.entry(path.clone()).or_insert((old.clone(), None)).1.clone_from(new);
+        }
+        Ok(Self {
+            git,
+            rules,
+            edits,
+            uncommitted: git.uncommitted()?,
+            sum,
+            start: draft.files.clone(),
+            draft,
+        })
     }
 
     /// The next commit and its new tree. `None` if nothing is left of what it did.
-    pub fn next(&mut self, id: &str) -> Result<Option<(OwnCommit, String)>> {
-        let (own, mut wanted) = (self.git.edits_of(None, id)?, GitEdits::new());
-        for (path, (old, new)) in &own {
+    pub fn next(&mut self, id: &str, own: &GitEdits) -> Result<Option<(OwnCommit, String)>> {
+        let mut wanted = GitEdits::new();
+        for (path, (old, new)) in own {
             let held = self.draft.files.get(path).cloned();
             let merged = match (self.uncommitted.contains(path), self.edits.get(path)) {
                 (true, Some((with_work, _))) => {
                     self.git.merge(with_work, new, &self.start.get(path).cloned())?
                 }
                 (true, None) => None,
-                (false, None) if !self.is_source(path)? => None,
+                // The change has no part in this path. Unless the commits take it back again, it was the user's doing.
+                (false, None) if self.sum[path].0 != self.sum[path].1 || !self.is_source(path)? => None,
                 (false, _) => Some(self.git.merge(old, new, &held)?.unwrap_or_else(|| new.clone())),
             };
             let is_submodule = [old, new, &held].into_iter().flatten().any(|file| file.is_submodule());

@@ -11,21 +11,26 @@ use super::versions::GitFile;
 use crate::support::error::{Context, Result};
 use crate::tree::{Change, ChangeBuilder, Content, Delta, Mode, RelPath};
 
-pub(crate) struct BranchView {
+pub(crate) struct BranchView<'a> {
+    /// It stays on the `HEAD` that the view was made from.
+    pub(in crate::commit) committer: Committer<'a>,
     /// From the project as it stands to the tip of the branch.
     pub change: Change,
     /// From the project as it stands to `HEAD`.
     pub to_head: Change,
 }
 
-impl Committer<'_> {
-    /// No check sees the `hidden` paths, so they stay as they are.
-    pub fn view(&self, change: &Change, hidden: &[RelPath]) -> Result<BranchView> {
+impl<'a> Committer<'a> {
+    /// The `hidden` paths mean nothing to a check, so they stay as they are.
+    pub fn view(self, change: &Change, hidden: &[RelPath]) -> Result<BranchView<'a>> {
         let (project, prefix) = (self.git.project, &self.git.prefix);
         let wanted = carried(self.git, &self.edits(change)?, &self.draft.files)?;
         let [mut to_tip, mut to_head] = [(); 2].map(|()| ChangeBuilder::new(&project.store.packs()));
         let mut replaced = BTreeSet::new();
-        for path in self.git.uncommitted()? {
+        let mut others = self.git.uncommitted()?;
+        // Where a commit has come in since the change was made, the tip holds the two merged.
+        others.extend(change.conflicts(&project.root)?.iter().map(|path| prefix.join(path.bytes())));
+        for path in others {
             let Some(own) = RelPath::within(prefix.as_path(), path.as_path()) else { continue };
             let at_head = self.draft.files.get(&path);
             let counts = at_head.is_some() || self.rules.is_source(&own).context("read the project")?;
@@ -42,7 +47,7 @@ impl Committer<'_> {
             replaced.insert(own);
         }
         to_tip.carry(change, |path| !replaced.contains(path)).context("seal the change")?;
-        Ok(BranchView { change: to_tip.seal(), to_head: to_head.seal() })
+        Ok(BranchView { committer: self, change: to_tip.seal(), to_head: to_head.seal() })
     }
 
     /// A file as a checkout would write it, with the permissions that it has `today` if git could not tell them apart.

@@ -67,12 +67,24 @@ pub(super) fn index_info(edits: &GitEdits) -> Vec<u8> {
 }
 
 impl HostGit<'_> {
-    /// The paths of the project that are staged, edited or untracked.
+    /// The paths of the project that are staged, edited or untracked, or at which git was told not to look.
     pub(super) fn uncommitted(&self) -> Result<BTreeSet<RelPath>> {
-        let flags = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all"];
-        let mut command = self.command(&["status"]);
-        let status = output(command.args(flags).arg("--").arg(self.project.root.path()))?;
-        Ok(fields(&status).filter_map(|record| RelPath::new(record.get(3..)?)).collect())
+        let list = |args: &[&str]| output(self.command(args).arg("--").arg(self.project.root.path()));
+        let status = list(&[
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--untracked-files=all",
+            "--ignore-submodules=all",
+        ])?;
+        let tagged = list(&["ls-files", "-v", "-z"])?;
+        let unwatched = fields(&tagged)
+            .filter(|record| !record.starts_with(b"H "))
+            .filter_map(|record| RelPath::new(record.get(2..)?))
+            // A sparse checkout lacks most of those.
+            .filter(|path| self.repository.top.join(path.as_path()).symlink_metadata().is_ok());
+        Ok(fields(&status).filter_map(|record| RelPath::new(record.get(3..)?)).chain(unwatched).collect())
     }
 
     /// What `commit` does to `from`, or else to its own parent.

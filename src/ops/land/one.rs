@@ -2,12 +2,13 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 
+use super::finish::finish;
 use super::ready::ready;
 use crate::fence::Isolation;
 use crate::ops::attempt::Attempt;
 use crate::ops::landing::Landing;
 use crate::ops::report::Report;
-use crate::ops::settle::{Entrant, Watch, conclude, conclude_kept, land_entrant};
+use crate::ops::settle::{Entrant, Watch, land_entrant};
 use crate::ops::slot::Slot;
 use crate::oracle::GreenRecord;
 use crate::project::policy::{Policy, Terms};
@@ -25,21 +26,21 @@ pub(crate) fn land(
 ) -> Report {
     Report::of(runner, || {
         let mut slot = Slot::reopen(runner, name, terms)?;
-        let landing = Landing { scratch: Some(name.into()), ..landing.clone() };
+        let landing = Landing { exact: digest.is_some(), ..landing.clone() };
         Ok(attempt(runner, &mut slot, &landing, digest)
             .unwrap_or_else(|error| slot.untouched().failed(error)))
     })
 }
 
 fn attempt(runner: &Runner, slot: &mut Slot<'_>, landing: &Landing, digest: Option<&str>) -> Result<Attempt> {
-    let policy = slot.policy()?;
-    policy.require_check()?;
-    let attempt = match ready(runner, slot, landing, digest)? {
-        Break(attempt) => return Ok(attempt),
-        Continue((base, change)) if change.is_empty() => conclude(runner, base, change, &policy, None),
-        Continue((base, change)) => conclude_kept(runner, base, change, &policy, landing, slot.green()),
-    };
-    Ok(slot.file(attempt))
+    slot.policy()?.require_check()?;
+    match ready(runner, slot, landing, digest)? {
+        Break(attempt) => Ok(attempt),
+        Continue(prepared) => {
+            let kept = slot.green().cloned();
+            finish(slot, prepared, Some(landing), kept.as_ref())
+        }
+    }
 }
 
 /// Lands a change on an earlier green, and gives what is enforced. If that is `known` from this very process and the

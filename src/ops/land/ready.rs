@@ -21,6 +21,8 @@ pub(in crate::ops) fn ready(
     let (base, mut change) = (runner.base()?, slot.change());
     require_digest(&change, digest, "the scratch holds")?;
     match slot.earlier(&base) {
+        // A branch starts from `HEAD`, whatever the project's files hold.
+        Err(error) if landing.branch.is_some() && error.code == "conflict" => {}
         Err(error) if landing.merges && error.code == "conflict" => {
             change = tree::rebase(&change, base.root(), &runner.project.store.packs())?;
         }

@@ -5,6 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::own_commits::landing_of;
 use super::ready::ready;
 use crate::ops::attempt::Attempt;
 use crate::ops::landing::Landing;
@@ -14,7 +15,7 @@ use crate::ops::settle::{Entrant, Queued, Watch, conclude, enter, side_by_side};
 use crate::ops::slot::Slot;
 use crate::project::Project;
 use crate::project::policy::{Policy, Terms};
-use crate::scratch::{Runner, Scratches};
+use crate::scratch::{Phase, Runner, Scratches};
 use crate::support::error::{Error, Result};
 
 /// What `sandbox commit --json` prints for several scratches, or with `--all`.
@@ -35,7 +36,11 @@ pub(crate) struct NamedReport {
 pub(crate) fn all_names(project: &Project) -> Result<Vec<String>> {
     let scratches = Scratches(&project.store);
     let counts = |name: &String| match scratches.load::<Note>(name) {
-        Ok(Some(kept)) => !kept.change.is_empty() && (kept.named || !name.starts_with("undone-")),
+        Ok(Some(kept)) => {
+            // A command that was killed, or that still runs, has left its work in the view.
+            let is_open = kept.view.as_ref().is_some_and(|view| view.state.phase == Phase::Open);
+            (is_open || !kept.change.is_empty()) && (kept.named || !name.starts_with("undone-"))
+        }
         other => other.is_err(),
     };
     let names: Vec<_> = scratches.names().into_iter().rev().filter(counts).collect();
@@ -68,8 +73,8 @@ pub(crate) fn several(scratches: &[(String, Runner)], terms: &Terms, landing: &L
         opened.into_iter().map(|(_, slot, policy)| (slot, policy)).unzip();
 
     let work = scratches.iter().zip(&mut slots).zip(&policies).collect();
-    let judged = side_by_side(work, |(((name, runner), slot), policy)| {
-        let landing = Landing { scratch: Some(name.clone()), merges: true, ..landing.clone() };
+    let judged = side_by_side(work, |(((_, runner), slot), policy)| {
+        let landing = Landing { merges: true, ..landing.clone() };
         judge_alone(runner, slot, policy, &landing)
             .unwrap_or_else(|error| Err(slot.untouched().failed(error).into()))
     })?;
@@ -102,8 +107,8 @@ fn judge_alone<'a>(
         Break(attempt) => return Ok(Err(attempt.into())),
         Continue((base, change)) if change.is_empty() => conclude(runner, base, change, policy, None),
         Continue((base, change)) => {
-            let entrant =
-                Entrant::new(Watch::new(runner, base, policy), landing.arrival(runner, &change, policy))?;
+            let arrival = landing_of(slot, landing)?.arrival(runner, &change, policy);
+            let entrant = Entrant::new(Watch::new(runner, base, policy), arrival)?;
             match enter(entrant, slot.green()) {
                 Ok(entrant) => return Ok(Ok(entrant)),
                 Err(attempt) => *attempt,

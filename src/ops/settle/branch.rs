@@ -1,64 +1,70 @@
 //! `--branch`: judges `HEAD` with the change, without the user's uncommitted work, and makes a branch of a green.
 
-use super::judged::{green_today, settle};
-use super::watch::{Watch, restless};
+use super::judged::green_today;
+use super::watch::{Drift, Watch};
 use crate::commit::{Arrival, BranchView, Committer, HostGit, Lock};
 use crate::ops::attempt::Attempt;
-use crate::oracle::{self, GreenRecord, Verdict};
+use crate::oracle::{self, Binding, GreenRecord, Verdict};
 use crate::project::policy::Policy;
-use crate::scratch::{Base, Runner};
-use crate::support::error::{ErrorKind, Result};
+use crate::scratch::Runner;
+use crate::support::error::Result;
 use crate::support::text;
 use crate::tree::Globs;
 
+/// What the project does once its tree has been copied or judged is of no concern, since none of it goes into the
+/// branch. An `exact` change has to fit the project as it is, so that no merge alters it.
 pub(super) fn conclude(
-    runner: &Runner,
-    base: Base,
+    mut watch: Watch<'_>,
     arrival: &Arrival,
-    policy: &Policy,
-    name: &str,
+    (name, exact): (&str, bool),
     kept: Option<&GreenRecord>,
 ) -> Result<Attempt> {
-    let (git, hidden, change) = (HostGit::open(&runner.project)?, runner.hidden(), &arrival.change);
-    let (first, mut kept) = (Watch::new(runner, base, policy), kept.cloned());
+    let (runner, policy, change) = (watch.runner, watch.policy, &arrival.change);
+    let git = HostGit::open(&runner.project)?;
     let report = |verdict| Attempt { verdict, ..Attempt::of(change.clone()) };
-    for _ in 0..=policy.drift_retries {
-        first.require_fit(change)?;
-        let view = Committer::new(&git, Some(name))?.view(change, &hidden)?;
-        let on_head = &on_head(runner, policy, arrival, &view)?;
-        if !view.to_head.is_empty()
-            && let Some(objection) = oracle::screen(runner, change, policy)?
-        {
-            return Ok(report(Verdict::objecting(objection)));
-        }
-        let make = |record: &GreenRecord, verdict: &Verdict| {
-            let lock = Lock::take(&runner.project, &runner.control)?;
-            let mut watch = Watch::new(runner, runner.base()?, on_head);
-            let Some(green) = green_today(&mut watch, &view.change, record, None)? else { return Ok(None) };
-            let held = watch.isolation.filter(|_| verdict.checks.is_empty());
-            let made =
-                |landed| Attempt { committed: true, landed: Some(landed), held, ..report(verdict.clone()) };
-            lock.make_branch(&green, arrival, name, &hidden).map(|receipt| receipt.map(Into::into).map(made))
-        };
-        if let Some(attempt) = kept.take().map_or(Ok(None), |record| make(&record, &Verdict::default()))? {
-            return Ok(attempt);
-        }
-        let settled = match settle(runner, runner.base()?, &view.change, on_head, true) {
-            // The user may have gone on with their uncommitted work, which the view then has to take out anew.
-            Err(error) if error.kind == ErrorKind::Conflict && error.code != "drift" => continue,
-            other => other?,
-        };
-        let Some(record) = settled.record() else { return Ok(report(settled.verdict)) };
-        if let Some(attempt) = make(&record, &settled.verdict)? {
-            return Ok(attempt);
-        }
+    // Nothing of a change that is red from the start enters the repository.
+    if let Some(objection) = oracle::screen(runner, change, policy)? {
+        return Ok(report(Verdict::objecting(objection)));
     }
-    first.require_fit(change)?;
-    Err(restless(format!("the branch {} was not made", text::visible(name))))
+    loop {
+        watch.renew()?;
+        if exact { watch.require_fit(change) } else { watch.require_config() }?;
+        let hidden = Vec::from_iter(runner.hidden().into_iter().chain(watch.base.own_output()));
+        let view = Committer::new(&git, Some(name))?.view(change, &hidden);
+        // An overlap with what has been committed since is a conflict, for which there is a way out.
+        let view = view.or_else(|error| watch.require_fit(change).and(Err(error)))?;
+        let recalled = kept.filter(|_| view.to_head.is_empty());
+        let recalled =
+            recalled.map(|record| green_today(&mut watch, &view.change, record, None)).transpose()?;
+        let (green, attempt) = match recalled.flatten() {
+            Some(green) => {
+                (Some(green), Attempt { held: watch.isolation.clone(), ..report(Verdict::default()) })
+            }
+            None => {
+                let (on_head, pinned) = (on_head(runner, policy, arrival, &view)?, watch.steady(runner));
+                let verdict =
+                    oracle::judge(pinned.as_ref().unwrap_or(runner), &watch.base, &view.change, &on_head)?;
+                if let drift @ (Drift::Seen(_) | Drift::Stirred(_)) = watch.drift(&verdict)? {
+                    watch.allow_again(&drift, true)?;
+                    continue;
+                }
+                let bind = |how| Binding::new(runner, &watch.base, &view.change, &on_head, how);
+                let binding = verdict.isolation().and_then(bind);
+                (binding.and_then(|binding| verdict.green(&view.change, binding)), report(verdict))
+            }
+        };
+        let Some(green) = green else { return Ok(attempt) };
+        let made = Lock::take(&runner.project, &runner.control)
+            .and_then(|lock| lock.make_branch(&green, arrival, view));
+        return Ok(match made {
+            Ok(receipt) => Attempt { committed: true, landed: receipt.map(Into::into), ..attempt },
+            Err(error) => attempt.failed(error),
+        });
+    }
 }
 
 /// Taking the uncommitted work out is none of the change's doing, so neither protection nor the guard counts it.
-fn on_head(runner: &Runner, policy: &Policy, arrival: &Arrival, view: &BranchView) -> Result<Policy> {
+fn on_head(runner: &Runner, policy: &Policy, arrival: &Arrival, view: &BranchView<'_>) -> Result<Policy> {
     if view.to_head.is_empty() {
         return Ok(policy.clone());
     }

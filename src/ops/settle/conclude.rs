@@ -31,7 +31,9 @@ pub(in crate::ops) fn conclude(
     landing: Option<&Landing>,
 ) -> Attempt {
     let attempt = match landing.filter(|_| !change.is_empty()) {
-        Some(landing) => return conclude_kept(runner, base, change, policy, landing, None),
+        Some(landing) => {
+            return conclude_kept(Watch::new(runner, base, policy), change, landing, None, &mut |_| ());
+        }
         None => settle(runner, base, &change, policy, false).map(|settled| Attempt {
             green: settled.record(),
             verdict: settled.verdict,
@@ -41,21 +43,21 @@ pub(in crate::ops) fn conclude(
     attempt.unwrap_or_else(|error| Attempt::of(change).failed(error))
 }
 
-/// Lands a change that is not empty, without a run of its own if its `kept` green still holds.
+/// Lands a change that is not empty, without a run of its own if its `kept` green still holds. Before the change waits
+/// for others, `keep` gets it, so that a kill in the queue loses nothing.
 pub(in crate::ops) fn conclude_kept(
-    runner: &Runner,
-    base: Base,
+    watch: Watch<'_>,
     change: Change,
-    policy: &Policy,
     landing: &Landing,
     kept: Option<&GreenRecord>,
+    keep: &mut dyn FnMut(&Change),
 ) -> Attempt {
-    let arrival = landing.arrival(runner, &change, policy);
+    let arrival = landing.arrival(watch.runner, &change, watch.policy);
     let attempt = match &landing.branch {
-        Some(name) => branch::conclude(runner, base, &arrival, policy, name, kept),
-        None => Entrant::new(Watch::new(runner, base, policy), arrival).and_then(|mut entrant| {
+        Some(name) => branch::conclude(watch, &arrival, (name, landing.exact), kept),
+        None => Entrant::new(watch, arrival).and_then(|mut entrant| {
             entrant.recall(kept, None)?;
-            Ok(entrant.see_through())
+            Ok(entrant.see_through(keep))
         }),
     };
     attempt.unwrap_or_else(|error| Attempt::of(change).failed(error))
@@ -128,27 +130,26 @@ impl Entrant<'_> {
         self.watch.allow_again(&drift, !self.watch.saw_landing())
     }
 
-    fn see_through(mut self) -> Attempt {
-        let fate = if self.green.is_some() {
-            self.land_or_queue(None)
-        } else {
-            self.run_and_land(Queue(&self.runner().project.store).announce(), true)
-        };
+    fn see_through(mut self, keep: &mut dyn FnMut(&Change)) -> Attempt {
+        let announcement = Queue(&self.runner().project.store).announce();
+        let at_once = if self.green.is_some() { Ok(None) } else { self.run_and_land(true) };
+        let fate = at_once.transpose().unwrap_or_else(|| {
+            keep(&self.arrival.change);
+            self.land_or_queue(announcement)
+        });
         self.follow(fate)
     }
 
-    fn run_and_land(&mut self, announcement: Option<std::fs::File>, second_chance: bool) -> Result<Fate> {
+    /// `None` for a green that cannot land at once.
+    fn run_and_land(&mut self, second_chance: bool) -> Result<Option<Fate>> {
         if !self.run(second_chance)? {
-            return Ok(Fate::Red(Vec::new()));
+            return Ok(Some(Fate::Red(Vec::new())));
         }
         // With the lock held from before the last look at the tree, that one look is enough.
         let lock = Lock::try_take(&self.runner().project)?;
         self.look_for_drift()?;
-        if let (Some(lock), Some(green)) = (&lock, &self.green) {
-            return Ok(Fate::Landed(self.land(lock, green)?, self.arrival.change.clone()));
-        }
-        drop(lock);
-        self.land_or_queue(announcement)
+        let land = |(lock, green)| Ok(Fate::Landed(self.land(lock, green)?, self.arrival.change.clone()));
+        lock.as_ref().zip(self.green.as_ref()).map(land).transpose()
     }
 
     fn land_or_queue(&mut self, announcement: Option<std::fs::File>) -> Result<Fate> {
@@ -170,7 +171,8 @@ impl Entrant<'_> {
                 }
                 Ok(Fate::Refused(names)) => beside = names,
             }
-            fate = self.move_to_today().and_then(|()| self.run_and_land(None, false));
+            let at_once = self.move_to_today().and_then(|()| self.run_and_land(false));
+            fate = at_once.transpose().unwrap_or_else(|| self.land_or_queue(None));
         }
         self.attempt().failed(restless(format!("it failed beside {}", text::some(beside))))
     }

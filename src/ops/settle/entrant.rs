@@ -6,7 +6,7 @@ use super::watch::Watch;
 use crate::commit::{self, Arrival, Committer, HostGit, Lock, Receipt};
 use crate::ops::attempt::{Attempt, Landed};
 use crate::ops::landed::after_landing;
-use crate::oracle::{Green, Verdict};
+use crate::oracle::{self, Green, Verdict};
 use crate::scratch::Runner;
 use crate::support::error::Result;
 use crate::support::text;
@@ -30,7 +30,9 @@ impl<'a> Entrant<'a> {
     pub fn new(watch: Watch<'a>, arrival: Arrival) -> Result<Self> {
         let project = &watch.runner.project;
         let mut notes = commit::side_effects(&project.root, &arrival.change);
-        if arrival.wish.message.is_some() {
+        // A secret must not get as far as the repository's objects. The verdict will name it.
+        let leaks = || oracle::leaks(watch.runner, &arrival.change, &watch.policy.terms.blockers);
+        if arrival.wish.message.is_some() && leaks()?.is_empty() {
             let git = HostGit::open(project)?;
             let rehearsal = Committer::new(&git, None)?.rehearse(&arrival.change);
             // An overlap with what has been committed since is a conflict, for which there is a way out.

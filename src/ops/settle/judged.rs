@@ -113,7 +113,9 @@ pub(in crate::ops) fn green_today(
     known: Option<&Isolation>,
 ) -> Result<Option<Green>> {
     let Watch { runner, policy, base, .. } = &*watch;
-    let Some(stamps) = record.stamps.filter(|_| is_judged_source(record, base, &runner.project.store)) else {
+    let is_current =
+        || (policy.use_cache || known.is_some()) && is_judged_source(record, base, &runner.project.store);
+    let Some(stamps) = record.stamps.filter(|_| is_current()) else {
         return Ok(None);
     };
     let isolation = known.cloned().map_or_else(|| runner.probe(base), Ok)?;

@@ -130,3 +130,26 @@ fn a_branch_holds_what_was_judged_which_is_none_of_the_users_work() {
     world.untouched(|| world.sh("sandbox undo").exits(0).says("topic is gone"));
     assert_eq!(state(&world), before);
 }
+
+#[test]
+fn a_branch_is_made_whatever_the_user_does_to_the_same_file() {
+    let world = World::new(&[("a", LINES), ("local", "old\n")]).git();
+    let check = "--write $SHARED --check \"$PAUSE; grep new a && grep old local && ! grep mine a\"";
+    let kept = world.sh("sandbox apply --json --scratch s --check true -- sed -i s/4/new/ a").json();
+    world.ok("sed -i s/4/mine/ a; git update-index --assume-unchanged local; echo mine >local");
+    let digest = kept["change"]["digest"].as_str().unwrap();
+    world.sh(&format!("sandbox commit s --branch topic --digest {digest}")).exits(7);
+    world
+        .during(&format!("sandbox commit s --branch topic {check}"), |_| world.write("a", "mine again"))
+        .exits(0);
+    assert_eq!(world.ok("echo $(git show topic:a topic:local; cat a)"), "1 2 3 new 5 6 7 old mine again\n");
+}
+
+#[test]
+fn a_refused_flag_costs_no_green_and_a_branch_of_a_clean_tree_no_run() {
+    let world = World::new(&[("a", "old")]).git();
+    world.ok("sandbox apply --scratch s --write $SHARED --check \"echo >>$SHARED/runs\" -- touch new");
+    world.sh("sandbox commit s --branch main").exits(2);
+    world.ok("sandbox commit s --branch topic");
+    assert_eq!(world.read("../shared/runs").len(), 1);
+}

@@ -111,7 +111,7 @@ fn a_ticket_counts_only_while_its_caller_waits() {
     }
     held.finish().remove(0).exits(0);
     assert_eq!(world.ok("ls; ls $W/state/projects/*/queue"), "patient\n");
-    world.sh("sandbox diff").says("b/stopped");
+    assert_eq!(world.ok("sandbox commit --all >&2; ls"), "killed\npatient\nstopped\n");
 }
 
 #[test]

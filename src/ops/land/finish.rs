@@ -1,0 +1,40 @@
+//! The last steps of every verb that has a scratch: judge its change, land a green if that is asked for, and file what
+//! became of it.
+
+use super::own_commits::landing_of;
+use crate::ops::attempt::{Attempt, Outcome};
+use crate::ops::landing::Landing;
+use crate::ops::settle::{Watch, conclude, conclude_kept};
+use crate::ops::slot::Slot;
+use crate::oracle::GreenRecord;
+use crate::scratch::Base;
+use crate::support::error::Result;
+use crate::tree::Change;
+
+/// A `kept` green that still holds lands without a run.
+pub(in crate::ops) fn finish(
+    slot: &mut Slot<'_>,
+    (base, change): (Base, Change),
+    landing: Option<&Landing>,
+    kept: Option<&GreenRecord>,
+) -> Result<Attempt> {
+    let (runner, policy) = (slot.runner, slot.policy()?);
+    let Some(landing) = landing.filter(|_| !change.is_empty()) else {
+        return Ok(slot.file(conclude(runner, base, change, &policy, None)));
+    };
+    let is_saved = slot.change().digest() == change.digest();
+    let attempt = match landing_of(slot, landing) {
+        Err(error) => Attempt::of(change).failed(error),
+        Ok(landing) => {
+            conclude_kept(Watch::new(runner, base, &policy), change, &landing, kept, &mut |change| {
+                // If this fails, the change can still land, or be kept afterwards.
+                let _ = (!is_saved).then(|| slot.keep(change, Outcome::Unverified, None));
+            })
+        }
+    };
+    if is_saved && attempt.outcome() == Outcome::Refused && attempt.verdict.checks.is_empty() {
+        // A mistake in the flags costs the scratch neither its verdict nor its green.
+        return Ok(Attempt { scratch: slot.name.clone(), ..attempt });
+    }
+    Ok(slot.file(attempt))
+}
