@@ -13,7 +13,7 @@ use crate::project::policy::Policy;
 use crate::project::store::Shelf;
 use crate::scratch::{Base, Runner};
 use crate::support::digest::Digest;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorKind, Result};
 use crate::support::text;
 use crate::tree::{Change, Entry, RelPath};
 
@@ -74,7 +74,12 @@ impl<'a> Watch<'a> {
 
     pub(super) fn judge(&mut self, change: &Change) -> Result<Verdict> {
         let pinned = self.steady(self.runner);
-        let verdict = oracle::judge(pinned.as_ref().unwrap_or(self.runner), &self.base, change, self.policy)?;
+        let verdict = oracle::judge(pinned.as_ref().unwrap_or(self.runner), &self.base, change, self.policy);
+        // A layer cannot be built where the change no longer fits, and that is a conflict.
+        let verdict = verdict.or_else(|error| match error.kind {
+            ErrorKind::Fault => self.require_fit(change).and(Err(error)),
+            _ => Err(error),
+        })?;
         self.isolation = self.isolation.take().or_else(|| verdict.isolation().cloned());
         Ok(verdict)
     }
