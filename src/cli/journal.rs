@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Exit;
 use super::invocation::Invocation;
-use crate::loops::{self, CHANNEL_VARIABLE, Claim, Event, Journal, LoopState};
+use crate::loops::{self, CHANNEL_VARIABLE, Claim, Event, JOURNAL_VARIABLE, Journal, LoopState};
 use crate::ops::SCHEMA;
 use crate::support::error::{Error, Result};
 use crate::support::mask::Masker;
@@ -79,7 +79,7 @@ pub(super) struct Records {
 pub(super) fn run(context: &Invocation, JournalArgs { journal, verb }: JournalArgs) -> Result<Exit> {
     let (host, console) = (&context.host, context.console);
     let path = journal
-        .or_else(|| host.var("GRIND_JOURNAL").map(PathBuf::from))
+        .or_else(|| host.var(JOURNAL_VARIABLE).map(PathBuf::from))
         .ok_or_else(|| Error::usage("--journal is missing", "name the journal's file"))?;
     let (path, channel) = (host.cwd.join(path), host.path_var(CHANNEL_VARIABLE));
     let show = |records: Vec<Value>, text: String| {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::console::Tone;
 use super::invocation::Invocation;
 use super::{Exit, render};
-use crate::loops::{self, CampaignReport, Ending, Ledger, Replay, Settings};
+use crate::loops::{self, CampaignReport, Ending, Ledger, Notice, Replay, Settings};
 use crate::ops;
 use crate::project::Options;
 use crate::project::policy::Terms;
@@ -43,7 +43,7 @@ pub(super) fn run(context: &Invocation, LoopArgs { mut settings, options }: Loop
     let ended = drive(context, &mut settings, options);
     let (state, exit) =
         ended.as_ref().map_or_else(|error| (error.kind.name(), Exit::of_error(error)), |ended| *ended);
-    loops::notify(&context.host, &settings, state, &[("GRIND_EXIT", (exit as u8).to_string())]);
+    loops::notify(&context.host, &settings, &Notice::Ended { state, exit: exit as u8 });
     ended.map(|(_, exit)| exit)
 }
 

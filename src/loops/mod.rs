@@ -1,12 +1,15 @@
-//! Loops. One engine serves repair, plans and campaigns: a fixer edits a scratch inside its own fence, the change
+//! Loops. One driver serves repair, plans and campaigns: a fixer edits a scratch inside its own fence, the change
 //! is sealed and judged as in `apply`, and a pure function decides over the journal's state. `repair` and `campaign`
-//! each hold one loop, and the files beside them what both use.
+//! each hold one loop, `compat` the files and names of other tools, and the rest what both loops use.
 
 mod authority;
 mod campaign;
+mod compat;
 mod decision;
 mod driver;
 mod fixer;
+mod handoff;
+mod holdout;
 mod journal;
 mod operator;
 mod out_folder;
@@ -14,6 +17,7 @@ mod repair;
 mod round_result;
 mod screening;
 mod settings;
+mod setup;
 mod task;
 mod taskstate;
 mod terms;
@@ -21,11 +25,13 @@ mod trial;
 mod work;
 
 pub(crate) use campaign::{CampaignReport, campaign};
+pub(crate) use compat::grind::{JOURNAL_VARIABLE, Notice};
 pub(crate) use decision::Ending;
 pub(crate) use fixer::{CHANNEL_VARIABLE, ask};
+pub(crate) use handoff::Handoff;
 pub(crate) use journal::{Claim, Event, Journal, LoopState};
 pub(crate) use operator::notify;
 pub(crate) use repair::{Feedback, Ledger, Replay, recall, repair};
 pub(crate) use settings::Settings;
 pub(crate) use task::Task;
-pub(crate) use taskstate::{Handoff, TaskState};
+pub(crate) use taskstate::TaskState;

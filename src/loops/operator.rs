@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::Settings;
+use super::compat::grind::Notice;
 use crate::support::cancel::Cancel;
 use crate::support::host::Host;
 
@@ -70,18 +71,13 @@ pub(super) fn ask_gate(
 }
 
 /// The notifier's failure changes nothing.
-pub(crate) fn notify(host: &Host, settings: &Settings, state: &str, more: &[(&str, String)]) {
+pub(crate) fn notify(host: &Host, settings: &Settings, notice: &Notice<'_>) {
     if let Some(line) = settings.notify.as_ref().filter(|line| *line != "none") {
         let journal = settings
             .journal
             .as_ref()
             .map(|path| host.cwd.join(path).to_string_lossy().into_owned())
             .unwrap_or_default();
-        let env = [
-            &[("GRIND_STATE", state.into()), ("GRIND_JOURNAL", journal), ("GRIND_EXIT", String::new())],
-            more,
-        ]
-        .concat();
-        let _ = run(host, line, &env, NOTIFY_TIME, None);
+        let _ = run(host, line, &notice.variables(journal), NOTIFY_TIME, None);
     }
 }

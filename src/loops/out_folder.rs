@@ -5,10 +5,17 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Settings, driver};
-use crate::scratch::Runner;
+use super::Settings;
+use crate::project::store::Shelf;
+use crate::scratch::{Runner, Scratches};
 use crate::support::error::{Context, Result};
 use crate::support::files;
+
+/// The loop's own folder in the store.
+pub(super) fn own_folder(runner: &Runner, id: &str) -> Result<PathBuf> {
+    Scratches::check_name(id)?;
+    Ok(runner.project.store.shelf(Shelf::Loops)?.join(id))
+}
 
 pub(super) struct OutFolder(pub PathBuf);
 
@@ -17,7 +24,7 @@ impl OutFolder {
     pub fn choose(runner: &mut Runner, settings: &Settings, id: &str) -> Result<Self> {
         match &settings.out {
             Some(out) => runner.project.name_output(out),
-            None => driver::folder(runner, id),
+            None => own_folder(runner, id),
         }
         .map(Self)
     }

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::compat::eidolons::TIERS;
 use crate::project::config::runs_nothing;
 use crate::project::policy::{GuardFlags, RunFlags};
 use crate::support::error::{Error, Result};
 use crate::support::units::Span;
 
-const TIERS: [&str; 3] = ["light", "standard", "deep"];
 const REPAIR: &str = "Repair";
 const CAMPAIGN: &str = "Campaign";
 const FIXER: &str = "Fixer";

@@ -1,11 +1,11 @@
-//! `taskstate.json` and hand-off requests: where a run stands, for whoever takes it up next.
+//! `taskstate.json`: where a run stands, for whoever takes it up next.
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::authority::Authority;
 use super::driver::Driver;
+use super::handoff::{Handoff, Impasse};
 use super::task::Criterion;
 use super::{Ending, Task};
 use crate::ops::{ChangeReport, FileKind};
@@ -82,32 +82,6 @@ struct FailureCounters {
     total_failures: u64,
 }
 
-/// A request that someone with more information or authority take over.
-#[derive(Clone, Serialize, JsonSchema)]
-pub(crate) struct Handoff {
-    schema_version: &'static str,
-    kind: &'static str,
-    objective: String,
-    scope: HandoffScope,
-    deliverables: Vec<String>,
-    evidence_required: Vec<String>,
-    stop_conditions: Vec<String>,
-    evidence_of_boundary: Boundary,
-}
-
-#[derive(Clone, Serialize, JsonSchema)]
-struct HandoffScope {
-    paths: Vec<String>,
-    mode: String,
-}
-
-#[derive(Clone, Serialize, JsonSchema)]
-struct Boundary {
-    /// `information`, `authority` or `modality`.
-    boundary_kind: &'static str,
-    rationale: String,
-}
-
 /// What the driver does not know of a run.
 pub(super) struct RunSummary<'a> {
     pub task: Option<&'a Task>,
@@ -161,7 +135,11 @@ impl TaskState {
         let steps = task.iter().flat_map(|task| &task.plan).enumerate();
         let paths = changed_artifacts.iter().take(100).map(|artifact| artifact.path.clone()).collect();
         let handoff = summary.handed_off.as_ref().map(|why| {
-            Handoff::new(summary, why, summary.at_wall, paths, summary.goal.iter().map(oracle).collect())
+            let (objective, oracles) = (&summary.objective, summary.goal.iter().map(oracle).collect());
+            Handoff::new(
+                Impasse { objective, why, at_wall: summary.at_wall, paths, oracles },
+                summary.request,
+            )
         });
         Self {
             schema_version: "1",
@@ -196,47 +174,6 @@ impl TaskState {
                 total_failures: state.total_failures,
             },
             handoff_requests: handoff.into_iter().collect(),
-        }
-    }
-}
-
-impl Handoff {
-    /// Takes over what is sound of the fixer's own request, and fills in the rest.
-    fn new(
-        summary: &RunSummary<'_>,
-        why: &str,
-        at_wall: bool,
-        paths: Vec<String>,
-        oracles: Vec<String>,
-    ) -> Self {
-        let asked: Value =
-            summary.request.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-        let text = |pointer: &str, default: &str| {
-            text::head(asked.pointer(pointer).and_then(Value::as_str).unwrap_or(default), 4000).to_owned()
-        };
-        let list = |pointer: &str, default| {
-            asked
-                .pointer(pointer)
-                .and_then(|value| serde_json::from_value(value.clone()).ok())
-                .unwrap_or(default)
-        };
-        let default = if at_wall { "authority" } else { "information" };
-        let kind = text("/evidence_of_boundary/boundary_kind", default);
-        Self {
-            schema_version: "1",
-            kind: "handoff-request",
-            objective: text("/objective", &summary.objective),
-            scope: HandoffScope { paths: list("/scope/paths", paths), mode: text("/scope/mode", "write") },
-            deliverables: list("/deliverables", vec!["the cause, and a change that removes it".into()]),
-            evidence_required: list("/evidence_required", oracles),
-            stop_conditions: list("/stop_conditions", vec!["every acceptance criterion is green".into()]),
-            evidence_of_boundary: Boundary {
-                boundary_kind: ["information", "authority", "modality"]
-                    .into_iter()
-                    .find(|known| *known == kind)
-                    .unwrap_or(default),
-                rationale: text("/evidence_of_boundary/rationale", why),
-            },
         }
     }
 }

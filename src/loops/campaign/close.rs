@@ -5,7 +5,6 @@ use serde::Serialize;
 
 use super::{Campaign, read_prompt};
 use crate::fence::Isolation;
-use crate::loops::out_folder::OutFolder;
 use crate::loops::taskstate::{RunSummary, TASK_STATE};
 use crate::loops::{Ending, Event, TaskState};
 use crate::ops::SCHEMA;
@@ -36,7 +35,7 @@ pub(crate) struct CampaignReport {
 }
 
 impl Campaign<'_> {
-    pub fn close(mut self, ending: Result<Ending>, out: &OutFolder) -> CampaignReport {
+    pub fn close(mut self, ending: Result<Ending>) -> CampaignReport {
         let state = &self.driver.state;
         let (result, last) = match &ending {
             Ok(Ending::Done) => ("done", Event::Done { i: Some(state.iterations) }),
@@ -69,7 +68,8 @@ impl Campaign<'_> {
             at_wall: false,
             request: None,
         };
-        let written = out.write_json(TASK_STATE, &TaskState::of(&self.driver, &summary)).map(drop);
+        let written =
+            self.driver.out.write_json(TASK_STATE, &TaskState::of(&self.driver, &summary)).map(drop);
         [written, self.driver.record(last)]
             .into_iter()
             .filter_map(Result::err)
@@ -81,9 +81,9 @@ impl Campaign<'_> {
             iterations: driver.state.iterations,
             passes: self.passes,
             journal: driver.journal.path().to_string_lossy().into_owned(),
-            committed: !driver.landed.is_empty(),
+            committed: driver.landed.is_some(),
             scratch: driver.work.kept_as(),
-            out_dir: out.0.to_string_lossy().into_owned(),
+            out_dir: driver.out.0.to_string_lossy().into_owned(),
             isolation: driver.isolation.clone(),
             warnings: driver.runner.warnings(),
             error,

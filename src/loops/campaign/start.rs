@@ -1,25 +1,17 @@
-//! Starts or resumes a campaign. All that can be refused is refused here, before the first iteration.
+//! Starts or resumes a campaign.
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::time::Duration;
 
 use super::{Campaign, read_prompt};
 use crate::loops::decision::LoopLimits;
-use crate::loops::driver::{Driver, Opening};
-use crate::loops::fixer::Fixer;
 use crate::loops::journal::{CampaignStart, RoundKind};
-use crate::loops::out_folder::OutFolder;
+use crate::loops::setup::{LoopSetup, Opening};
 use crate::loops::{CampaignReport, Journal, Settings, terms};
-use crate::ops::{Keep, Slot};
-use crate::oracle;
-use crate::project::Project;
-use crate::project::config::Check;
 use crate::project::policy::{CheckChoice, Policy, Terms};
 use crate::scratch::Runner;
 use crate::support::digest::Digest;
 use crate::support::error::Result;
-use crate::tree::RelPath;
 
 fn limits(settings: &Settings) -> LoopLimits {
     let on = |given: Option<u64>, default| given.or(default).filter(|&limit| limit > 0);
@@ -32,33 +24,6 @@ fn limits(settings: &Settings) -> LoopLimits {
     }
 }
 
-/// The operator's commands run on the host, and the prompt is the operator's: no runner may rewrite them.
-fn operators_files(
-    Project { cwd, root, .. }: &Project,
-    settings: &Settings,
-    prompt_file: &Path,
-) -> Vec<String> {
-    let own: Vec<_> =
-        settings.gate.iter().chain(&settings.notify).map(|line| Check::new("", line, cwd)).collect();
-    let scripts = oracle::scripts_of(&own, root);
-    scripts.into_iter().chain(RelPath::within(root.path(), prompt_file)).map(String::from).collect()
-}
-
-/// The checks that work has to pass to stay, and the goal's.
-fn checks(project: &Project, settings: &Settings) -> [Vec<CheckChoice>; 2] {
-    let numbered = |name: &str, lines: &[String]| -> Vec<_> {
-        let name = |number| if lines.len() == 1 { name.into() } else { format!("{name}-{number}") };
-        let given = lines.iter().zip(1..).map(|(line, number)| terms::given(project, &name(number), line));
-        given.map(CheckChoice::Given).collect()
-    };
-    let keep = if settings.keep.is_empty() {
-        vec![CheckChoice::Configured]
-    } else {
-        numbered("check", &settings.keep)
-    };
-    [keep, numbered("goal", &settings.check)]
-}
-
 pub(crate) fn campaign(
     mut runner: Runner,
     settings: &Settings,
@@ -69,22 +34,19 @@ pub(crate) fn campaign(
     read_prompt(&prompt_file)?;
     let path = runner.project.name_output(journal)?;
     let id = format!("campaign-{}", Digest::of(path.as_os_str().as_encoded_bytes()).short());
-    let out = OutFolder::choose(&mut runner, settings, &id)?;
-    let mut fixer = Fixer::new(&mut runner, settings)?;
-    let [keep, goal] = checks(&runner.project, settings);
+    let given = |name, lines| {
+        terms::numbered(&runner.project, name, lines).into_iter().map(CheckChoice::Given).collect::<Vec<_>>()
+    };
+    let keep =
+        if settings.keep.is_empty() { vec![CheckChoice::Configured] } else { given("check", &settings.keep) };
+    let goal = given("goal", &settings.check);
     // `sandbox commit` judges the scratch by the keep checks, or by the goal where there are none.
     let has_keep = !settings.keep.is_empty() || !runner.project.config.check.is_empty();
-    let mut given = terms::of(&runner, settings, if has_keep { keep.clone() } else { goal.clone() });
-    given.protect.extend(operators_files(&runner.project, settings, &prompt_file));
-    Policy::new(&runner.project, &given)?;
-    let isolation = runner.probe(&runner.glance())?;
+    let setup = LoopSetup::new(runner, settings, &id, if has_keep { &keep } else { &goal }.clone(), None)?;
 
     let (journal, state) = Journal::drive(&path)?;
-    let scratch = settings
-        .scratch
-        .clone()
-        .or(state.scratch.clone().filter(|_| state.work.is_some()))
-        .unwrap_or_else(|| id.clone());
+    let earlier = state.scratch.clone().filter(|_| state.work.is_some());
+    let scratch = settings.scratch.clone().or(earlier).unwrap_or_else(|| id.clone());
     let start = CampaignStart {
         check: settings.check.join(" && "),
         gate: settings.gate.clone().unwrap_or_default(),
@@ -92,47 +54,27 @@ pub(crate) fn campaign(
         model: settings.model.clone().unwrap_or_default(),
         prompt: prompt_file.to_string_lossy().into_owned(),
     };
-    let slot = Slot::open(&runner, Keep::Named(&scratch), given)?;
-    let with = |checks| Policy::new(&runner.project, &Terms { checks, ..slot.terms.clone() });
+    let opening = Opening { id: &id, scratch: &scratch, limits: limits(settings), campaign: Some(start) };
+    let driver = setup.drive(&journal, state, opening)?;
+    let with =
+        |checks| Policy::new(&setup.runner.project, &Terms { checks, ..driver.work.slot.terms.clone() });
     let (keep, mut goal) = (with(keep)?, with(goal)?);
     goal.exits.clear();
     goal.checks.truncate(settings.check.len());
-    fixer.iter_mut().for_each(|fixer| fixer.runner = oracle::blinded(&fixer.runner, &keep));
-    let (tokens_before, dropped) = (
-        state.tokens,
-        state
-            .run
-            .rounds
-            .last()
-            .filter(|round| round.kind == RoundKind::Dropped)
-            .map(|round| round.why.clone()),
-    );
-    let opening = Opening {
-        journal: &journal,
-        state,
-        id: &id,
-        scratch: &scratch,
-        slot,
-        isolation,
-        campaign: Some(start),
-        limits: limits(settings),
-        spent: Duration::ZERO,
-    };
-    let driver = Driver::open(&runner, settings, fixer.as_ref(), opening)?;
-    let trees = HashSet::from([driver.work.change.fingerprint()]);
+    let dropped = driver.state.run.rounds.last().filter(|round| round.kind == RoundKind::Dropped);
     let mut campaign = Campaign {
-        driver,
         keep,
         goal,
         prompt_file,
         passes: 0,
         waits: 0,
-        tokens_before,
-        trees,
+        tokens_before: driver.state.tokens,
+        trees: HashSet::from([driver.work.change.fingerprint()]),
         has_baseline: false,
-        dropped,
+        dropped: dropped.map(|round| round.why.clone()),
         results: Vec::new(),
+        driver,
     };
     let ending = campaign.run();
-    Ok(campaign.close(ending, &out))
+    Ok(campaign.close(ending))
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::channel::CHANNEL_VARIABLE;
 use crate::fence::Job;
+use crate::loops::compat::{eidolons, grind};
 use crate::project::store::Workroom;
 use crate::scratch::Runner;
 use crate::support::error::{Context, Result};
@@ -51,9 +52,7 @@ impl Mailbox {
     /// Sets a variable under both of its names.
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
         let value = value.into();
-        ["SANDBOX_", "EIDOLONS_SANDBOX_"]
-            .iter()
-            .for_each(|prefix| self.export(&format!("{prefix}{name}"), &value));
+        eidolons::both_names(name).iter().for_each(|name| self.export(name, &value));
     }
 
     /// Writes a file, and names it in a variable.
@@ -69,7 +68,7 @@ impl Mailbox {
         let [channel, program] =
             [&*outbox, binary].map(|path| text::quote(&path.to_string_lossy()).into_owned());
         let script = format!("#!/bin/sh\n{CHANNEL_VARIABLE}={channel} exec {program} journal \"$@\"\n");
-        let path = self.put("JOURNAL_SH", "grind.sh", script.as_bytes())?;
+        let path = self.put("JOURNAL_SH", grind::SCRIPT, script.as_bytes())?;
         self.export(CHANNEL_VARIABLE, outbox);
         self.read.push(binary.to_owned());
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755))

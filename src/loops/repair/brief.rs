@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::Repair;
-use super::ledger::{DIFF, FEEDBACK, FULL_LOG, LAST_OUTPUT};
+use crate::loops::compat::eidolons::{DIFF, FEEDBACK, FULL_LOG, LAST_OUTPUT};
 use crate::loops::driver::Driver;
 use crate::loops::fixer::Mailbox;
 use crate::loops::trial::patch;
@@ -15,8 +15,8 @@ impl Repair<'_> {
         let Driver { runner, settings, state, work, .. } = &self.driver;
         let mut mailbox = Mailbox::new(runner)?;
         let log = mailbox.put("FULL_LOG", FULL_LOG, b"")?;
-        if self.out.0.join(FULL_LOG).exists() {
-            fs::copy(self.out.0.join(FULL_LOG), &log).context("copy the log")?;
+        if self.driver.out.0.join(FULL_LOG).exists() {
+            fs::copy(self.driver.out.0.join(FULL_LOG), &log).context("copy the log")?;
         }
         let mut feedback = self.feedback.clone();
         feedback.full_log = log.to_string_lossy().into_owned();

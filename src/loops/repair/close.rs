@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
-use super::ledger::{DIFF, FEEDBACK, HANDOFF, LEDGER, LedgerAttempt, PassK, REPORT};
+use super::ledger::{LedgerAttempt, PassK};
 use super::{Repair, VACUOUS};
+use crate::loops::compat::eidolons::{DIFF, FEEDBACK, REPORT};
+use crate::loops::handoff::HANDOFF;
 use crate::loops::journal::RoundKind;
 use crate::loops::round_result::{PROTECTED, TAMPER};
 use crate::loops::taskstate::{RunSummary, TASK_STATE};
@@ -82,10 +84,10 @@ impl Repair<'_> {
             protect: self.goal.protect.patterns().to_vec(),
             tier: driver.isolation.tier,
             base: settings.base.clone().unwrap_or_default(),
-            candidate_diff: self.out.path(DIFF),
-            feedback: self.out.path(FEEDBACK),
-            vigil_handoff: (!passed).then(|| self.out.path(REPORT)),
-            out_dir: self.out.0.to_string_lossy().into_owned(),
+            candidate_diff: self.driver.out.path(DIFF),
+            feedback: self.driver.out.path(FEEDBACK),
+            vigil_handoff: (!passed).then(|| self.driver.out.path(REPORT)),
+            out_dir: self.driver.out.0.to_string_lossy().into_owned(),
             merged: driver.state.landed,
             scratch: driver.work.kept_as(),
             passk: PassK {
@@ -106,7 +108,7 @@ impl Repair<'_> {
             tamper_rejections: rounds.iter().filter(|round| round.rejected == TAMPER).count(),
             cascade_tier_used: self.tier().map(String::from),
             cause: (!passed).then_some(cause),
-            isolation: self.results.last().map_or(&driver.isolation, |run| &run.isolation).clone(),
+            isolation: self.results.last().map_or(driver.isolation, |run| &run.isolation).clone(),
             warnings: driver.runner.warnings(),
             ending: ending.as_ref().map_or(Ending::Failed, |&ending| ending),
             error: ending.err(),
@@ -116,8 +118,8 @@ impl Repair<'_> {
     /// The result as a diff from `--base`, or from the tree as the loop found it.
     fn write_diff(&self) -> Result<()> {
         let kept =
-            self.driver.landed.last().or(Some(&self.driver.work.change).filter(|work| !work.is_empty()));
-        let (path, empty) = (self.out.0.join(DIFF), Change::default());
+            self.driver.landed.as_ref().or(Some(&self.driver.work.change).filter(|work| !work.is_empty()));
+        let (path, empty) = (self.driver.out.0.join(DIFF), Change::default());
         let Some(change) = kept.or(self.last.0.as_ref()).or((!path.exists()).then_some(&empty)) else {
             return Ok(());
         };
@@ -158,21 +160,19 @@ impl Repair<'_> {
         };
         let task_state = TaskState::of(&self.driver, &summary);
         self.write_diff()?;
-        self.out.write_json(TASK_STATE, &task_state)?;
+        self.driver.out.write_json(TASK_STATE, &task_state)?;
         for name in [REPORT, HANDOFF] {
-            let _ = std::fs::remove_file(self.out.0.join(name));
+            let _ = std::fs::remove_file(self.driver.out.0.join(name));
         }
         task_state
             .handoff_requests
             .iter()
-            .try_for_each(|request| self.out.write_json(HANDOFF, request).map(drop))?;
+            .try_for_each(|request| self.driver.out.write_json(HANDOFF, request).map(drop))?;
         if ledger.vigil_handoff.is_some() {
-            self.out.write_report(&ledger, &self.feedback.output_tail)?;
+            self.driver.out.write_report(&ledger, &self.feedback.output_tail)?;
         }
-        self.tier().iter().try_for_each(|tier| {
-            self.out.write_json(&format!("cascade-{tier}/{LEDGER}"), &ledger).map(drop)
-        })?;
-        self.out.write_ledger(&ledger)?;
+        self.tier().iter().try_for_each(|tier| self.driver.out.of_tier(tier).write_ledger(&ledger))?;
+        self.driver.out.write_ledger(&ledger)?;
         let (result, why) = (Some(ledger.result.into()), ledger.cause.clone());
         let last = if ledger.result == "stopped" {
             Event::Stopped { result, why }

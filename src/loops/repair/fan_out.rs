@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use super::Repair;
+use crate::loops::Ending;
+use crate::loops::compat::eidolons;
 use crate::loops::decision::Decision;
 use crate::loops::fixer::{Fixer, no_usage};
 use crate::loops::round_result::{PROTECTED, RoundResult};
@@ -57,13 +59,10 @@ impl Repair<'_> {
         for (_, tried) in finished {
             let result = tried?;
             let diff = result.change.as_ref().map(patch).transpose()?.unwrap_or_default();
-            self.out.write(&format!("candidate-{}.diff", result.round.candidate), &diff)?;
+            self.driver.out.write(&eidolons::candidate_diff(result.round.candidate), &diff)?;
             let won = result.round.passed;
             self.conclude(result, won)?;
-            if matches!(
-                self.decision()?,
-                Decision::End(crate::loops::Ending::Done | crate::loops::Ending::Escalated)
-            ) {
+            if matches!(self.decision()?, Decision::End(Ending::Done | Ending::Escalated)) {
                 break;
             }
         }
@@ -77,10 +76,10 @@ impl Repair<'_> {
         number: u32,
         tokens: &AtomicUsize,
     ) -> Result<RoundResult> {
-        let (mut own, mut checks) = (fixer.runner.clone(), self.driver.for_checks(self.driver.runner));
-        (own.control.cancel, checks.control.cancel) = (cancel.clone(), cancel.clone());
+        let mut checks = self.driver.for_checks();
+        checks.control.cancel = cancel.clone();
         let base = checks.base()?;
-        let made = self.fix(fixer, &own, &base, number)?;
+        let made = self.fix(fixer, cancel, &base, number)?;
         if self.driver.is_unmetered(&made) {
             return Err(no_usage());
         }

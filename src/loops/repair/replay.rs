@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::ledger::{ENVELOPE, LEDGER};
+use crate::loops::compat::eidolons::{ENVELOPE, LEDGER};
 use crate::support::digest::Digest;
 use crate::support::error::{Error, Result};
 

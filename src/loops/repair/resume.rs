@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::loops::out_folder::own_folder;
 use crate::loops::{Journal, LoopState, Settings};
 use crate::project::store::Shelf;
 use crate::project::{Options, Project, stored};
@@ -34,8 +35,7 @@ pub(super) fn remember(runner: &Runner, settings: &Settings, id: &str, out: Path
         cwd: runner.project.host.cwd.clone(),
     };
     // A path that JSON cannot hold only means that the flags have to be given again.
-    serde_json::to_vec(&flags)
-        .map_or(Ok(()), |_| stored::save(&crate::loops::driver::folder(runner, id)?.join(FLAGS), &flags))
+    serde_json::to_vec(&flags).map_or(Ok(()), |_| stored::save(&own_folder(runner, id)?.join(FLAGS), &flags))
 }
 
 /// Completes the flags of a `--resume`: the ledger's folder, and if no fixer or check is named, all the rest.

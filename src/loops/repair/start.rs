@@ -1,19 +1,14 @@
-//! Starts or resumes a repair or a plan. All that can be refused is refused here, before the first round.
-
-use std::time::Duration;
+//! Starts or resumes a repair or a plan.
 
 use super::Repair;
 use super::resume::{self, JOURNAL};
 use crate::loops::decision::LoopLimits;
-use crate::loops::driver::{Driver, Opening};
-use crate::loops::fixer::Fixer;
-use crate::loops::out_folder::OutFolder;
+use crate::loops::setup::{LoopSetup, Opening};
 use crate::loops::task::TaskLimit;
 use crate::loops::{Event, Journal, Ledger, LoopState, Settings, Task, terms};
-use crate::ops::{self, Keep, Slot};
-use crate::oracle;
+use crate::ops;
 use crate::project::Project;
-use crate::project::policy::{CheckChoice, Policy};
+use crate::project::policy::{CheckChoice, GivenCheck};
 use crate::scratch::{Runner, Scratches};
 use crate::support::error::{Error, Result};
 use crate::support::units;
@@ -49,107 +44,79 @@ fn limits(settings: &Settings, task: Option<&Task>, frozen: LoopLimits) -> LoopL
     }
 }
 
-/// The checks to make green. With none, the scratch's or the configured ones are.
-fn goal_checks(project: &Project, settings: &Settings, task: Option<&Task>) -> Vec<CheckChoice> {
+/// The checks that the flags ask to make green. With none, the scratch's or the configured ones are.
+fn given_checks(project: &Project, settings: &Settings) -> Vec<GivenCheck> {
     let phases = [
         ("tests", &settings.tests),
         ("regression", &settings.regression),
         ("reproduction", &settings.reproduction),
     ];
-    let phases = phases.into_iter().filter_map(|(name, line)| Some((name, line.as_ref()?)));
-    let more = settings.check.iter().zip(1..).map(|(line, number)| match settings.check.len() {
-        1 => terms::given(project, "check", line),
-        _ => terms::given(project, &format!("check-{number}"), line),
-    });
-    let given =
-        phases.map(|(name, line)| terms::given(project, name, line)).chain(more).map(CheckChoice::Given);
-    task.map_or_else(|| given.collect(), |task| task.goal(project))
+    let phases =
+        phases.into_iter().filter_map(|(name, line)| Some(terms::given(project, name, line.as_ref()?)));
+    phases.chain(terms::numbered(project, "check", &settings.check)).collect()
 }
 
-pub(crate) fn repair(mut runner: Runner, settings: &Settings) -> Result<Ledger> {
+fn nothing_to_do() -> Error {
+    let hint = "or configure a check with `sandbox init`";
+    Error::refused("no_check", "there is nothing to make green: give --tests CMD", hint)
+}
+
+/// The journal in `--out`, emptied unless the run resumes.
+fn take_journal(setup: &LoopSetup<'_>, resume: bool) -> Result<(Journal, LoopState)> {
+    let (journal, state) = Journal::drive(&setup.out.0.join(JOURNAL))?;
+    if state.iterations > 0 {
+        let message = format!("{} is a campaign's journal", journal.path().display());
+        return Err(Error::refused("bad_journal", message, "name another --out"));
+    } else if resume && state.id.is_some() {
+        return Ok((journal, state));
+    }
+    journal.start_over()?;
+    setup.out.clear();
+    Ok((journal, LoopState::detailed()))
+}
+
+pub(crate) fn repair(runner: Runner, settings: &Settings) -> Result<Ledger> {
+    let (project, given) = (&runner.project, given_checks(&runner.project, settings));
     let task = settings
         .task
         .as_ref()
-        .map(|path| Task::load(&runner.project.host.cwd.join(path), &runner.project.config.check))
+        .map(|path| Task::load(&project.host.cwd.join(path), &project.config.check))
         .transpose()?;
-    let new_id = units::unique_name();
-    let out = OutFolder::choose(&mut runner, settings, &new_id)?;
-    let mut fixer = Fixer::new(&mut runner, settings)?;
-    if let (Some(fixer), Some(Task { authority, .. })) = (&mut fixer, &task) {
-        (runner, fixer.runner) = (authority.narrow(&runner)?, authority.narrow(&fixer.runner)?);
-        authority.conceal(&mut fixer.runner)?;
-    }
-    let terms = terms::of(&runner, settings, goal_checks(&runner.project, settings, task.as_ref()));
-    let asked = Policy::new(&runner.project, &terms)?;
-    let nothing_to_do = || {
-        let hint = "or configure a check with `sandbox init`";
-        Error::refused("no_check", "there is nothing to make green: give --tests CMD", hint)
+    let checks: Vec<_> = match &task {
+        Some(task) => task.goal(project),
+        None => given.into_iter().map(CheckChoice::Given).collect(),
     };
-    if asked.checks.is_empty() && settings.scratch.is_none() {
+    if checks.is_empty() && project.config.check.is_empty() && settings.scratch.is_none() {
         return Err(nothing_to_do());
     }
-    let since_base = settings.base.as_ref().map(|name| ops::since_revision(&runner, name)).transpose()?;
-    let isolation = runner.probe(&runner.glance()).map_err(|error| {
-        let blocked: String = asked
-            .checks
-            .iter()
-            .map(|check| format!("\nVERIFY-{}: fail [{}]", check.name, error.message))
-            .collect();
-        Error { message: error.message.clone() + &blocked, ..error }
-    })?;
+    let new_id = units::unique_name();
+    let setup = LoopSetup::new(runner, settings, &new_id, checks, task.as_ref().map(|task| &task.authority))?;
+    let runner = &setup.runner;
+    let since_base = settings.base.as_ref().map(|name| ops::since_revision(runner, name)).transpose()?;
 
-    let (journal, mut state) = Journal::drive(&out.0.join(JOURNAL))?;
-    if state.iterations > 0 {
-        return Err(Error::refused(
-            "bad_journal",
-            format_args!("{} is a campaign's journal", journal.path().display()),
-            "name another --out",
-        ));
-    }
-    if !settings.resume || state.id.is_none() {
-        journal.start_over()?;
-        out.clear();
-        state = LoopState::detailed();
-    }
+    let (journal, state) = take_journal(&setup, settings.resume)?;
     let id = state.id.clone().unwrap_or(new_id);
-    let scratch = state
-        .scratch
-        .clone()
-        .or(settings.scratch.clone())
-        .map_or_else(|| Scratches(&runner.project.store).reserve(), Ok)?;
-    let (limits, spent) =
-        (limits(settings, task.as_ref(), state.limits), Duration::from_millis(state.spent_ms));
+    let scratch = state.scratch.clone().or(settings.scratch.clone());
+    let scratch = scratch.map_or_else(|| Scratches(&runner.project.store).reserve(), Ok)?;
+    let limits = limits(settings, task.as_ref(), state.limits);
     let (extended, unblocked) =
         (state.started && limits != state.limits, state.ended.is_some() && state.run.wall.is_some());
-    let slot = Slot::open(&runner, Keep::Named(&scratch), terms)?;
-    let goal = Some(slot.policy()?).filter(|goal| !goal.checks.is_empty()).ok_or_else(nothing_to_do)?;
-    fixer.iter_mut().for_each(|fixer| fixer.runner = oracle::blinded(&fixer.runner, &goal));
-    let opening = Opening {
-        journal: &journal,
-        state,
-        id: &id,
-        scratch: &scratch,
-        slot,
-        isolation,
-        campaign: None,
-        limits,
-        spent,
-    };
-    let mut driver = Driver::open(&runner, settings, fixer.as_ref(), opening)?;
-    resume::remember(&runner, settings, &id, out.0.clone())?;
+    let mut driver =
+        setup.drive(&journal, state, Opening { id: &id, scratch: &scratch, limits, campaign: None })?;
+    let goal =
+        Some(driver.work.slot.policy()?).filter(|goal| !goal.checks.is_empty()).ok_or_else(nothing_to_do)?;
+    resume::remember(runner, settings, &id, setup.out.0.clone())?;
     if extended {
         driver.record(Event::Extended { limits })?;
     }
     if unblocked {
         driver.record(Event::Unblocked { limits })?;
     }
-    let feedback = out.read_feedback();
     let mut repair = Repair {
         driver,
         goal,
         task: task.as_ref(),
-        out,
-        feedback,
+        feedback: setup.out.read_feedback(),
         since_base,
         ratchet: Default::default(),
         last: Default::default(),

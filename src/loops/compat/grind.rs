@@ -1,12 +1,17 @@
-//! A campaign's prompt: the prompt file, then what the journal remembers. Pure, and bounded however long the
-//! journal is.
+//! What the runners, notifiers and command lines of grind expect: the blocks of its prompt, its variables and its flags.
+//! The records of its journal are in `journal`, since they are our own format too.
 
 use std::cmp::Reverse;
+use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::Path;
 
 use crate::loops::journal::Memory;
 use crate::support::text;
+
+/// The script through which a runner reaches the journal.
+pub(in crate::loops) const SCRIPT: &str = "grind.sh";
+pub(crate) const JOURNAL_VARIABLE: &str = "GRIND_JOURNAL";
 
 const SUBJECTS: usize = 30;
 const FLOOR_BYTES: usize = 32 << 10;
@@ -16,7 +21,7 @@ fn field(text: &str, most: usize) -> String {
     text::head(text, most).replace(char::is_control, " ")
 }
 
-pub(super) struct Blocks<'a> {
+pub(in crate::loops) struct Blocks<'a> {
     pub journal: &'a Path,
     pub script: &'a Path,
     pub iteration: u64,
@@ -25,7 +30,40 @@ pub(super) struct Blocks<'a> {
     pub dropped: Option<&'a str>,
 }
 
-pub(super) fn compose(start: &str, memory: &Memory, blocks: &Blocks<'_>) -> String {
+impl Blocks<'_> {
+    /// The runner's variables.
+    pub fn variables(&self) -> [(&'static str, OsString); 3] {
+        [
+            ("GRIND_ITERATION", self.iteration.to_string().into()),
+            ("GRIND_SH", self.script.into()),
+            (JOURNAL_VARIABLE, self.journal.into()),
+        ]
+    }
+}
+
+/// What the notifier is told.
+pub(crate) enum Notice<'a> {
+    Waiting { waits: u32, why: &'a str },
+    Ended { state: &'a str, exit: u8 },
+}
+
+impl Notice<'_> {
+    pub(in crate::loops) fn variables(&self, journal: String) -> Vec<(&'static str, String)> {
+        let (state, exit, more) = match *self {
+            Self::Waiting { waits, why } => (
+                "waiting",
+                String::new(),
+                vec![("GRIND_WAITS", waits.to_string()), ("GRIND_WHY", why.into())],
+            ),
+            Self::Ended { state, exit } => (state, exit.to_string(), Vec::new()),
+        };
+        [vec![("GRIND_STATE", state.into()), ("GRIND_EXIT", exit), (JOURNAL_VARIABLE, journal)], more]
+            .concat()
+    }
+}
+
+/// The prompt file, then what the journal remembers. It is bounded however long the journal is.
+pub(in crate::loops) fn prompt(start: &str, memory: &Memory, blocks: &Blocks<'_>) -> String {
     let Blocks { journal, script, iteration, exhaust_after, dropped } = blocks;
     let mut out = format!(
         "{}\n\nGRIND_JOURNAL={}\nGRIND_SH={}\nGRIND_ITER={iteration}\n",

@@ -1,0 +1,33 @@
+//! A cascade: the whole repair again from the base, with the next tier of fixer.
+
+use super::Repair;
+use super::feedback::Ratchet;
+use crate::loops::trial::can_overrule;
+use crate::loops::{Ending, Event};
+use crate::ops::Outcome;
+use crate::support::error::Result;
+use crate::tree::Change;
+
+impl Repair<'_> {
+    pub fn tier(&self) -> Option<&str> {
+        self.driver.settings.cascade.get(self.driver.state.tier).map(|tier| tier.trim())
+    }
+
+    /// A stronger fixer is no answer to a wall, but may be to a veto.
+    pub fn has_next_tier(&self) -> bool {
+        let state = &self.driver.state;
+        let vetoed = state.run.rounds.len() > 1
+            && state.run.rounds.last().is_some_and(|round| can_overrule(&round.rejected));
+        state.tier + 1 < self.driver.settings.cascade.len() && (state.run.wall.is_none() || vetoed)
+    }
+
+    pub fn next_tier(&mut self) -> Result<()> {
+        self.driver
+            .out
+            .of_tier(self.tier().unwrap_or_default())
+            .write_ledger(&self.ledger(Ok(Ending::Escalated)))?;
+        self.driver.work.set(Change::default(), Outcome::Unverified)?;
+        (self.driver.trial, self.ratchet) = (None, Ratchet::default());
+        self.driver.record(Event::Tier)
+    }
+}

@@ -1,0 +1,118 @@
+//! One round: the fixer, the verdict on its candidate, and the record of both.
+
+use super::Repair;
+use crate::loops::decision::Decision;
+use crate::loops::fixer::{Fixer, FixerRun, no_usage};
+use crate::loops::round_result::{PROTECTED, RoundResult};
+use crate::loops::screening::{self, Standing};
+use crate::loops::trial::{HOLDOUT, VETO, can_overrule};
+use crate::loops::{Ending, Event};
+use crate::scratch::Base;
+use crate::support::cancel::Cancel;
+use crate::support::error::{Error, Result};
+use crate::support::text;
+use crate::tree::Globs;
+
+impl Repair<'_> {
+    /// Runs the fixer, and again after each wait that its provider asks for.
+    pub fn fix(&self, fixer: &Fixer, cancel: &Cancel, base: &Base, candidate: u32) -> Result<FixerRun> {
+        let (mut runner, mut tokens) = (self.driver.for_fixer(fixer), None);
+        runner.control.cancel = cancel.clone();
+        for waits in 0.. {
+            let (mailbox, prompt) = self.brief(candidate)?;
+            let made = fixer.run(&runner, base, &self.driver.work.change, mailbox, &prompt, None)?;
+            if let Some(tokens) = made.tokens {
+                self.driver.journal.append(&Event::Usage { tokens })?;
+            }
+            tokens = tokens.or(made.tokens);
+            let Some(why) = made.wait.as_ref().filter(|_| !self.driver.is_out_of_time()) else {
+                return Ok(FixerRun { tokens, ..made });
+            };
+            self.driver
+                .journal
+                .append(&Event::Wait { pass: u64::from(waits) + 1, why: Some(why.clone()) })?;
+            runner.control.observer.news(&format!("waiting: {why}"));
+            cancel.sleep(self.driver.back_off(waits).min(self.driver.time_left().unwrap_or_default()))?;
+        }
+        Err(Error::stopped())
+    }
+
+    pub fn round(&mut self) -> Result<()> {
+        let Some(fixer) = self.driver.fixer else { return Ok(()) };
+        let base = self.driver.base()?;
+        let made = self.fix(fixer, &self.driver.runner.control.cancel, &base, 0)?;
+        let unmetered = self.driver.is_unmetered(&made);
+        self.weigh(base, made, true)?;
+        if unmetered { Err(no_usage()) } else { Ok(()) }
+    }
+
+    pub fn weigh(&mut self, base: Base, made: FixerRun, is_new: bool) -> Result<()> {
+        let (step, runner) = (self.step(), self.driver.for_checks());
+        let policy = self
+            .driver
+            .policy(&step.map_or_else(|| self.goal.clone(), |step| self.plan_of(step)), step.is_none());
+        let grants =
+            self.task.map(|task| &task.authority.write).into_iter().chain(step.map(|step| &step.writes));
+        let writes: Vec<Globs> =
+            grants.filter_map(|grant| grant.globs().transpose()).collect::<Result<_>>()?;
+        // A plan's dropped work may be right for a later step, so only a repair knows a tree again.
+        let trees = if step.is_some() { Default::default() } else { self.driver.state.run.trees.clone() };
+        let standing = Standing { work: &self.driver.work.change, trees: &trees, landed: 0, writes: &writes };
+        let (mut result, change) = screening::screen(&runner, &policy, made, &standing, step.is_some())?;
+        if let Some(change) = change {
+            if is_new {
+                self.driver.seal(&change)?;
+            }
+            result = self.driver.try_out(&runner, &policy, base, change, result)?;
+        }
+        let round = &mut result.round;
+        (round.goal, round.step) =
+            (round.passed && step.is_none(), step.filter(|_| round.passed).map(|step| step.id.clone()));
+        let vetoed = [HOLDOUT, VETO, PROTECTED].contains(&&*round.rejected).then(|| round.why.clone());
+        let asked = result.handoff.as_ref().map(|request| {
+            format!("the fixer asks for a hand-off: {}", text::visible(text::head(request.trim(), 500)))
+        });
+        round.wall = round.wall.take().or(vetoed).or(asked);
+        // Red work carries over to the next attempt, except in a plan's step.
+        let stays = round.rejected.is_empty() && (round.passed || step.is_none());
+        self.conclude(result, stays)
+    }
+
+    pub fn feed_back(&mut self, result: &RoundResult, attempt: u64) -> Result<()> {
+        let ratchet = if self.driver.settings.ratchet { self.ratchet.observe(result) } else { String::new() };
+        self.feedback = self.feedback.after(attempt, result, &self.driver.runner.masker.text(&ratchet));
+        self.driver.out.write_feedback(&mut self.feedback)
+    }
+
+    /// Writes the feedback and the record of an attempt.
+    pub fn conclude(&mut self, mut result: RoundResult, stays: bool) -> Result<()> {
+        let (number, candidate) = (self.driver.state.run.rounds.len() as u64 + 1, result.round.candidate);
+        self.feed_back(&result, if candidate > 0 { candidate.into() } else { number })?;
+        if let Some(trial) = result.trial.as_ref().filter(|_| self.step().is_none()) {
+            self.results.clone_from(&trial.verdict.checks);
+        }
+        self.last = (result.change.take().or(self.last.0.take()), result.handoff.take());
+        let fault = result.trial.as_ref().filter(|trial| {
+            trial.verdict.first_failure().is_some_and(|run| can_overrule(&run.name) && run.result.is_fault())
+        });
+        if let Some(trial) = fault {
+            return Err(trial.verdict.fault());
+        }
+        let (label, round) = (self.driver.state.limits.attempts.unwrap_or(0), result.round.clone());
+        let label = if candidate > 0 {
+            format!("candidate {candidate}/{}", label - 1)
+        } else {
+            format!("attempt {number}/{label}")
+        };
+        let headline = result.headline();
+        self.driver.conclude(round, result.trial.filter(|_| stays))?;
+        let state = match self.decision()? {
+            Decision::End(Ending::Escalated) => "escalate",
+            Decision::End(_) => "terminate",
+            _ if result.round.passed => "continue",
+            _ => "recover",
+        };
+        self.driver.announce(&label, state, &headline);
+        Ok(())
+    }
+}
