@@ -258,8 +258,9 @@ fn the_runner_reaches_its_host_alone_and_the_checks_reach_nothing() {
 #[test]
 fn the_guard_the_holdout_and_the_landlock_tier_work_in_a_campaign_too() {
     let world =
-        world(&format!("{WORK}; case $GRIND_ITERATION in 1) touch conftest.py;; 2) touch cheat;; esac"))
+        world(&format!("{WORK}; case $GRIND_ITERATION in 1) rm tests/test_log.py;; 2) touch cheat;; esac"))
             .denying(&[libc::SYS_unshare]);
+    world.write("tests/test_log.py", "def test_log():\n    assert open('log').read()\n");
     world
         .sh(&format!("deny {LOOP} --commit --keep true --holdout 'test ! -e cheat' {}", goal(1)))
         .exits(0)

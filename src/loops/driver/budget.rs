@@ -46,9 +46,12 @@ impl Driver<'_> {
         runner
     }
 
-    /// Whether a token budget is set, and the fixer did not say what it used.
+    /// Whether a token budget is set, and a fixer that ended well did not say what it used.
     pub fn is_unmetered(&self, made: &FixerRun) -> bool {
-        made.tokens.is_none() && made.failure.is_none() && self.state.limits.tokens.is_some()
+        made.tokens.is_none()
+            && made.failure.is_none()
+            && made.exit_code == 0
+            && self.state.limits.tokens.is_some()
     }
 
     /// Sleeps, but not past the budget.

@@ -36,7 +36,7 @@ pub(super) struct FixerRun {
     pub change: Change,
     pub exit_code: i32,
     pub tokens: Option<u64>,
-    /// Its own failure, as a short name and in full.
+    /// Why it left nothing to judge, as a short name and in full.
     pub failure: Option<(&'static str, String)>,
     pub failed_edits: Vec<EditResult>,
     pub proposal: String,
@@ -140,24 +140,25 @@ impl Fixer {
                 text::some(&made.refused_hosts)
             ));
         }
+        add_proposal(runner, &mailbox.take("proposal", proposal::SIZE_LIMIT + 1), &mut made)?;
         let last_words = said.error.clone().unwrap_or_else(|| text::tail(&output, 2000).to_owned());
-        if outcome.end != End::Exited(0) || said.error.is_some() {
+        let how = match outcome.end {
+            End::Exited(0) => said.error.map(|_| "reported an error".to_owned()),
+            end => Some(end.to_string()),
+        };
+        // An agent that runs out of turns fails like this, so only the checks can tell what its work is worth.
+        if !made.change.differences(work).is_empty() {
+            how.iter()
+                .for_each(|how| runner.control.warn(format!("the fixer {how}, and its work was judged")));
+            return Ok(made);
+        }
+        if let Some(how) = how.filter(|_| made.failure.is_none()) {
             let hints: String = hints.iter().map(|hint| format!("\nhint: {hint}")).collect();
-            let how = if outcome.end == End::Exited(0) {
-                "reported an error".into()
-            } else {
-                outcome.end.to_string()
-            };
-            made.failure = Some((
-                "fixer-failed",
-                format!("the fixer {how}\n{}{hints}", text::visible(text::head(&last_words, 2000))),
-            ));
-        } else {
-            add_proposal(runner, &mailbox.take("proposal", proposal::SIZE_LIMIT + 1), &mut made)?;
+            let said = text::visible(text::head(&last_words, 2000));
+            made.failure = Some(("fixer-failed", format!("the fixer {how}\n{said}{hints}")));
         }
         // An agent that marks its errors may just be talking about rate limits.
-        let may_have_failed = self.preset.errors.is_empty() && made.change.differences(work).is_empty();
-        if made.failure.is_some() || may_have_failed {
+        if made.failure.is_some() || self.preset.errors.is_empty() {
             made.wait = output::reason_to_wait(&self.preset, &last_words);
         }
         Ok(made)
