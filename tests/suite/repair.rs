@@ -267,3 +267,59 @@ fn a_resume_keeps_the_frozen_budget_unless_the_operator_extends_it() {
             .any(|record| record["kind"] == "extended" && record["limits"]["attempts"] == 3)
     );
 }
+
+#[test]
+fn the_fixer_and_the_ledger_get_the_id_of_the_base_commit() {
+    let (world, hook) =
+        (world(), "--fix-hook 'echo fixed >state; printf %s $EIDOLONS_SANDBOX_BASE >$SHARED/base'");
+    repair(&world, hook).exits(0).has("/base", "");
+    world.ok("git init -q");
+    repair(&world, hook).exits(0).has("/base", "");
+    world.ok("git add -A; git commit -qm one; git commit -qm two --allow-empty");
+    let [head, parent] =
+        ["HEAD", "HEAD~"].map(|name| world.ok(&format!("printf %s $(git rev-parse {name})")));
+    repair(&world, hook).has("/base", &*head).has("/base_commit", &*head);
+    assert_eq!(world.read("../shared/base"), head);
+    repair(&world, &format!("{hook} --base HEAD~")).has("/base", "HEAD~").has("/base_commit", &*parent);
+    assert_eq!(world.read("../shared/base"), parent);
+}
+
+#[test]
+fn the_candidates_of_a_fan_out_get_the_bases_feedback_and_leave_it_in_place() {
+    for (flags, phase) in [("", "tests"), ("--require-red", "red-gate")] {
+        let world = world();
+        let hook = "--fix-hook 'cp $SANDBOX_FEEDBACK $SHARED/$SANDBOX_CANDIDATE; echo guess $SANDBOX_CANDIDATE >state'";
+        repair(&world, &format!("--tests 'cat state; false' --fanout 2 -j 1 {hook} {flags}")).exits(3);
+        for file in ["../shared/1", "../shared/2", "../out/feedback.json"] {
+            let feedback = world.json(file);
+            assert_eq!([&feedback["attempt"], &feedback["phase"]], [&json!(0), &json!(phase)], "{file}");
+            assert!(feedback["output_tail"].as_str().unwrap().ends_with("broken"), "{file}");
+        }
+    }
+}
+
+#[test]
+fn the_results_hold_eidolons_envelope_and_the_logs_of_its_hooks() {
+    let world = world();
+    let hooks = "--lint-hook 'echo tidy' --judge-hook 'echo sound' --cascade light,deep";
+    let ledger = repair(&world, &format!("{FIX} {hooks}")).exits(0).json();
+    let envelope = world.json("../out/loop.json.envelope.json");
+    assert_eq!(envelope["trace"]["out_dir"], ledger["out_dir"]);
+    assert!(humantime::parse_rfc3339(envelope["trace"]["ts"].as_str().unwrap()).is_ok());
+    assert_eq!([&envelope["sender"]["version"], &envelope["receiver"]["eidolon"]], ["1.0", ""]);
+    assert_eq!(world.ok("cat ../out/lint-log.txt ../out/judge-log.txt"), "tidy\nsound\n");
+    world
+        .sh("sandbox replay --json ../out/cascade-light")
+        .has("/integrity", "VERIFIED")
+        .has("/max_attempts", 3);
+    repair(&world, FIX).exits(0);
+    assert!(!world.has("../out/cascade-light") && !world.has("../out/judge-log.txt"));
+}
+
+#[test]
+fn a_fixer_may_not_rewrite_the_notifier_that_runs_on_the_host() {
+    let world = World::new(&[("state", ""), ("tell.sh", "touch $SHARED/told")]);
+    repair(&world, "--commit --notify 'sh tell.sh' --fix-hook 'echo fixed >state; echo : >tell.sh'")
+        .has("/final", "protected-tests-mutated");
+    assert!(world.has("../shared/told"));
+}

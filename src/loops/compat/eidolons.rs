@@ -14,8 +14,12 @@ pub(in crate::loops) const ENVELOPE: &str = "loop.json.envelope.json";
 pub(in crate::loops) const FEEDBACK: &str = "feedback.json";
 pub(in crate::loops) const FULL_LOG: &str = "full-log.txt";
 pub(in crate::loops) const LAST_OUTPUT: &str = "last-output.txt";
+pub(in crate::loops) const LINT_LOG: &str = "lint-log.txt";
+pub(in crate::loops) const JUDGE_LOG: &str = "judge-log.txt";
 pub(in crate::loops) const DIFF: &str = "candidate.diff";
 pub(in crate::loops) const REPORT: &str = "repair-failed-report.md";
+pub(in crate::loops) const FILES: [&str; 9] =
+    [LEDGER, ENVELOPE, FEEDBACK, FULL_LOG, LAST_OUTPUT, LINT_LOG, JUDGE_LOG, DIFF, REPORT];
 
 /// The tiers of a cascade, from the weakest fixer to the strongest.
 pub(in crate::loops) const TIERS: [&str; 3] = ["light", "standard", "deep"];

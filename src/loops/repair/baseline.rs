@@ -31,11 +31,11 @@ impl Repair<'_> {
             plan.checks
                 .retain(|check| self.driver.settings.reproduction.is_none() || check.name == "reproduction");
             let mut result = self.try_work(&self.driver.policy(&plan, false), true)?;
+            result.round.phase = "red-gate".into();
             if result.round.passed {
-                (result.round.phase, result.round.why) =
-                    ("red-gate".into(), "the reproduction passes on the base, so it shows no bug".into());
-                self.feed_back(&result, 0)?;
+                result.round.why = "the reproduction passes on the base, so it shows no bug".into();
             }
+            self.feed_back(&result, 0)?;
             let found = if result.round.passed { VACUOUS } else { "verified-red" };
             self.driver.record(Event::RedGate { result: found.into() })?;
         }

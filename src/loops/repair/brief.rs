@@ -36,7 +36,7 @@ impl Repair<'_> {
         mailbox.set("ATTEMPT", attempt.to_string());
         mailbox.set("CANDIDATE", candidate.max(1).to_string());
         mailbox.set("FANOUT", settings.fanout().to_string());
-        mailbox.set("BASE", settings.base.as_deref().unwrap_or_default());
+        mailbox.set("BASE", &self.base_commit);
         mailbox.set("FRESH_CONTEXT", (settings.fresh_context || candidate > 0).to_string());
         mailbox.set("MODEL_TIER", self.tier().unwrap_or_default());
         let mut prompt = self.objective() + "\n";

@@ -23,7 +23,10 @@ pub(crate) struct Ledger {
     pub k: u32,
     pub protect: Vec<String>,
     pub tier: Tier,
+    /// `--base` as it was given, or else `base_commit`.
     pub base: String,
+    /// The id of that commit, or of HEAD. Empty where there is none.
+    pub base_commit: String,
     pub candidate_diff: String,
     pub feedback: String,
     /// The path of the failure report.

@@ -37,6 +37,8 @@ struct Repair<'a> {
     task: Option<&'a Task>,
     feedback: Feedback,
     ratchet: Ratchet,
+    /// The id of the commit that `--base` names, or of HEAD. Empty without one.
+    base_commit: String,
     /// The tree against `--base`.
     since_base: Option<Change>,
     /// The last candidate, and the fixer's last request.

@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::loops::compat::eidolons::{ENVELOPE, LEDGER};
 use crate::support::digest::Digest;
 use crate::support::error::{Error, Result};
+use crate::support::text;
 
 /// What `sandbox replay --json` prints.
 #[derive(Serialize, JsonSchema)]
@@ -19,11 +20,18 @@ pub(crate) struct Replay {
     #[serde(rename = "final")]
     pub result: String,
     pub attempts_run: u64,
+    max_attempts: u64,
     pub k: u64,
     /// Starts with `NON-DETERMINISTIC` for a flaky run.
     pub passk_determinism: String,
     /// `VERIFIED`, `MISMATCH` or `unverifiable`.
     pub integrity: &'static str,
+    /// What that rests on, in words.
+    integrity_detail: &'static str,
+    out_dir: String,
+    candidate_diff: String,
+    /// The path of the failure report, or empty.
+    vigil_handoff: String,
     pub attempts: Vec<Value>,
 }
 
@@ -40,14 +48,17 @@ impl Replay {
         })?;
         let envelope = fs::read(folder.join(ENVELOPE))
             .ok()
-            .and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-        let integrity = match envelope.as_ref().and_then(|envelope| envelope["integrity"]["value"].as_str()) {
-            None => "unverifiable",
-            Some(value) if value == Digest::of(&bytes).to_string() => "VERIFIED",
-            Some(_) => Self::MISMATCH,
-        };
+            .and_then(|bytes| serde_json::from_slice::<Value>(&text::decode_input(&bytes)).ok());
+        let (integrity, integrity_detail) =
+            match envelope.as_ref().and_then(|envelope| envelope["integrity"]["value"].as_str()) {
+                None => ("unverifiable", "there is no envelope with a hash"),
+                Some(value) if value == Digest::of(&bytes).to_string() => {
+                    ("VERIFIED", "the ledger has the hash that its envelope holds")
+                }
+                Some(_) => (Self::MISMATCH, "the ledger has changed since its envelope was written"),
+            };
         // What was added to a ledger is a mismatch to report, and no reason to refuse it.
-        let ledger = serde_json::Deserializer::from_slice(&bytes)
+        let ledger = serde_json::Deserializer::from_slice(&text::decode_input(&bytes))
             .into_iter::<Value>()
             .next()
             .and_then(Result::ok)
@@ -63,17 +74,20 @@ impl Replay {
             None if k > 1 => format!("deterministic over {k} runs"),
             None => "not tested, since k is 1".into(),
         };
-        let (result, attempts_run) = (
-            ledger["final"].as_str().unwrap_or_default().into(),
-            ledger["attempts_run"].as_u64().unwrap_or(0),
-        );
+        let text = |key: &str| ledger[key].as_str().unwrap_or_default().to_owned();
+        let number = |key: &str| ledger[key].as_u64().unwrap_or(0);
         Ok(Self {
             schema: crate::ops::SCHEMA,
-            result,
-            attempts_run,
+            result: text("final"),
+            attempts_run: number("attempts_run"),
+            max_attempts: number("max_attempts"),
             k,
             passk_determinism,
             integrity,
+            integrity_detail,
+            out_dir: folder.to_string_lossy().into_owned(),
+            candidate_diff: text("candidate_diff"),
+            vigil_handoff: text("vigil_handoff"),
             attempts,
         })
     }

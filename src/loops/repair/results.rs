@@ -5,10 +5,14 @@ use std::path::Path;
 
 use super::feedback::Feedback;
 use super::ledger::Ledger;
-use crate::loops::compat::eidolons::{self, DIFF, ENVELOPE, FEEDBACK, FULL_LOG, LAST_OUTPUT, LEDGER, REPORT};
+use crate::loops::compat::eidolons::{
+    self, ENVELOPE, FEEDBACK, FULL_LOG, JUDGE_LOG, LAST_OUTPUT, LEDGER, LINT_LOG, REPORT,
+};
 use crate::loops::handoff::HANDOFF;
 use crate::loops::out_folder::OutFolder;
 use crate::loops::taskstate::TASK_STATE;
+use crate::loops::trial::{LINT, VETO};
+use crate::oracle::Verdict;
 use crate::support::error::{Context, Result};
 use crate::support::{files, units};
 
@@ -20,7 +24,7 @@ impl OutFolder {
 
     /// Removes what an earlier run wrote here, and nothing else.
     pub fn clear(&self) {
-        let ours = [LEDGER, ENVELOPE, FEEDBACK, FULL_LOG, LAST_OUTPUT, DIFF, REPORT, HANDOFF, TASK_STATE];
+        let ours = [&eidolons::FILES[..], &[HANDOFF, TASK_STATE]].concat();
         for name in files::names(&self.0) {
             if ours.contains(&&*name) || eidolons::is_candidate_diff(&name) {
                 let _ = fs::remove_file(self.0.join(name));
@@ -41,6 +45,15 @@ impl OutFolder {
         }
         self.write(LAST_OUTPUT, format!("{}\n", feedback.output_tail).as_bytes())?;
         self.write_json(FEEDBACK, feedback).map(drop)
+    }
+
+    pub fn write_hook_logs(&self, verdict: &Verdict) -> Result<()> {
+        for (hook, file) in [(LINT, LINT_LOG), (VETO, JUDGE_LOG)] {
+            if let Some(run) = verdict.checks.iter().find(|run| run.name == hook && run.log.exists()) {
+                fs::copy(&run.log, self.0.join(file)).context("copy the log")?;
+            }
+        }
+        Ok(())
     }
 
     pub fn read_feedback(&self) -> Feedback {

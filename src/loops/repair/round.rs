@@ -3,6 +3,7 @@
 use super::Repair;
 use crate::loops::decision::Decision;
 use crate::loops::fixer::{Fixer, FixerRun, no_usage};
+use crate::loops::journal::RoundKind;
 use crate::loops::round_result::{PROTECTED, RoundResult};
 use crate::loops::screening::{self, Standing};
 use crate::loops::trial::{HOLDOUT, VETO, can_overrule};
@@ -87,7 +88,13 @@ impl Repair<'_> {
     /// Writes the feedback and the record of an attempt.
     pub fn conclude(&mut self, mut result: RoundResult, stays: bool) -> Result<()> {
         let (number, candidate) = (self.driver.state.run.rounds.len() as u64 + 1, result.round.candidate);
-        self.feed_back(&result, if candidate > 0 { candidate.into() } else { number })?;
+        // All candidates of a fan-out are told of the base alone, also after a resume. The red gate has done that.
+        if self.driver.settings.fanout() == 1 {
+            self.feed_back(&result, number)?;
+        } else if result.round.kind == RoundKind::Baseline && !self.driver.settings.require_red {
+            self.feed_back(&result, 0)?;
+        }
+        result.trial.iter().try_for_each(|trial| self.driver.out.write_hook_logs(&trial.verdict))?;
         if let Some(trial) = result.trial.as_ref().filter(|_| self.step().is_none()) {
             self.results.clone_from(&trial.verdict.checks);
         }

@@ -12,6 +12,7 @@ use crate::project::policy::{CheckChoice, GivenCheck};
 use crate::scratch::{Runner, Scratches};
 use crate::support::error::{Error, Result};
 use crate::support::units;
+use crate::tree::{Repository, Revision};
 
 const ESCALATE_AFTER: u64 = 3;
 
@@ -56,6 +57,15 @@ fn given_checks(project: &Project, settings: &Settings) -> Vec<GivenCheck> {
     phases.chain(terms::numbered(project, "check", &settings.check)).collect()
 }
 
+/// Outside a repository, and before its first commit, there is none.
+fn base_commit(Project { root, host, .. }: &Project, settings: &Settings) -> Result<String> {
+    let head = || Repository::around(root.path()).and_then(|_| Revision::commit_id(root, host, "HEAD").ok());
+    settings
+        .base
+        .as_ref()
+        .map_or_else(|| Ok(head().unwrap_or_default()), |name| Revision::commit_id(root, host, name))
+}
+
 fn nothing_to_do() -> Error {
     let hint = "or configure a check with `sandbox init`";
     Error::refused("no_check", "there is nothing to make green: give --tests CMD", hint)
@@ -92,6 +102,7 @@ pub(crate) fn repair(runner: Runner, settings: &Settings) -> Result<Ledger> {
     let new_id = units::unique_name();
     let setup = LoopSetup::new(runner, settings, &new_id, checks, task.as_ref().map(|task| &task.authority))?;
     let runner = &setup.runner;
+    let base_commit = base_commit(&runner.project, settings)?;
     let since_base = settings.base.as_ref().map(|name| ops::since_revision(runner, name)).transpose()?;
 
     let (journal, state) = take_journal(&setup, settings.resume)?;
@@ -117,6 +128,7 @@ pub(crate) fn repair(runner: Runner, settings: &Settings) -> Result<Ledger> {
         goal,
         task: task.as_ref(),
         feedback: setup.out.read_feedback(),
+        base_commit,
         since_base,
         ratchet: Default::default(),
         last: Default::default(),
