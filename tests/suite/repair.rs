@@ -323,3 +323,27 @@ fn a_fixer_may_not_rewrite_the_notifier_that_runs_on_the_host() {
         .has("/final", "protected-tests-mutated");
     assert!(world.has("../shared/told"));
 }
+
+#[test]
+fn a_holdout_hides_its_own_files_and_never_the_source_that_it_names() {
+    let world = World::new(&[
+        ("hidden_size.cfg", "0\n"),
+        ("calc.sh", "echo 0\n"),
+        ("secret_santa.py", "N = 0\n"),
+        ("app.py", "import secret_santa\nprint(secret_santa.N)\n"),
+        ("check.sh", "grep 1 hidden_size.cfg && sh calc.sh | grep 1 && python3 -B app.py | grep 1\n"),
+        ("holdout.sh", "cmp hidden_size.cfg hidden_answer.dat\n"),
+        ("hidden_answer.dat", "1\n"),
+        ("Makefile", "test:\n\tsh check.sh\nfinal:\n\tsh holdout.sh\n"),
+        ("README.md", "Keep holdout.sh and hidden_answer.dat from the fixer.\n"),
+    ]);
+    let holdout = "grep 1 hidden_size.cfg calc.sh secret_santa.py hidden_answer.dat && sh holdout.sh";
+    let hook = "ls >$SHARED/seen; sed -i s/0/1/ hidden_size.cfg calc.sh secret_santa.py";
+    let flags = format!("--tests 'make test' --holdout '{holdout}' --fix-hook '{hook}'");
+    repair(&world, &flags).exits(0).says("since app.py uses it");
+    assert_eq!(
+        world.ok("LC_ALL=C sort $SHARED/seen | xargs"),
+        "Makefile README.md app.py calc.sh check.sh hidden_size.cfg secret_santa.py\n"
+    );
+    repair(&world, &format!("{flags} --holdout-file calc.sh --max-attempts 2")).exits(3);
+}
