@@ -23,7 +23,7 @@ impl Grant {
     }
 
     /// `None` where nothing is narrowed.
-    fn list(&self) -> Option<&[String]> {
+    pub fn list(&self) -> Option<&[String]> {
         match self {
             Self::Whole(true) => None,
             Self::Whole(false) => Some(&[]),

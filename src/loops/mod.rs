@@ -18,6 +18,7 @@ mod round_result;
 mod screening;
 mod settings;
 mod setup;
+mod state_files;
 mod task;
 mod taskstate;
 mod terms;

@@ -20,66 +20,66 @@ pub(super) const TASK_STATE: &str = "taskstate.json";
 pub(crate) struct TaskState {
     schema_version: &'static str,
     kind: &'static str,
-    objective: String,
-    acceptance_criteria: Vec<Criterion>,
-    budget: BudgetUse,
-    authority: Authority,
+    pub(super) objective: String,
+    pub(super) acceptance_criteria: Vec<Criterion>,
+    pub(super) budget: BudgetUse,
+    pub(super) authority: Authority,
     /// `escalate` or `terminate`.
-    stop_state: &'static str,
+    pub(super) stop_state: &'static str,
     ending: Ending,
-    plan: Vec<StepState>,
-    changed_artifacts: Vec<Artifact>,
-    verification_outcomes: Vec<Verification>,
-    failure_counters: FailureCounters,
+    pub(super) plan: Vec<StepState>,
+    pub(super) changed_artifacts: Vec<Artifact>,
+    pub(super) verification_outcomes: Vec<Verification>,
+    pub(super) failure_counters: FailureCounters,
     pub(super) handoff_requests: Vec<Handoff>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct BudgetUse {
-    time: TimeUse,
-    turns: CountUse,
-    tokens: CountUse,
+pub(super) struct BudgetUse {
+    pub time: TimeUse,
+    pub turns: CountUse,
+    pub tokens: CountUse,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct TimeUse {
-    limit_seconds: Option<f64>,
-    spent_seconds: f64,
+pub(super) struct TimeUse {
+    pub limit_seconds: Option<f64>,
+    pub spent_seconds: f64,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct CountUse {
-    limit: Option<u64>,
-    spent: u64,
+pub(super) struct CountUse {
+    pub limit: Option<u64>,
+    pub spent: u64,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct StepState {
-    id: String,
-    action: String,
-    done: bool,
+pub(super) struct StepState {
+    pub id: String,
+    pub action: String,
+    pub done: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Artifact {
-    path: String,
-    change_kind: FileKind,
-    sha256: Option<String>,
+pub(super) struct Artifact {
+    pub path: String,
+    pub change_kind: FileKind,
+    pub sha256: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Verification {
-    criterion_id: String,
-    oracle: String,
+pub(super) struct Verification {
+    pub criterion_id: String,
+    pub oracle: String,
     /// `green`, `red`, `error` or `timeout`.
-    result: &'static str,
-    output_excerpt: String,
+    pub result: &'static str,
+    pub output_excerpt: String,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct FailureCounters {
-    consecutive_failures: u64,
-    total_failures: u64,
+pub(super) struct FailureCounters {
+    pub consecutive_failures: u64,
+    pub total_failures: u64,
 }
 
 /// What the driver does not know of a run.

@@ -101,3 +101,27 @@ fn a_bad_task_is_refused_with_the_field_named() {
         assert!(!world.has("../shared/ran"));
     }
 }
+
+#[test]
+fn gilgamesh_gets_a_task_state_and_a_hand_off_in_the_shapes_that_it_accepts() {
+    let request =
+        r#"{"objective": " ", "scope": {"mode": "sudo"}, "deliverables": [], "stop_conditions": ["soon"]}"#;
+    let fixer = format!("echo x >notes.md; rm src/code; echo '{request}' >$SANDBOX_HANDOFF");
+    let (world, ran) = run(|task| task["budget"]["time"] = "299500ms".into(), &fixer);
+    ran.exits(3);
+    let state = world.json("../out/gilgamesh-taskstate.json");
+    assert!(state.get("ending").is_none() && state["budget"]["time"]["spent_seconds"].is_u64());
+    for (pointer, expected) in [
+        ("/budget/time/limit_seconds", json!(300)),
+        ("/budget/tokens", json!({"limit": 9_007_199_254_740_991_u64, "spent": 0})),
+        ("/plan/1", json!({"step_id": "code", "intent": "write code", "depends_on": ["notes"]})),
+        ("/changed_artifacts/1", json!({"path": "src/code", "change_kind": "deleted"})),
+        ("/authority/rows/write/default", json!("only src, notes.md")),
+        ("/handoff_requests/0/objective", json!("write notes, then the code")),
+        ("/handoff_requests/0/scope/mode", json!("write")),
+        ("/handoff_requests/0/deliverables/0", json!("the cause, and a change that removes it")),
+        ("/handoff_requests/0/stop_conditions", json!(["soon"])),
+    ] {
+        assert_eq!(state.pointer(pointer), Some(&expected), "{pointer}");
+    }
+}

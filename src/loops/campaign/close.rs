@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Campaign, read_prompt};
 use crate::fence::Isolation;
-use crate::loops::taskstate::{RunSummary, TASK_STATE};
+use crate::loops::taskstate::RunSummary;
 use crate::loops::{Ending, Event, TaskState};
 use crate::ops::SCHEMA;
 use crate::support::error::{Error, ErrorKind, Result};
@@ -68,8 +68,7 @@ impl Campaign<'_> {
             at_wall: false,
             request: None,
         };
-        let written =
-            self.driver.out.write_json(TASK_STATE, &TaskState::of(&self.driver, &summary)).map(drop);
+        let written = self.driver.out.write_state(&TaskState::of(&self.driver, &summary));
         [written, self.driver.record(last)]
             .into_iter()
             .filter_map(Result::err)

@@ -9,7 +9,7 @@ use crate::loops::compat::eidolons::{DIFF, FEEDBACK, REPORT};
 use crate::loops::handoff::HANDOFF;
 use crate::loops::journal::RoundKind;
 use crate::loops::round_result::{PROTECTED, TAMPER};
-use crate::loops::taskstate::{RunSummary, TASK_STATE};
+use crate::loops::taskstate::RunSummary;
 use crate::loops::trial::{HOLDOUT, VETO};
 use crate::loops::{Ending, Event, Ledger, TaskState};
 use crate::ops::SCHEMA;
@@ -161,7 +161,7 @@ impl Repair<'_> {
         };
         let task_state = TaskState::of(&self.driver, &summary);
         self.write_diff()?;
-        self.driver.out.write_json(TASK_STATE, &task_state)?;
+        self.driver.out.write_state(&task_state)?;
         for name in [REPORT, HANDOFF] {
             let _ = std::fs::remove_file(self.driver.out.0.join(name));
         }

@@ -8,6 +8,7 @@ use super::ledger::Ledger;
 use crate::loops::compat::eidolons::{
     self, ENVELOPE, FEEDBACK, FULL_LOG, JUDGE_LOG, LAST_OUTPUT, LEDGER, LINT_LOG, REPORT,
 };
+use crate::loops::compat::gilgamesh;
 use crate::loops::handoff::HANDOFF;
 use crate::loops::out_folder::OutFolder;
 use crate::loops::taskstate::TASK_STATE;
@@ -24,7 +25,7 @@ impl OutFolder {
 
     /// Removes what an earlier run wrote here, and nothing else.
     pub fn clear(&self) {
-        let ours = [&eidolons::FILES[..], &[HANDOFF, TASK_STATE]].concat();
+        let ours = [&eidolons::FILES[..], &[HANDOFF, TASK_STATE, gilgamesh::FILE]].concat();
         for name in files::names(&self.0) {
             if ours.contains(&&*name) || eidolons::is_candidate_diff(&name) {
                 let _ = fs::remove_file(self.0.join(name));
