@@ -31,8 +31,8 @@ pub(crate) struct Settings {
     /// Go on with the last repair or plan, or the one in --out
     #[arg(long)]
     pub resume: bool,
-    /// Follow the plan in this JSON or TOML file
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["journal", "tests", "regression", "reproduction", "check", "fanout", "cascade", "require_red"])]
+    /// Follow the plan in this JSON or TOML file, which may be bareloop's
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["journal", "regression", "reproduction", "fanout", "cascade", "require_red"])]
     pub task: Option<PathBuf>,
     /// A campaign's goal; otherwise one more check
     #[arg(long, value_name = "CMD")]

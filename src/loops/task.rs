@@ -2,7 +2,6 @@
 //! the first round.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,17 +10,15 @@ use super::authority::{Authority, Grant};
 use crate::project::Project;
 use crate::project::config::{Check, CheckClass, Exit, ExitType, runs_nothing};
 use crate::project::policy::{CheckChoice, GivenCheck};
-use crate::support::document;
-use crate::support::error::{Error, Result};
 use crate::support::units::Span;
 use crate::tree::RelPath;
 
 /// A task for `sandbox loop --task`, in JSON or TOML.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Task {
     /// The format's version: 1.
-    version: Option<u32>,
+    pub(super) version: Option<u32>,
     pub(super) objective: String,
     pub(super) acceptance_criteria: Vec<Criterion>,
     #[serde(default)]
@@ -29,6 +26,9 @@ pub(crate) struct Task {
     #[serde(default)]
     pub(super) authority: Authority,
     pub(super) plan: Vec<PlanStep>,
+    /// A green goal does not end the plan between two steps.
+    #[serde(skip)]
+    pub(super) runs_every_step: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -53,6 +53,12 @@ pub(super) struct PlanStep {
     /// Whether it changes files, or which.
     pub writes: Grant,
     pub exit: Vec<Exit>,
+    /// The file that it is to deliver.
+    #[serde(skip)]
+    pub target: Option<String>,
+    /// More variables for the fixer.
+    #[serde(skip)]
+    pub variables: Vec<(&'static str, String)>,
 }
 
 /// A limit by itself, or as `taskstate.json` writes it.
@@ -85,26 +91,17 @@ impl<T: Copy> TaskLimit<T> {
     }
 }
 
+impl Criterion {
+    pub fn of(check: &Check, oracle: String) -> Self {
+        let signal = "it exits with success".into();
+        Self { id: check.name.clone(), signal, oracle, verifier_class: check.class }
+    }
+}
+
 impl Task {
-    pub(super) fn load(path: &Path, configured: &[Check]) -> Result<Self> {
-        let name = path.display().to_string();
-        let source = document::read(path)?.ok_or_else(|| {
-            Error::refused(
-                "task_not_found",
-                format_args!("task not found: {name}"),
-                "name a JSON or TOML file",
-            )
-        })?;
-        let task: Self = if source.trim_start().starts_with('{') {
-            document::json(&name, &source)
-        } else {
-            document::toml(&name, &source)
-        }?;
-        document::check_version(&name, task.version)?;
-        let bad = |problem| {
-            Error::refused("bad_task", format_args!("{name}: {problem}"), "correct it and try again")
-        };
-        task.validate(configured).map_err(bad).map(|()| task)
+    /// The objective of a loop that has only its checks to go by.
+    pub(super) fn objective_of<'c>(commands: impl Iterator<Item = &'c String>) -> String {
+        format!("Make {} pass.", commands.map(|line| format!("`{line}`")).collect::<Vec<_>>().join(" and "))
     }
 
     /// The acceptance criteria as checks.
@@ -119,14 +116,15 @@ impl Task {
         self.acceptance_criteria.iter().map(choice).collect()
     }
 
-    fn validate(&self, configured: &[Check]) -> Result<(), String> {
+    /// `steps_key` is what the file calls the list of steps.
+    pub(super) fn validate(&self, configured: &[Check], steps_key: &str) -> Result<(), String> {
         let rule = |holds: bool, problem: &dyn Fn() -> String| if holds { Ok(()) } else { Err(problem()) };
         rule(!self.objective.trim().is_empty(), &|| "objective: it is empty".into())?;
         rule(!self.acceptance_criteria.is_empty(), &|| {
             "acceptance_criteria: a green needs at least one".into()
         })?;
         rule((1..=8).contains(&self.plan.len()), &|| {
-            format!("plan: it has {} steps, and takes 1 to 8", self.plan.len())
+            format!("{steps_key}: it has {} steps, and takes 1 to 8", self.plan.len())
         })?;
         let zeros = [
             TaskLimit::value(&self.budget.time).is_some_and(|time| time.0.is_zero()),
@@ -148,25 +146,25 @@ impl Task {
         for (index, step) in self.plan.iter().enumerate() {
             let has = |kind| step.exit.iter().any(|exit| exit.kind == kind);
             rule(!step.id.is_empty() && steps.insert(&step.id), &|| {
-                format!("plan[{index}].id: it is empty, or used twice")
+                format!("{steps_key}[{index}].id: it is empty, or used twice")
             })?;
-            rule(!step.action.trim().is_empty(), &|| format!("plan[{index}].action: it is empty"))?;
-            rule(!step.exit.is_empty(), &|| format!("plan[{index}].exit: a step needs at least one"))?;
-            step.writes.globs().map_err(|error| format!("plan[{index}].writes: {error}"))?;
+            rule(!step.action.trim().is_empty(), &|| format!("{steps_key}[{index}].action: it is empty"))?;
+            rule(!step.exit.is_empty(), &|| format!("{steps_key}[{index}].exit: a step needs at least one"))?;
+            step.writes.globs().map_err(|error| format!("{steps_key}[{index}].writes: {error}"))?;
             let proven = step.writes.is_none() || !has(ExitType::CheckPasses) || has(ExitType::TreeChanged);
             rule(proven, &|| {
                 format!(
-                    "plan[{index}].exit: a step that writes and has check-passes must also have tree-changed"
+                    "{steps_key}[{index}].exit: a step that writes and has check-passes must also have tree-changed"
                 )
             })?;
             for (at, exit) in step.exit.iter().enumerate() {
-                exit.validate().map_err(|problem| format!("plan[{index}].exit[{at}].{problem}"))?;
+                exit.validate().map_err(|problem| format!("{steps_key}[{index}].exit[{at}].{problem}"))?;
                 let known = exit.name.as_ref().is_none_or(|name| {
                     criteria.contains(name) || configured.iter().any(|check| check.name == *name)
                 });
                 rule(known, &|| {
                     format!(
-                        "plan[{index}].exit[{at}].name: no configured check or criterion is named `{}`",
+                        "{steps_key}[{index}].exit[{at}].name: no configured check or criterion is named `{}`",
                         exit.name.as_deref().unwrap_or_default()
                     )
                 })?;

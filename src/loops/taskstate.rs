@@ -103,12 +103,7 @@ impl TaskState {
     pub(super) fn of(driver: &Driver<'_>, summary: &RunSummary<'_>) -> Self {
         let (state, task) = (&driver.state, summary.task);
         let oracle = |check: &Check| driver.runner.masker.text(&check.run);
-        let criterion = |check: &Check| Criterion {
-            id: check.name.clone(),
-            signal: "it exits with success".into(),
-            oracle: oracle(check),
-            verifier_class: check.class,
-        };
+        let criterion = |check: &Check| Criterion::of(check, oracle(check));
         let verification = |check: &Check| {
             let run = summary.results.iter().rfind(|run| run.name == check.name)?;
             let result = match run.result {
@@ -147,7 +142,13 @@ impl TaskState {
             objective: summary.objective.clone(),
             acceptance_criteria: task.map_or_else(
                 || summary.goal.iter().map(criterion).collect(),
-                |task| task.acceptance_criteria.clone(),
+                |task| {
+                    let masked = |criterion: &Criterion| Criterion {
+                        oracle: driver.runner.masker.text(&criterion.oracle),
+                        ..criterion.clone()
+                    };
+                    task.acceptance_criteria.iter().map(masked).collect()
+                },
             ),
             budget: BudgetUse {
                 time: TimeUse {

@@ -125,3 +125,60 @@ fn gilgamesh_gets_a_task_state_and_a_hand_off_in_the_shapes_that_it_accepts() {
         assert_eq!(state.pointer(pointer), Some(&expected), "{pointer}");
     }
 }
+
+fn bareloop(edit: impl FnOnce(&mut Value), flags: &str, fixer: &str) -> (World, Ran) {
+    let config = "[[check]]\nname = 'works'\nrun = 'grep done src/code'\n";
+    let mut plan = json!({"schema": "plan-v1", "steps": [
+        {"id": "code", "action": "write code", "tools": ["read", "edit"], "rounds": 6, "target": "src/code", "scope": "src/**",
+         "exit": [{"type": "tree-changed", "scope": "src/**"}, {"type": "check-passes", "name": "works"}]},
+        {"id": "notes", "action": "write notes", "tools": ["write"], "rounds": 2, "attempts": 3, "target": "notes.md",
+         "exit": [{"type": "artifact-written", "path": "notes.md", "pattern": "^write"}]},
+    ]});
+    edit(&mut plan);
+    let world =
+        World::new(&[("sandbox.toml", config), ("src/code", ""), ("../plan.json", &plan.to_string())]);
+    let ran = world
+        .sh(&format!("sandbox loop --json --commit --task ../plan.json {flags} --fix-hook {}", quote(fixer)));
+    (world, ran)
+}
+
+#[test]
+fn a_bareloop_plan_runs_every_step_with_the_operators_checks_as_its_goal() {
+    let told = "grep -c 'Deliver it in notes.md' >>notes.md; echo $SANDBOX_STEP_TOOLS $SANDBOX_STEP_ROUNDS >>notes.md";
+    let (world, ran) = bareloop(|_| (), "", &format!("{HONEST}; [ $SANDBOX_STEP = code ] || {{ {told}; }}"));
+    ran.exits(0).has("/attempts_run", 2);
+    assert_eq!(world.ok("cat src/code notes.md"), "done\nwrite notes\n1\nwrite 2\n");
+    bareloop(|_| (), "--tests 'test -e more' --max-attempts 2", HONEST).1.exits(4);
+}
+
+#[test]
+fn a_bareloop_step_writes_only_with_a_writing_tool_and_within_its_scope() {
+    bareloop(|_| (), "", &format!("{HONEST}; touch stray")).1.exits(3).says("no authority to write stray");
+    bareloop(|plan| plan["steps"][1]["tools"] = json!(["read"]), "", HONEST)
+        .1
+        .exits(3)
+        .says("to write notes.md");
+}
+
+#[test]
+fn a_bad_bareloop_plan_is_refused_with_the_field_named() {
+    for (pointer, value, named) in [
+        ("/schema", json!("plan-v2"), "plan-v1"),
+        ("/steps", json!([]), "steps: it has 0"),
+        ("/steps/0/tools/1", json!("run"), "steps[0].tools[1]"),
+        ("/steps/0/rounds", json!(0), "steps[0].rounds"),
+        ("/steps/0/target", json!("notes.md"), "outside the step's scope"),
+        ("/steps/1/target", json!(""), "steps[1].target"),
+        ("/steps/0/exit/1/name", json!("close"), "steps[0].exit[1].name"),
+    ] {
+        bareloop(|plan| *plan.pointer_mut(pointer).unwrap() = value, "", HONEST).1.exits(2).says(named);
+    }
+    let (world, _) = bareloop(|plan| plan["schema"] = "".into(), "", HONEST);
+    world.write("../task.json", task().to_string());
+    world
+        .sh("sandbox loop --task ../task.json --tests true --fix-hook true")
+        .exits(2)
+        .says("acceptance_criteria");
+    let line = "rm sandbox.toml; sed -i 's/\"\"/\"plan-v1\"/' ../plan.json; sandbox loop --task ../plan.json --fix-hook true";
+    world.sh(line).exits(2).says("--tests");
+}

@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::Repair;
+use crate::loops::Task;
 use crate::loops::compat::eidolons::{DIFF, FEEDBACK, FULL_LOG, LAST_OUTPUT};
 use crate::loops::driver::Driver;
 use crate::loops::fixer::Mailbox;
@@ -44,6 +45,8 @@ impl Repair<'_> {
             mailbox.set("STEP", &step.id);
             mailbox.set("ACTION", &step.action);
             prompt += &format!("Do this step only: {}\n", step.action);
+            prompt.extend(step.target.iter().map(|target| format!("Deliver it in {target}.\n")));
+            step.variables.iter().for_each(|(name, value)| mailbox.set(name, value));
         }
         prompt += "Edit the files in the current folder. Leave existing tests, and the files that define the checks, as they are.\n";
         Ok((
@@ -56,10 +59,9 @@ impl Repair<'_> {
     }
 
     pub fn objective(&self) -> String {
-        let commands =
-            self.goal.checks.iter().map(|check| format!("`{}`", check.run)).collect::<Vec<_>>().join(" and ");
+        let commands = self.goal.checks.iter().map(|check| &check.run);
         self.task.map_or_else(
-            || self.driver.runner.masker.text(&format!("Make {commands} pass.")),
+            || self.driver.runner.masker.text(&Task::objective_of(commands)),
             |task| task.objective.clone(),
         )
     }

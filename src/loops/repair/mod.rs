@@ -15,6 +15,7 @@ mod resume;
 mod round;
 mod start;
 mod steps;
+mod task_file;
 
 pub(crate) use feedback::Feedback;
 pub(crate) use ledger::Ledger;

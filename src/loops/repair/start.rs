@@ -1,7 +1,7 @@
 //! Starts or resumes a repair or a plan.
 
-use super::Repair;
 use super::resume::{self, JOURNAL};
+use super::{Repair, task_file};
 use crate::loops::decision::LoopLimits;
 use crate::loops::setup::{LoopSetup, Opening};
 use crate::loops::task::TaskLimit;
@@ -87,14 +87,10 @@ fn take_journal(setup: &LoopSetup<'_>, resume: bool) -> Result<(Journal, LoopSta
 
 pub(crate) fn repair(runner: Runner, settings: &Settings) -> Result<Ledger> {
     let (project, given) = (&runner.project, given_checks(&runner.project, settings));
-    let task = settings
-        .task
-        .as_ref()
-        .map(|path| Task::load(&project.host.cwd.join(path), &project.config.check))
-        .transpose()?;
+    let task = settings.task.as_ref().map(|path| task_file::load(&runner, path, &given)).transpose()?;
     let checks: Vec<_> = match &task {
-        Some(task) => task.goal(project),
-        None => given.into_iter().map(CheckChoice::Given).collect(),
+        Some(task) if given.is_empty() => task.goal(project),
+        _ => given.into_iter().map(CheckChoice::Given).collect(),
     };
     if checks.is_empty() && project.config.check.is_empty() && settings.scratch.is_none() {
         return Err(nothing_to_do());

@@ -48,6 +48,7 @@ impl<'a> Repair<'a> {
         let run = &self.driver.state.run;
         let (is_first, moved) =
             (run.rounds.is_empty(), run.rounds.last().is_some_and(|round| round.step.is_some()));
+        let moved = moved && !self.task.is_some_and(|task| task.runs_every_step && self.step().is_some());
         if !(is_first || moved)
             || self.driver.state.stop.is_some()
             || self.task.is_some_and(|task| !task.authority.exec)
