@@ -35,7 +35,7 @@ enum JournalVerb {
         #[arg(short, default_value_t = 20)]
         n: usize,
         /// Go on printing new ones
-        #[arg(short)]
+        #[arg(short, long)]
         follow: bool,
     },
     /// List the dead ends
@@ -66,6 +66,10 @@ pub(super) struct JournalStatus {
     /// The kind of the record that ended the last run.
     ended: Option<&'static str>,
     stop_requested: bool,
+    /// The kind of the last record.
+    last_record: Option<String>,
+    /// The kind of the last one that is no runner's to append.
+    loop_record: Option<String>,
 }
 
 /// What the other verbs of `sandbox journal --json` print.
@@ -90,19 +94,17 @@ pub(super) fn run(context: &Invocation, JournalArgs { journal, verb }: JournalAr
             (LoopState::default(), path.exists().then(|| Journal::open_to_read(&path)).transpose()?);
         // The lock is looked at first, so that a driver which ends meanwhile does not look orphaned.
         let driven = journal.as_ref().is_some_and(Journal::is_driven);
-        journal.iter().try_for_each(|journal| journal.catch_up(&mut state)).map(|()| (state, driven))
+        journal.iter().try_for_each(|journal| journal.catch_up(&mut state)).map(|()| (state, driven, journal))
     };
     match verb {
-        JournalVerb::Status => read().map(|(state, driven)| status(context, state, driven))?,
+        JournalVerb::Status => {
+            let (state, driven, journal) = read()?;
+            status(context, state, driven, journal.as_ref())?
+        }
         JournalVerb::Tail { n, follow } => tail(context, &Journal::open_to_read(&path)?, n, follow)?,
         JournalVerb::Floors => {
             let floors = read()?.0.memory.floors;
-            let rows = floors
-                .iter()
-                .map(|(key, floor)| {
-                    format!("{}\t{}\n", key.replace(['\n', '\t'], " "), floor.why.replace('\n', " "))
-                })
-                .collect();
+            let rows = floors.iter().map(|(key, floor)| format!("{key}\t{}\n", floor.why)).collect();
             show(
                 floors
                     .into_iter()
@@ -132,7 +134,11 @@ pub(super) fn run(context: &Invocation, JournalArgs { journal, verb }: JournalAr
     Ok(Exit::Green)
 }
 
-fn status(context: &Invocation, state: LoopState, driven: bool) {
+fn status(context: &Invocation, state: LoopState, driven: bool, journal: Option<&Journal>) -> Result<()> {
+    let last_kind = |wanted: fn(&str) -> bool| -> Result<_> {
+        let last = journal.map(|journal| journal.last(1, wanted)).transpose()?.unwrap_or_default();
+        Ok(last.front().and_then(|record| record["kind"].as_str()).map(String::from))
+    };
     let name = if driven {
         "running"
     } else if state.ended.is_some() {
@@ -152,34 +158,31 @@ fn status(context: &Invocation, state: LoopState, driven: bool) {
         since_progress,
         ended,
         stop_requested: stop.is_some(),
+        last_record: last_kind(|_| true)?,
+        loop_record: last_kind(|kind| !Claim::is_kind(kind))?,
     };
     context.console.show(&status, || {
         let pid = pid.map_or("-".into(), |pid| pid.to_string());
+        let word = |kind: &Option<String>| kind.as_deref().unwrap_or("none").escape_debug().to_string();
+        let last = format!("loop record: {}\nlast record: {}\n", word(&status.loop_record), word(&status.last_record));
         let ended = status.ended.as_ref().map(|kind| format!("ended: {kind}\n")).unwrap_or_default();
-        format!("state: {name}\npid: {pid}\niterations: {iterations}\nfloors: {}\nsince progress: {since_progress}\n{ended}", status.floors)
+        format!("state: {name}\npid: {pid}\niterations: {iterations}\nfloors: {}\nsince progress: {since_progress}\n{ended}{last}", status.floors)
     });
+    Ok(())
 }
 
 fn tail(context: &Invocation, journal: &Journal, count: usize, follow: bool) -> Result<()> {
-    let mut most = count;
-    journal.skip_to_last(count)?;
-    loop {
-        let mut last = VecDeque::new();
-        journal.read_on(|line| {
-            last.extend(
-                serde_json::from_slice::<Value>(line).ok().filter(|record| record["kind"].is_string()),
-            );
-            last.drain(..last.len().saturating_sub(most));
-        })?;
-        let lines: String = last.iter().map(|record| format!("{record}\n")).collect();
-        if !follow {
-            context.console.show(&Records { schema: SCHEMA, records: last.into() }, || lines);
-            return Ok(());
-        }
-        if std::io::Write::write_all(&mut std::io::stdout(), lines.as_bytes()).is_err() {
-            return Ok(());
-        }
-        most = usize::MAX;
-        std::thread::sleep(Duration::from_millis(100));
+    let lines =
+        |records: &VecDeque<Value>| records.iter().map(|record| format!("{record}\n")).collect::<String>();
+    let mut records = journal.last(count, |_| true)?;
+    if !follow {
+        let text = lines(&records);
+        context.console.show(&Records { schema: SCHEMA, records: records.into() }, || text);
+        return Ok(());
     }
+    while std::io::Write::write_all(&mut std::io::stdout(), lines(&records).as_bytes()).is_ok() {
+        std::thread::sleep(Duration::from_millis(100));
+        records = journal.records_on(usize::MAX, |_| true)?;
+    }
+    Ok(())
 }

@@ -13,11 +13,12 @@ use super::Settings;
 use super::compat::grind::Notice;
 use crate::support::cancel::Cancel;
 use crate::support::host::Host;
+use crate::support::text;
 
 const GATE_TIME: Duration = Duration::from_secs(600);
 const NOTIFY_TIME: Duration = Duration::from_secs(30);
 
-/// Gives whether it succeeded, and the start of its output.
+/// Gives whether it succeeded, and its last line that is not blank.
 fn run(
     host: &Host,
     line: &str,
@@ -48,10 +49,12 @@ fn run(
             (start.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(50)),
         );
     };
-    let mut text = [0; 1024];
-    let size = output.read_at(&mut text, 0)?;
-    let text = String::from_utf8_lossy(&text[..size]).trim().to_owned();
-    Ok((status.success(), if text.is_empty() { format!("the gate is closed ({status})") } else { text }))
+    let mut end = vec![0; 64 << 10];
+    let start = output.metadata()?.len().saturating_sub(end.len() as u64);
+    let size = output.read_at(&mut end, start)?;
+    let end = String::from_utf8_lossy(&end[..size]);
+    let last = end.split(['\n', '\r']).map(str::trim).rfind(|line| !line.is_empty());
+    Ok((status.success(), last.map_or_else(|| format!("the gate is closed ({status})"), text::visible)))
 }
 
 /// Why the gate is closed, in at most 200 bytes; `None` if it is open.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::compat::eidolons::TIERS;
+use super::compat::grind::GrindFlags;
 use crate::project::config::runs_nothing;
 use crate::project::policy::{GuardFlags, RunFlags};
 use crate::support::error::{Error, Result};
@@ -150,7 +151,7 @@ pub(crate) struct Settings {
     /// Attempts after which a subject shows as EXHAUSTED; 0 is off [default: 3]
     #[arg(long, value_name = "N", help_heading = CAMPAIGN, requires = "journal")]
     pub exhaust_after: Option<u64>,
-    /// Notify after this many waits in a row; 0 is off [default: 6]
+    /// Notify each time that this many more waits have come in a row; 0 is off [default: 6]
     #[arg(long, value_name = "N", help_heading = CAMPAIGN, requires = "journal")]
     pub wait_alert: Option<u64>,
 
@@ -160,6 +161,9 @@ pub(crate) struct Settings {
     #[command(flatten)]
     #[serde(skip)]
     pub once: RunFlags,
+    #[command(flatten)]
+    #[serde(skip)]
+    pub grind: GrindFlags,
 }
 
 impl Settings {
@@ -185,6 +189,7 @@ impl Settings {
     }
 
     pub fn validate(&self) -> Result<()> {
+        self.grind.refuse()?;
         let others = [&self.fix_hook, &self.runner, &self.holdout, &self.judge_hook, &self.gate];
         if self.visible_commands().chain(others.into_iter().flatten()).any(|command| runs_nothing(command)) {
             return Err(Error::usage(

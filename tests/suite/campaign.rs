@@ -68,14 +68,17 @@ fn kept_work_lands_and_dropped_work_is_explained_in_the_next_prompt() {
 }
 
 #[test]
-fn a_closed_gate_waits_alerts_and_never_stalls() {
+fn a_closed_gate_waits_alerts_again_and_again_with_its_last_line_and_never_stalls() {
     let world = world(WORK);
     world
-        .sh(&format!("{LOOP} {} --gate 'echo busy; false' --sleep 0 --wait-alert 4 --max-iters 6", goal(1)))
+        .sh(&format!(
+            "{LOOP} {} --gate 'seq 30000; echo busy >&2; echo; false' --sleep 0 --wait-alert 2 --max-iters 5",
+            goal(1)
+        ))
         .exits(4);
     assert_eq!(
         (kinds(&world, "wait"), kinds(&world, "iter"), world.read("../shared/told")),
-        (6, 0, "waiting 4 busy\nbudget 4\n".into())
+        (5, 0, "waiting 2 busy\nwaiting 4 busy\nbudget 4\n".into())
     );
 }
 
@@ -141,6 +144,7 @@ fn a_journal_written_by_grind_resumes_and_fills_the_prompt() {
     for part in [
         "Do the work.\n\nGRIND_JOURNAL=",
         "\nGRIND_ITER=8\n",
+        "\nGRIND_ITER: 8\n",
         &format!("a\t{why}\nb\t{why}\nGRIND_SUBJECTS"),
         "hard\tattempts=3\tprogress=0\tEXHAUSTED\tlast=",
         "eased\tattempts=0\tprogress=0\topen",
@@ -266,4 +270,67 @@ fn the_guard_the_holdout_and_the_landlock_tier_work_in_a_campaign_too() {
         .exits(0)
         .has("/isolation/tier", "landlock");
     assert_eq!((world.read("log"), kinds(&world, "progress")), ("3\n".into(), 3));
+}
+
+#[test]
+fn a_fresh_runner_can_follow_the_prompt_to_every_floor_and_to_each_kind_of_record() {
+    let world = world(
+        r#""$GRIND_SH" floors | wc -l >log; grep '^"$GRIND_SH" append' <<<"$2" >$SHARED/examples; . $SHARED/examples"#,
+    );
+    let floor = |key| json!({"kind": "floor", "key": key, "why": "y".repeat(200)}).to_string() + "\n";
+    world.write("j.jsonl", (7000..8000).map(floor).collect::<String>());
+    world
+        .ok(r#"sandbox journal append --journal j.jsonl '{"kind":"reopen","key":"7000","rerunReason":"r"}'"#);
+    world.ok(
+        r#"sandbox journal append --journal j.jsonl '{"kind":"attempt","subject":12,"note":{"rows":3}}'"#,
+    );
+    world.sh(&format!("{LOOP} --commit {}", goal(1))).exits(0);
+    let prompt = world.read("../shared/prompt");
+    assert!((7001..8000).all(|key| prompt.contains(&format!("\n{key}\t"))) && !prompt.contains("\n7000\t"));
+    assert!(
+        prompt.contains("\n7999\tyyy")
+            && prompt.contains("\n7001\t\n")
+            && prompt.contains("floors` lists all")
+    );
+    assert!(prompt.contains("\n12\tattempts=1\tprogress=0\topen\tlast={\"rows\":3}\n"));
+    assert_eq!(world.read("log"), "999\n");
+    let filed = world.ok(r#"jq -r 'select(.by == "runner").kind' j.jsonl | xargs"#);
+    assert_eq!(filed, "progress attempt floor note reopen\n");
+}
+
+#[test]
+fn status_and_tail_read_the_last_records_however_the_journal_was_saved() {
+    let world = world("");
+    let lines =
+        [r#"{"kind":"floor","key":1}"#, r#"{"kind":"done"}"#, r#"{"kind":"note"}"#, &"junk ".repeat(40_000)];
+    for (start, end) in [("", "\n"), ("\u{feff}", "\r\n"), ("", "\r")] {
+        world.write("j.jsonl", start.to_owned() + &lines.join(end));
+        let status = world.sh("sandbox journal status --journal j.jsonl");
+        status.says("floors: 1\n").says("loop record: done\nlast record: note\n");
+        assert_eq!(world.ok("sandbox journal tail -n 2 --journal j.jsonl"), lines[1..3].join("\n") + "\n");
+    }
+    let follower = world.spawn("exec sandbox journal tail -n 1 --follow --journal j.jsonl >seen");
+    let seen = |kind: &str| world.has("seen") && world.read("seen").contains(kind);
+    until("the last record", || seen("note"));
+    world.ok("sandbox journal stop --journal j.jsonl");
+    until("the new record", || seen("stop"));
+    signal(&follower, Signal::TERM);
+    Ran::of(follower, "tail").exits(143);
+    world
+        .sh("head -n 1 seen | iconv -t UTF-16 >wide; sandbox journal status --journal wide")
+        .exits(2)
+        .says("UTF-16");
+}
+
+#[test]
+fn each_other_flag_of_grind_works_or_names_what_to_use_instead() {
+    let world = world(WORK);
+    for (flag, instead) in
+        [("--push", "--notify CMD"), ("--notify-to me", "--notify CMD"), ("--budget-total 9", "--max-tokens")]
+    {
+        world.sh(&format!("{LOOP} {} {flag}", goal(1))).exits(2).says(instead);
+    }
+    world
+        .sh(&format!("{LOOP} {} --no-events --budget-total 0 --exhaust-after 0 --model m", goal(1)))
+        .exits(0);
 }

@@ -54,9 +54,10 @@ impl Campaign<'_> {
         })?;
         if let Some(why) = &made.wait {
             self.driver.record(Event::RateLimited { i: iteration })?;
-            return self.wait(why, self.driver.back_off(self.waits));
+            self.rate_limits += 1;
+            return self.wait(why, self.driver.back_off(self.rate_limits - 1));
         }
-        self.waits = 0;
+        (self.waits, self.rate_limits) = (0, 0);
         let unmetered = self.driver.is_unmetered(&made);
         self.weigh(base, made, true)?;
         self.land()?;

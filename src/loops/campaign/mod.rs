@@ -25,7 +25,9 @@ struct Campaign<'a> {
     goal: Policy,
     prompt_file: PathBuf,
     passes: u64,
+    /// The waits since the last iteration, and how many of them a provider asked for.
     waits: u32,
+    rate_limits: u32,
     tokens_before: u64,
     /// The trees of this run.
     trees: HashSet<u64>,

@@ -61,7 +61,7 @@ impl Campaign<'_> {
         self.waits += 1;
         self.driver.record(Event::Wait { pass: self.passes, why: Some(why.into()) })?;
         runner.control.observer.news(&format!("pass {}: waiting: {}", self.passes, runner.masker.text(why)));
-        if u64::from(self.waits) == settings.wait_alert.unwrap_or(6) {
+        if u64::from(self.waits).checked_rem(settings.wait_alert.unwrap_or(6)) == Some(0) {
             notify(&runner.project.host, settings, &Notice::Waiting { waits: self.waits, why });
         }
         self.driver.sleep(time)

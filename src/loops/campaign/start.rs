@@ -68,6 +68,7 @@ pub(crate) fn campaign(
         prompt_file,
         passes: 0,
         waits: 0,
+        rate_limits: 0,
         tokens_before: driver.state.tokens,
         trees: HashSet::from([driver.work.change.fingerprint()]),
         has_baseline: false,

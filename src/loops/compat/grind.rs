@@ -7,6 +7,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use crate::loops::journal::Memory;
+use crate::support::error::{Error, Result};
 use crate::support::text;
 
 /// The script through which a runner reaches the journal.
@@ -14,12 +15,21 @@ pub(in crate::loops) const SCRIPT: &str = "grind.sh";
 pub(crate) const JOURNAL_VARIABLE: &str = "GRIND_JOURNAL";
 
 const SUBJECTS: usize = 30;
-const FLOOR_BYTES: usize = 32 << 10;
+const FLOOR_BYTES: usize = 48 << 10;
+const EXCERPT: usize = 200;
 
-/// One field of a row. It holds no tab or line end, so a record cannot pose as another row or block.
-fn field(text: &str, most: usize) -> String {
-    text::head(text, most).replace(char::is_control, " ")
-}
+/// A fresh runner has no other way to learn this.
+const PROTOCOL: &str = r#"
+GRIND_PROTOCOL: the next iteration remembers only what you append to the journal, one JSON object at a time:
+"$GRIND_SH" append --journal "$GRIND_JOURNAL" '{"kind":"progress","subject":"...","note":"what you did"}'
+"$GRIND_SH" append --journal "$GRIND_JOURNAL" '{"kind":"attempt","subject":"...","note":"what you tried in vain"}'
+"$GRIND_SH" append --journal "$GRIND_JOURNAL" '{"kind":"floor","key":"...","why":"why it is a dead end"}'
+"$GRIND_SH" append --journal "$GRIND_JOURNAL" '{"kind":"note","key":"...","note":"what is worth knowing"}'
+"$GRIND_SH" append --journal "$GRIND_JOURNAL" '{"kind":"reopen","key":"...","rerunReason":"what has changed"}'
+Your edits stay only if they pass the keep check, and progress counts only with edits that stay. The loop ends after a
+few iterations without progress. Leave a floor's key and an EXHAUSTED subject alone, unless you first reopen it by its
+"key" or "subject". Spell a subject as GRIND_SUBJECTS does. Nobody is there to answer a question.
+"#;
 
 pub(in crate::loops) struct Blocks<'a> {
     pub journal: &'a Path,
@@ -65,64 +75,100 @@ impl Notice<'_> {
 /// The prompt file, then what the journal remembers. It is bounded however long the journal is.
 pub(in crate::loops) fn prompt(start: &str, memory: &Memory, blocks: &Blocks<'_>) -> String {
     let Blocks { journal, script, iteration, exhaust_after, dropped } = blocks;
-    let mut out = format!(
-        "{}\n\nGRIND_JOURNAL={}\nGRIND_SH={}\nGRIND_ITER={iteration}\n",
-        start.trim_end(),
-        journal.display(),
-        script.display()
-    );
-
-    let mut floors: Vec<_> = memory.floors.iter().collect();
-    floors.sort_unstable_by_key(|(_, floor)| Reverse(floor.filed_at));
-    let mut room = FLOOR_BYTES;
-    let fitting = |row: &String| room.checked_sub(row.len()).map(|left| room = left).is_some();
-    let mut rows: Vec<_> = floors
-        .iter()
-        .map(|(key, floor)| format!("{}\t{}\n", field(key, 200), field(&floor.why, 200)))
-        .take_while(fitting)
-        .collect();
-    rows.sort();
-    let _ = write!(out, "GRIND_FLOORS:\n{}", rows.concat());
-    if rows.len() < floors.len() {
-        let _ = writeln!(
+    let mut out = format!("{}\n\n", start.trim_end());
+    // A script that was written for grind finds these after a colon.
+    for mark in ["=", ": "] {
+        let (journal, script) = (journal.display(), script.display());
+        let _ = write!(
             out,
-            "({} older floors: `$GRIND_SH floors --journal $GRIND_JOURNAL` lists all)",
-            floors.len() - rows.len()
+            "GRIND_JOURNAL{mark}{journal}\nGRIND_SH{mark}{script}\nGRIND_ITER{mark}{iteration}\n"
         );
     }
-
-    out += "GRIND_SUBJECTS:\n";
-    let mut subjects: Vec<_> = memory.subjects.iter().collect();
-    subjects.sort_unstable_by_key(|(_, subject)| Reverse(subject.seen_at));
-    for (name, subject) in subjects.into_iter().take(SUBJECTS) {
-        let standing =
-            if *exhaust_after > 0 && subject.attempts >= *exhaust_after { "EXHAUSTED" } else { "open" };
-        let _ = writeln!(
-            out,
-            "{}\tattempts={}\tprogress={}\t{standing}\tlast={}",
-            field(name, 200),
-            subject.attempts,
-            subject.progress,
-            field(&subject.last, 200)
-        );
-    }
-
+    let _ =
+        write!(out, "GRIND_FLOORS:\n{}GRIND_SUBJECTS:\n{}", floors(memory), subjects(memory, *exhaust_after));
     out += "GRIND_NOTES: newest last; the operator's notes outrank the prompt above\n";
     for note in &memory.notes {
-        let _ = writeln!(
-            out,
-            "{}\t{}\t(from the {})",
-            field(note.key.as_deref().unwrap_or_default(), 100),
-            field(note.said(), 1000),
-            if note.is_the_runners() { "runner" } else { "operator" }
-        );
+        let key = text::head(note.key.as_deref().unwrap_or_default(), 100);
+        let source = if note.is_the_runners() { "runner" } else { "operator" };
+        let _ = writeln!(out, "{key}\t{}\t(from the {source})", text::head(note.said(), 1000));
     }
-
-    out += "\nWork stays only if it passes the keep check, and progress counts only with work that stays. Record it with:\n";
-    out += "\"$GRIND_SH\" append --journal \"$GRIND_JOURNAL\" '{\"kind\":\"progress\",\"note\":\"what you did\"}'\n";
+    out += PROTOCOL;
     if let Some(why) = dropped {
         out += "\nThe last iteration's work was dropped:\n";
         out.extend(why.lines().map(|line| format!("  {line}\n")));
     }
     out
+}
+
+/// The keys come first, since a floor whose key is missing will be tried again. The reasons get what room is left. Of
+/// both, the newest are shown.
+fn floors(memory: &Memory) -> String {
+    let mut newest: Vec<_> = memory.floors.iter().collect();
+    newest.sort_unstable_by_key(|(_, floor)| Reverse(floor.filed_at));
+    let mut room = FLOOR_BYTES;
+    let mut fits = |size: usize| room.checked_sub(size).map(|left| room = left).is_some();
+    newest.retain(|(key, _)| fits(key.len() + 2));
+    let (mut rows, mut is_cut) = (Vec::new(), newest.len() < memory.floors.len());
+    for (key, floor) in newest {
+        let why = Some(text::head(&floor.why, EXCERPT)).filter(|why| fits(why.len()));
+        is_cut |= why.is_none();
+        rows.push(format!("{key}\t{}\n", why.unwrap_or_default()));
+    }
+    rows.sort();
+    if is_cut {
+        let (shown, all) = (rows.len(), memory.floors.len());
+        rows.push(format!(
+            "({shown} of {all} floors, some without their reason: `\"$GRIND_SH\" floors` lists all)\n"
+        ));
+    }
+    rows.concat()
+}
+
+/// The newest subjects, and the newest of them last.
+fn subjects(memory: &Memory, exhaust_after: u64) -> String {
+    let mut subjects: Vec<_> = memory.subjects.iter().collect();
+    subjects.sort_unstable_by_key(|(_, subject)| subject.seen_at);
+    let mut rows = String::new();
+    for (name, subject) in &subjects[subjects.len().saturating_sub(SUBJECTS)..] {
+        let (name, attempts, progress) = (text::head(name, EXCERPT), subject.attempts, subject.progress);
+        let standing = if (1..=attempts).contains(&exhaust_after) { "EXHAUSTED" } else { "open" };
+        let _ = writeln!(
+            rows,
+            "{name}\tattempts={attempts}\tprogress={progress}\t{standing}\tlast={}",
+            subject.last
+        );
+    }
+    rows
+}
+
+/// The flags of `grind.sh run` that a campaign has no use for. They are known, so that a refusal can say what to use.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct GrindFlags {
+    #[arg(long, hide = true)]
+    notify_to: Option<String>,
+    #[arg(long, hide = true)]
+    push: bool,
+    #[arg(long, hide = true)]
+    budget_total: Option<u64>,
+    /// A campaign never writes grind's event stream, so this holds already.
+    #[arg(long = "no-events", hide = true)]
+    _no_events: bool,
+}
+
+impl GrindFlags {
+    pub fn refuse(&self) -> Result<()> {
+        let (flag, instead) = if self.notify_to.is_some() {
+            ("--notify-to", "use --notify CMD, with a command that sends $GRIND_STATE to that session")
+        } else if self.push {
+            ("--push", "use --notify CMD, with a command that sends $GRIND_STATE to your phone")
+        } else if self.budget_total.is_some_and(|tokens| tokens > 0) {
+            (
+                "--budget-total",
+                "use --max-tokens, which counts plain input and output tokens, for one invocation",
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::usage(format_args!("grind's {flag} is not supported"), instead))
+    }
 }

@@ -20,25 +20,26 @@ fn bad(problem: impl std::fmt::Display) -> Error {
 }
 
 impl Claim {
+    pub fn is_kind(kind: &str) -> bool {
+        KINDS.contains(&kind)
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let mut given: Map<_, _> =
             serde_json::from_str(text).map_err(|error| bad(format_args!("it is no JSON object: {error}")))?;
-        if let Some(field) = ["subject", "key", "why", "note", "rerunReason"]
-            .iter()
-            .find(|field| given.get(**field).is_some_and(|value| !value.is_string()))
-        {
-            return Err(bad(format_args!("`{field}` must be a string")));
-        }
-        let has = |field: &str| {
-            given.get(field).and_then(Value::as_str).is_some_and(|text| !text.trim().is_empty())
+        let has = |field: &str| match given.get(field) {
+            Some(Value::String(text)) => !text.trim().is_empty(),
+            other => field != "rerunReason" && other.is_some_and(Value::is_number),
         };
         match given.get("kind").and_then(Value::as_str).unwrap_or_default() {
-            "floor" if !has("key") => return Err(bad("a floor needs a `key`")),
+            "floor" if !has("key") => {
+                return Err(bad("a floor needs a `key`, which is a string or a number"));
+            }
             "reopen" if !has("rerunReason") => return Err(bad("a reopen needs a `rerunReason`")),
             "reopen" if !has("subject") && !has("key") => {
                 return Err(bad("a reopen needs a `subject` or a `key`"));
             }
-            kind if !KINDS.contains(&kind) => {
+            kind if !Self::is_kind(kind) => {
                 return Err(bad(format_args!(
                     "the kind `{}` may not be appended",
                     crate::support::text::head(kind, 40)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Not;
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::loops::decision::{Ending, LoopLimits};
@@ -140,11 +140,25 @@ pub(crate) struct CampaignStart {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Observation {
+    #[serde(deserialize_with = "as_text")]
     pub subject: Option<String>,
+    #[serde(deserialize_with = "as_text")]
     pub key: Option<String>,
+    #[serde(deserialize_with = "as_text")]
     pub why: Option<String>,
+    #[serde(deserialize_with = "as_text")]
     pub note: Option<String>,
+    #[serde(deserialize_with = "as_text")]
     by: Option<String>,
+}
+
+/// Any value as one line of text, so that the key `7` is the key `"7"`, and a key is reopened as the prompt shows it.
+fn as_text<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<Value>::deserialize(input)?.map(|value| match value {
+        Value::String(text) if text.contains(char::is_control) => text.replace(char::is_control, " "),
+        Value::String(text) => text,
+        other => other.to_string(),
+    }))
 }
 
 impl Observation {

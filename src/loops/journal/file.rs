@@ -1,5 +1,6 @@
 //! The journal file: append-only JSON lines, each in one write, and on disk before the call returns.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -44,10 +45,17 @@ impl Journal {
 
     fn with(path: &Path, file: io::Result<File>) -> Result<Self> {
         let regular = |file: File| {
-            if file.metadata()?.is_file() {
-                Ok(file)
-            } else {
-                Err(io::Error::other("it is not a regular file"))
+            if !file.metadata()?.is_file() {
+                return Err(io::Error::other("it is not a regular file"));
+            }
+            // Its records would all be passed over, and ours would not fit beside them.
+            let mut start = [b' '; 2];
+            file.read_at(&mut start, 0)?;
+            match start {
+                [0xff, 0xfe] | [0xfe, 0xff] | [b'{', 0] | [0, b'{'] => {
+                    Err(io::Error::other("it is saved as UTF-16, and has to be UTF-8"))
+                }
+                _ => Ok(file),
             }
         };
         match file.and_then(regular) {
@@ -150,6 +158,7 @@ impl Journal {
     /// Passes on each line that has come since the last call. A last line without its line feed waits for it,
     /// unless it is whole.
     pub fn read_on(&self, mut each: impl FnMut(&[u8])) -> Result<()> {
+        let mut each = |line: &[u8]| each(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line));
         let mut offset = locked(&self.offset);
         let (mut buffer, mut filled) = (vec![0; 64 << 10], 0);
         loop {
@@ -159,7 +168,7 @@ impl Journal {
                 .context("read the journal")?;
             filled += more;
             let mut start = 0;
-            for end in memchr::memchr_iter(b'\n', &buffer[..filled]) {
+            for end in memchr::memchr2_iter(b'\n', b'\r', &buffer[..filled]) {
                 each(&buffer[std::mem::replace(&mut start, end + 1)..end]);
             }
             if more == 0 && serde_json::from_slice::<serde::de::IgnoredAny>(&buffer[start..filled]).is_ok() {
@@ -179,10 +188,27 @@ impl Journal {
         self.read_on(|line| state.feed(line))
     }
 
-    /// Moves on to where at least the last `count` records start.
-    pub fn skip_to_last(&self, count: usize) -> Result<()> {
-        let size = self.file.metadata().context("read the journal")?.len();
-        *locked(&self.offset) = size.saturating_sub((count as u64).saturating_add(16).saturating_mul(4096));
-        Ok(())
+    /// The last `count` records of a wanted kind, read from the end. Reading goes on behind them.
+    pub fn last(&self, count: usize, wanted: impl Fn(&str) -> bool) -> Result<VecDeque<Value>> {
+        let (size, mut window) = (self.file.metadata().context("read the journal")?.len(), 16 << 10);
+        loop {
+            *locked(&self.offset) = size.saturating_sub(window);
+            let records = self.records_on(count, &wanted)?;
+            if records.len() == count || window >= size {
+                return Ok(records);
+            }
+            window *= 8;
+        }
+    }
+
+    /// The last `count` such records of those that have come since the last reading.
+    pub fn records_on(&self, count: usize, wanted: impl Fn(&str) -> bool) -> Result<VecDeque<Value>> {
+        let mut records = VecDeque::new();
+        self.read_on(|line| {
+            let record = serde_json::from_slice::<Value>(line).ok();
+            records.extend(record.filter(|record| record["kind"].as_str().is_some_and(&wanted)));
+            records.drain(..records.len().saturating_sub(count));
+        })?;
+        Ok(records)
     }
 }

@@ -67,7 +67,7 @@ impl Memory {
     /// The reason that closed a key stands until the key is reopened.
     pub(super) fn floor(&mut self, seen: Observation) {
         if let Some(key) = named(&seen.key) {
-            let floor = Floor { why: seen.why.unwrap_or_default(), filed_at: self.tick() };
+            let floor = Floor { why: seen.why.or(seen.note).unwrap_or_default(), filed_at: self.tick() };
             self.floors.entry(key.clone()).or_insert(floor);
         }
     }
