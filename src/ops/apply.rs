@@ -2,12 +2,12 @@
 //! only their green lands it.
 
 use super::attempt::{Attempt, Outcome};
+use super::land::finish;
 use super::landing::Landing;
 use super::prepare::{prepare, prepared_mark};
 use super::propose::{self, Proposed, Source};
 use super::report::Report;
 use super::run::command_name;
-use super::settle::conclude;
 use super::slot::{Keep, Slot};
 use super::visit::Visit;
 use crate::fence::Job;
@@ -121,7 +121,7 @@ fn in_scratch(slot: &mut Slot<'_>, maker: &Runner, job: &Job, request: &Request<
 
 /// Prepares and judges a proposal's change, then lands it or keeps it.
 fn try_out(slot: &mut Slot<'_>, base: Base, proposed: Proposed, request: &Request<'_>) -> Result<Attempt> {
-    let (runner, policy) = (slot.runner, slot.policy()?);
+    let runner = slot.runner;
     let Proposed { change, failure } = match proposed {
         Proposed { change, failure: None } => prepare(runner, &base, change)?,
         failed => failed,
@@ -135,7 +135,7 @@ fn try_out(slot: &mut Slot<'_>, base: Base, proposed: Proposed, request: &Reques
         return Ok(slot.aside()?.file(Attempt { verdict, ..Attempt::of(change) }));
     }
     slot.prepared = Some(prepared_mark(&runner.project, &change));
-    Ok(slot.file(conclude(runner, base, change, &policy, request.landing.as_ref())))
+    finish(slot, (base, change), request.landing.as_ref(), None)
 }
 
 fn no_check() -> Error {

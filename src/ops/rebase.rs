@@ -1,11 +1,11 @@
 //! `rebase`: merges a kept scratch onto today's tree, and judges the result.
 
 use super::attempt::{Attempt, Outcome};
+use super::land::finish;
 use super::landing::Landing;
 use super::prepare::{prepare, prepared_mark};
 use super::propose::Proposed;
 use super::report::Report;
-use super::settle::conclude;
 use super::slot::Slot;
 use crate::oracle;
 use crate::project::policy::Terms;
@@ -55,5 +55,5 @@ fn attempt(
         return Ok(Attempt { verdict, ..slot.untouched() });
     }
     slot.prepared = Some(prepared_mark(&runner.project, &change));
-    Ok(slot.file(conclude(runner, base, change, &slot.policy()?, landing)))
+    finish(slot, (base, change), landing, None)
 }
