@@ -18,8 +18,8 @@ use crate::project::config::Check;
 use crate::project::policy::Policy;
 use crate::scratch::outputs::{Makings, SetupResult, Sight, walked};
 use crate::scratch::{Base, Runner, Stage};
-use crate::support::error::{Context, Result};
-use crate::tree::{Change, ChangeBuilder, Globs};
+use crate::support::error::Result;
+use crate::tree::{Change, Globs};
 
 pub(super) struct CheckLayer<'a> {
     runner: &'a Runner,
@@ -29,6 +29,11 @@ pub(super) struct CheckLayer<'a> {
     /// There is none where every check has a layer of its own.
     shared: Option<&'a Stage<'a>>,
     all_green: Cell<bool>,
+}
+
+/// Whether the run is green, or may still be excused for its known failures.
+fn may_pass(check: &Check, run: &CheckRun) -> bool {
+    run.is_green() || check.allow_known_failures && run.failed_by_itself
 }
 
 impl CheckLayer<'_> {
@@ -42,17 +47,16 @@ impl CheckLayer<'_> {
             Some(stage) => run_check(check, stage, job)?,
             None => self.run_apart(self.makings, check, &job)?,
         };
-        self.all_green.set(self.all_green.get() && run.is_green());
+        self.all_green.set(self.all_green.get() && may_pass(check, &run));
         Ok(run)
     }
 
     fn run_on_inputs(&self, check: &Check, job: &Job) -> Result<CheckRun> {
         let Makings { base, landing, .. } = self.makings;
         let inputs = Globs::new(&check.inputs)?;
-        let mut builder = ChangeBuilder::new(&self.runner.project.store.packs());
-        builder.carry(landing, |path| inputs.matches(path)).context("read the change")?;
-        let change = builder.seal();
-        let sight = Sight::of_inputs(base, walked(base)?, inputs, change.paths());
+        let (change, command) =
+            (landing.only(|path| inputs.matches(path)), format!("{}: {}", check.cwd, check.run));
+        let sight = Sight::of_inputs(base, walked(base)?, inputs, command, change.paths());
         if sight.files.is_empty() && change.is_empty() {
             let warning =
                 format!("the `inputs` of the check `{}` match no source file, so it sees none", check.name);
@@ -77,7 +81,7 @@ impl CheckLayer<'_> {
 
     fn run_apart(&self, makings: Makings<'_>, check: &Check, job: &Job) -> Result<CheckRun> {
         let work = |stage: &Stage<'_>, _: Option<&SetupResult>| {
-            run_check(check, stage, job.clone()).map(|run| (run.is_green(), run))
+            run_check(check, stage, job.clone()).map(|run| (may_pass(check, &run), run))
         };
         match on_honest_stage(self.runner, makings, work)? {
             Continue(run) => Ok(run),

@@ -1,18 +1,20 @@
 //! Runs the `[[setup]]` steps, once for each state of their inputs.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::command::run_watched;
 use super::step::failed_step;
 use super::verdict::{Colour, Verdict};
-use crate::fence::{Backend, Job, Program};
+use crate::fence::{Job, Program, Tier};
 use crate::project::config::Setup;
-use crate::scratch::outputs::{Makings, SetupResult, Sight, Start, content_digest, walked};
+use crate::project::store::Shelf;
+use crate::scratch::outputs::{Makings, SetupResult, Sight, Start, content_digest, tier, walked};
 use crate::scratch::{Base, Runner, Stage};
 use crate::support::digest::{Digest, Hasher};
 use crate::support::error::{Context, Error, Result};
-use crate::support::{text, units};
+use crate::support::{lock, text, units};
 use crate::tree::{Change, Globs, RelPath};
 
 type Made = ControlFlow<Verdict, Option<SetupResult>>;
@@ -70,10 +72,13 @@ pub(super) fn set_up(runner: &Runner, base: &Base, change: &Change) -> Result<Ma
         key.field(manifest.digest().0).field(change.digest().0);
     }
     let run = SetupRun { runner, base, files, key: key.finish().short() };
-    if let Some(result) = run.find(runner.backend(base), change)? {
+    if let Some(result) = run.find(tier(runner), change)? {
         return Ok(Continue(Some(result)));
     }
     if !change.is_empty() && !change.paths().any(|path| inputs.has(path)) {
+        // Simultaneous verdicts all want this one result, so one makes it and the others wait.
+        let turn = File::open(project.store.shelf(Shelf::Setups)?).context("open the set-up results")?;
+        lock::take(&turn, "the set-up steps", &runner.control)?;
         match run.make(&Change::default())? {
             // The change may be what mends it.
             Break(verdict) if verdict.colour() == Colour::Red => {}
@@ -84,21 +89,21 @@ pub(super) fn set_up(runner: &Runner, base: &Base, change: &Change) -> Result<Ma
 }
 
 impl SetupRun<'_> {
-    /// An overlay's result holds only differences, so each back end keeps its own.
-    fn key(&self, backend: Backend) -> String {
-        format!("{}-{backend:?}", self.key)
+    /// A result may name the folder that it was made in, which differs from tier to tier.
+    fn key(&self, tier: Tier) -> String {
+        format!("{}-{tier:?}", self.key)
     }
 
-    fn find(&self, backend: Backend, change: &Change) -> Result<Option<SetupResult>> {
-        SetupResult::find(&self.runner.project.store, self.base, &self.key(backend), change.digest())
+    fn find(&self, tier: Tier, change: &Change) -> Result<Option<SetupResult>> {
+        SetupResult::find(&self.runner.project.store, self.base, &self.key(tier), change.digest())
     }
 
     fn make(&self, change: &Change) -> Result<Made> {
         let (runner, base, sight) = (self.runner, self.base, Sight::default());
         let makings = Makings { base, change, landing: change, sight: &sight, warm: false, keeps: false };
         runner.on_stage(&Start::plan(runner, makings, None)?.spec, |stage| {
-            let backend = stage.layer.view().backend;
-            if let Some(result) = self.find(backend, change)? {
+            let tier = tier(runner);
+            if let Some(result) = self.find(tier, change)? {
                 return Ok(Continue(Some(result)));
             }
             if let Some(verdict) = run_steps(stage)? {
@@ -111,8 +116,7 @@ impl SetupRun<'_> {
                 // The steps may have seen other inputs than the key says, so no later verdict may find this.
                 false => Some(Digest::of(units::unique_name().as_bytes())),
             };
-            let result =
-                SetupResult::keep(&runner.project.store, &stage.layer, &self.key(backend), influence)?;
+            let result = SetupResult::keep(&runner.project.store, &stage.layer, &self.key(tier), influence)?;
             Ok(Continue(Some(result)))
         })
     }

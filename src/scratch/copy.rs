@@ -1,13 +1,15 @@
 //! The copy back end, for where an overlay cannot serve: a whole copy with the base's times, so that builds
 //! stay warm, and a manifest of it to find what a command changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use rustix::fs::{self, Stat};
 
 use super::copying::{copy_tree, times};
 use super::outputs::{age, set_date};
+use super::overlay::is_opaque;
+use super::spec::Lower;
 use super::written::{Pinned, Written};
 use super::{Base, LayerSpec};
 use crate::fence::View;
@@ -23,18 +25,29 @@ fn changed_at(stat: &Stat) -> (i64, i64) {
     (stat.st_ctime, stat.st_ctime_nsec as i64)
 }
 
+/// Does to a copy what an overlay would make of this lower. Gives the folders that it has made.
+fn lay_lower(lower: &Lower, files: &Root, left_out: &BTreeSet<RelPath>) -> io::Result<Vec<(RelPath, Stat)>> {
+    let own = Root::open(&lower.folder.join(View::FILES))?;
+    lower.whole().try_for_each(|top| files.remove_all(top))?;
+    for top in &lower.partial {
+        walk(&own, top, |path, stat| {
+            let covers = is_folder(stat) && own.folder(path).is_ok_and(|folder| is_opaque(&folder));
+            covers.then(|| files.remove_all(path)).transpose().map(|_| !covers)
+        })?;
+    }
+    copy_tree(&own, files, left_out)
+}
+
 impl Copy {
     pub fn build(files: &Root, spec: &LayerSpec<'_>, absent: &[RelPath]) -> io::Result<Self> {
         let (base, change) = (spec.base.root(), spec.change);
         let mut left_out: BTreeSet<_> = change.emptied(base)?;
-        left_out.extend(change.paths().chain(absent).chain(spec.provided()).cloned());
-        let mut folders = copy_tree(base, files, &left_out)?;
-        // Each outermost path comes whole from the topmost lower that has it, so that no two builds mix.
-        let mut taken: BTreeSet<_> = change.paths().chain(absent).cloned().collect();
-        for lower in &spec.lowers {
-            let made = copy_tree(&Root::open(&lower.folder.join(View::FILES))?, files, &taken)?;
-            folders.extend(made.into_iter().filter(|(path, _)| !path.is_root()));
-            taken.extend(lower.tops.iter().cloned());
+        left_out
+            .extend(change.paths().chain(absent).chain(spec.lowers.iter().flat_map(Lower::whole)).cloned());
+        let mut folders = BTreeMap::from_iter(copy_tree(base, files, &left_out)?);
+        let taken: BTreeSet<_> = change.paths().chain(absent).cloned().collect();
+        for lower in spec.lowers.iter().rev() {
+            folders.extend(lay_lower(lower, files, &taken)?.into_iter().filter(|(path, _)| !path.is_root()));
         }
         for (path, blob) in change.files().iter().filter_map(|(path, delta)| Some((path, delta.new?))) {
             for folder in path.folders() {
@@ -62,6 +75,7 @@ impl Copy {
         let manifest = Manifest::take(files, &spec.base.rules)?;
         spec.base.note_copy(&manifest, change)?;
         if let Some(moment) = spec.trusted_until {
+            spec.base.note_copy(&manifest, change)?;
             manifest.ignored().try_for_each(|top| age(files, top, moment, change))?;
         }
         Ok(Self { manifest, ready })

@@ -8,7 +8,6 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::outputs::{Bundle, Role, Survey, walked};
-use super::overlay::is_opaque;
 use super::spec::Lower;
 use super::{Base, Layer};
 use crate::fence::View;
@@ -16,10 +15,12 @@ use crate::project::store::{Shelf, Store};
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Result};
 use crate::support::{files, units};
-use crate::tree::{Globs, RelPath, Root};
+use crate::tree::{Entry, Globs, RelPath, Root};
 
 /// A file in a result, which says that the change that it was made with has landed.
 const LANDED: &str = "landed";
+/// Each is read at every verdict, and an undo shows in any one of them.
+const MOST_WATCHED: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 struct SetupRecord {
@@ -29,6 +30,8 @@ struct SetupRecord {
     partial: BTreeMap<RelPath, Option<u64>>,
     /// Whether it holds more than installed packages.
     has_outputs: bool,
+    /// What the files of the change that it was made with held before. If one does again, that has been taken back.
+    before: Vec<(RelPath, Option<Entry>)>,
 }
 
 /// It stays in place for as long as this lives.
@@ -43,15 +46,17 @@ fn made_with(change: Option<Digest>) -> String {
 }
 
 impl SetupResult {
-    /// A result for `key` that no change has influenced but this one, or one that has landed.
+    /// A result for `key` that no change has influenced but this one, or one that has landed and still stands.
     pub fn find(store: &Store, base: &Base, key: &str, change: Digest) -> Result<Option<Self>> {
         let shelf = store.path(Shelf::Setups);
+        let is_ours =
+            |name: &str| [None, Some(change)].iter().any(|change| name.contains(&made_with(*change)));
         let serves = |name: &String| {
-            let is_ours = [None, Some(change)].iter().any(|change| name.contains(&made_with(*change)));
-            name.starts_with(key) && (is_ours || shelf.join(name).join(LANDED).exists())
+            name.starts_with(key) && (is_ours(name) || shelf.join(name).join(LANDED).exists())
         };
         for name in files::names(&shelf).into_iter().filter(serves) {
-            if let Some((bundle, record)) = Bundle::open::<SetupRecord>(shelf.join(name))
+            if let Some((bundle, record)) = Bundle::open::<SetupRecord>(shelf.join(&name))
+                && (is_ours(&name) || !record.is_taken_back(base.root()))
                 && record.fits(base, walked(base)?.ignored().collect()).context("read the project")?
             {
                 bundle.mark_used();
@@ -71,13 +76,13 @@ impl SetupResult {
             let survey = Survey::take(host, &tops, &BTreeSet::new())?;
             let folder = Bundle::gather(layer, &tops, |top| survey.mark(top).is_none())?;
             let files = Root::open(&folder.join(View::FILES))?;
-            let is_partial =
-                |top: &&RelPath| !layer.is_copy() && files.folder(top).is_ok_and(|own| !is_opaque(&own));
-            let partial: BTreeMap<_, _> =
-                tops.iter().filter(is_partial).map(|top| (top.clone(), survey.mark(top))).collect();
+            let partial = Bundle::partial(layer, &folder, &tops)?.into_iter();
+            let partial: BTreeMap<_, _> = partial.map(|top| (top.clone(), survey.mark(&top))).collect();
             let role = |top: &RelPath| Role::of(if partial.contains_key(top) { host } else { &files }, top);
             let has_outputs = tops.iter().any(|top| role(top) == Role::Output);
-            Bundle::write_record(&folder, &SetupRecord { tops, partial, has_outputs })?;
+            let watched = layer.spec.change.files().iter().take(MOST_WATCHED);
+            let before = watched.map(|(path, delta)| (path.clone(), delta.before())).collect();
+            Bundle::write_record(&folder, &SetupRecord { tops, partial, has_outputs, before })?;
             for name in files::names(layer.folder()).iter().filter(|name| name.starts_with(View::CACHE)) {
                 fs::rename(layer.folder().join(name), folder.join(name))?;
             }
@@ -98,12 +103,21 @@ impl SetupResult {
     }
 
     pub(super) fn lower(&self) -> Lower {
-        Lower { folder: self.bundle.folder.clone(), tops: self.record.tops.clone() }
+        let SetupRecord { tops, partial, .. } = &self.record;
+        Lower {
+            folder: self.bundle.folder.clone(),
+            tops: tops.clone(),
+            partial: partial.keys().cloned().collect(),
+        }
     }
 
     /// Whether it needs what the host has at this path.
     pub(super) fn lies_on(&self, top: &RelPath) -> bool {
         self.record.partial.contains_key(top)
+    }
+
+    pub(super) fn has(&self, top: &RelPath) -> bool {
+        self.record.tops.contains(top)
     }
 
     pub(super) fn has_outputs(&self) -> bool {
@@ -112,6 +126,10 @@ impl SetupResult {
 }
 
 impl SetupRecord {
+    fn is_taken_back(&self, root: &Root) -> bool {
+        self.before.iter().any(|(path, before)| root.entry(path).is_ok_and(|now| now == *before))
+    }
+
     /// Whether it would cover no source, and be mixed with nothing that the host has made since.
     fn fits(&self, base: &Base, ignored: BTreeSet<&RelPath>) -> io::Result<bool> {
         for top in self.tops.iter().filter(|top| !ignored.contains(top)) {

@@ -1,5 +1,6 @@
 //! What a layer is to show. Plain data.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -33,6 +34,14 @@ pub(crate) struct Lower {
     pub folder: PathBuf,
     /// The outermost ignored paths in it.
     pub tops: Vec<RelPath>,
+    /// Those that hold only their differences from what lies below. The others take its place.
+    pub partial: BTreeSet<RelPath>,
+}
+
+impl Lower {
+    pub fn whole(&self) -> impl Iterator<Item = &RelPath> {
+        self.tops.iter().filter(|top| !self.partial.contains(*top))
+    }
 }
 
 impl<'a> LayerSpec<'a> {

@@ -1,19 +1,20 @@
 //! Does work in a layer whose build outputs cannot pass for current unless they are.
 
+use std::ffi::OsStr;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use crate::oracle::setup::set_up;
 use crate::oracle::verdict::Verdict;
-use crate::scratch::outputs::{Makings, SetupResult, Start};
+use crate::scratch::outputs::{Disturbance, Makings, SetupResult, Start, TARGET_VARIABLE};
 use crate::scratch::{Runner, Stage};
 use crate::support::error::Result;
-use crate::tree::RelPath;
+use crate::support::text;
 
 enum Ending<T> {
     Done(T),
-    /// The back end that was planned for has failed.
+    /// The tier that was planned for has failed.
     Unsuited,
-    Disturbed(RelPath),
+    Disturbed(Disturbance),
 }
 
 /// `work` says whether all that it ran was green, and only then are its outputs kept. Where the host has disturbed
@@ -38,11 +39,16 @@ pub(super) fn on_honest_stage<T>(
             let dates = start.dates_of_change(stage)?;
             let (is_green, value) = work(stage, setup.as_ref())?;
             let aftermath = start.aftermath(stage)?;
-            if let Some(path) = aftermath.disturbance {
-                return Ok(Ending::Disturbed(path));
+            if let Some(disturbance) = aftermath.disturbance {
+                return Ok(Ending::Disturbed(disturbance));
             }
             if is_green {
                 start.keep(stage, &aftermath, &dates);
+            } else if !start.orphans.is_empty() {
+                let orphans = text::some(&start.orphans);
+                runner
+                    .control
+                    .warn(format!("the checks did not see outputs whose source is gone: {orphans}"));
             }
             Ok(Ending::Done(value))
         })?;
@@ -50,7 +56,14 @@ pub(super) fn on_honest_stage<T>(
         match ending {
             Ending::Done(value) => return Ok(Continue(value)),
             Ending::Unsuited => {}
-            Ending::Disturbed(path) => {
+            Ending::Disturbed(Disturbance::Elsewhere) => {
+                let reason = format!("${TARGET_VARIABLE} was written during the checks, or is dated ahead");
+                runner.control.warn(format!("{reason}, so they ran again without it"));
+                let mut apart = runner.clone();
+                apart.grants.env.remove(OsStr::new(TARGET_VARIABLE));
+                pinned = Some(apart);
+            }
+            Ending::Disturbed(Disturbance::InProject(path)) => {
                 let reason =
                     format!("the ignored path `{path}` was written during the checks, or is dated ahead");
                 runner.control.warn(format!("{reason}, so they ran again in a copy"));

@@ -1,6 +1,7 @@
 //! A folder in the state folder that holds ignored files from a layer, and a record of them. Whoever uses one holds a
 //! shared lock on it, and only the holder of the exclusive lock moves or removes it.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -14,11 +15,11 @@ use super::dates::age;
 use crate::fence::View;
 use crate::project::store::Store;
 use crate::scratch::layer::Layer;
-use crate::scratch::overlay::{Folders, make_opaque};
+use crate::scratch::overlay::{Folders, is_opaque, make_opaque};
 use crate::support::units;
 use crate::tree::{Change, RelPath, Root, disk_usage};
 
-const RECORD: &str = "record";
+const RECORD: &str = "record-1";
 
 pub(crate) struct Bundle {
     pub folder: PathBuf,
@@ -51,7 +52,7 @@ impl Bundle {
     }
 
     /// Moves these ignored paths out of a layer, which is of no more use then, into a new folder inside its own.
-    /// A folder for which `is_whole` holds will hide whatever the host puts in its place.
+    /// A folder from a copy, or one for which `is_whole` holds, will hide whatever the host puts in its place.
     pub fn gather(
         layer: &Layer<'_>,
         tops: &[RelPath],
@@ -72,11 +73,20 @@ impl Bundle {
                 top.name(),
             )?;
             age(&files, top, now, &Change::default())?;
-            if !layer.is_copy() && is_whole(top) && files.has_folder(top)? {
-                make_opaque(&files, top)?;
+            if (layer.is_copy() || is_whole(top)) && files.has_folder(top)? {
+                // Where a copy cannot have the mark, no overlay will ever lie on it.
+                make_opaque(&files, top)
+                    .or_else(|error| if layer.is_copy() { Ok(()) } else { Err(error) })?;
             }
         }
         folders.finish().map(|()| folder)
+    }
+
+    /// Those of the `tops` gathered from `layer` into `folder` that hold only their differences from what lay below.
+    pub fn partial(layer: &Layer<'_>, folder: &Path, tops: &[RelPath]) -> io::Result<BTreeSet<RelPath>> {
+        let files = Root::open(&folder.join(View::FILES))?;
+        let is_partial = |top: &&RelPath| files.folder(top).is_ok_and(|own| !is_opaque(&own));
+        Ok(tops.iter().filter(|_| !layer.is_copy()).filter(is_partial).cloned().collect())
     }
 }
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::bundle::Bundle;
 use super::dates::Dates;
-use super::merge::{copy_layer, merge};
+use super::merge::link_tree;
 use super::shelf::{KEPT, OutputsRecord, items};
+use super::sight::Sight;
 use super::survey::Survey;
-use crate::fence::{Backend, View};
-use crate::project::store::Store;
+use crate::fence::View;
 use crate::scratch::spec::Lower;
 use crate::scratch::{Base, Runner};
 use crate::support::digest::Hasher;
@@ -21,17 +21,18 @@ const COSMETIC: [&str; 5] = ["TERM", "COLORTERM", "NO_COLOR", "SHELL", "CARGO_TE
 
 /// Names the circumstances of a build. Outputs serve only builds of their own line.
 pub(super) struct Line {
-    /// What the build could see, and in which form its outputs are.
+    /// What the build could see.
     view: String,
     /// Its variables, which a tool such as make does not ask about.
     settings: String,
 }
 
 impl Line {
-    pub fn new(runner: &Runner, backend: Backend, inputs: &[String]) -> Self {
+    pub fn new(runner: &Runner, sight: &Sight) -> Self {
         // Outputs are never synced, so a power cut may leave them dated and empty.
         let boot = std::fs::read("/proc/sys/kernel/random/boot_id").ok();
-        let view = (backend, inputs, runner.hidden(), &runner.project.config.ignore, boot);
+        let view =
+            (sight.inputs.patterns(), &sight.command, runner.hidden(), &runner.project.config.ignore, boot);
         let bearing =
             runner.grants.env.iter().filter(|(name, _)| !COSMETIC.iter().any(|other| name == other));
         let settings = (Vec::from_iter(bearing), &runner.grants.copies);
@@ -73,9 +74,9 @@ impl KeptOutputs {
 
     /// For a new scratch on `base`, which is the walked project. No verdict comes of it, so the outputs of a build
     /// with other variables serve too, unless they may hold a secret.
-    pub fn for_scratch(runner: &Runner, base: &Base, backend: Backend) -> io::Result<Option<Self>> {
+    pub fn for_scratch(runner: &Runner, base: &Base) -> io::Result<Option<Self>> {
         let Some(manifest) = base.manifest().filter(|_| !runner.options.clean) else { return Ok(None) };
-        let (line, hidden) = (Line::new(runner, backend, &[]), runner.hidden());
+        let (line, hidden) = (Line::new(runner, &Sight::default()), runner.hidden());
         let ignored = manifest.ignored().cloned().collect();
         let is_seen = |path: &RelPath| !hidden.iter().any(|top| path.starts_with(top));
         for folder in items(&runner.project.store, &format!("{KEPT}{}-", line.view)) {
@@ -116,20 +117,25 @@ impl KeptOutputs {
         }))
     }
 
-    /// Puts copies of them in an upper layer, or in a copy of the project.
-    pub fn copy_into(&self, files: &Root, store: &Store) -> io::Result<()> {
-        let room = store.workroom().map_err(io::Error::other)?;
-        let (kept, copies) = (Root::open(&self.bundle.folder.join(View::FILES))?, Root::open(room.path())?);
-        copy_layer(&kept, &copies)?;
-        let root_mode = files.stat(&RelPath::ROOT)?.map_or(0o755, |stat| stat.st_mode & 0o1777);
-        copies.chmod(&RelPath::ROOT, root_mode)?;
-        merge(&copies, files, |path| self.record.is_whole(path)).map(drop)
+    /// No other outputs ever have it.
+    pub fn name(&self) -> String {
+        self.bundle.name()
     }
 
-    /// Their folder, whose `files` has the project's shape. An overlay's outputs are an upper layer for the host's,
-    /// and each of a copy's `tops` takes the place of the host's.
+    /// Fills an empty folder with hard links to them, less those that make sense only on a set-up result. Nothing
+    /// ever alters a kept file in place.
+    pub fn link_into(&self, files: &Root) -> io::Result<()> {
+        link_tree(&Root::open(&self.bundle.folder.join(View::FILES))?, files)?;
+        self.record.on_setup.iter().try_for_each(|top| files.remove_all(top))
+    }
+
     pub fn lower(&self) -> Lower {
-        Lower { folder: self.bundle.folder.clone(), tops: self.record.tops.keys().cloned().collect() }
+        let OutputsRecord { tops, partial, .. } = &self.record;
+        Lower {
+            folder: self.bundle.folder.clone(),
+            tops: tops.keys().cloned().collect(),
+            partial: partial.clone(),
+        }
     }
 }
 

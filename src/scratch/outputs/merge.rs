@@ -6,8 +6,8 @@ use std::io;
 use rustix::fs::{self, AtFlags};
 
 use super::bundle::disk_use;
-use crate::scratch::copying::{copy_file, times};
-use crate::scratch::overlay::{is_opaque, is_whiteout, make_opaque, white_out};
+use crate::scratch::copying::times;
+use crate::scratch::overlay::{is_opaque, make_opaque};
 use crate::tree::{RelPath, Root, is_folder, list, walk};
 
 /// Moves all of `new` into `old`, as an overlay would show the two. A folder for which `is_whole` holds replaces the
@@ -34,24 +34,8 @@ pub(super) fn merge(new: &Root, old: &Root, is_whole: impl Fn(&RelPath) -> bool)
     merged.iter().rev().try_for_each(|(path, stat)| dress(old, path, stat)).map(|()| freed)
 }
 
-/// Fills the empty `to` with hard links to what `from` holds.
+/// Fills the empty `to` with hard links to what `from` holds, and with the marks that an overlay reads.
 pub(super) fn link_tree(from: &Root, to: &Root) -> io::Result<()> {
-    double(from, to, |path, _| {
-        let parent = path.parent();
-        Ok(fs::linkat(from.at(&parent)?, path.name(), to.at(&parent)?, path.name(), AtFlags::empty())?)
-    })
-}
-
-/// Fills the empty `to` with copies of what `from` holds, and with the marks that an overlay reads.
-pub(super) fn copy_layer(from: &Root, to: &Root) -> io::Result<()> {
-    double(
-        from,
-        to,
-        |path, stat| if is_whiteout(stat) { white_out(to, path) } else { copy_file(from, to, path, stat) },
-    )
-}
-
-fn double(from: &Root, to: &Root, put: impl Fn(&RelPath, &fs::Stat) -> io::Result<()>) -> io::Result<()> {
     let mut folders = Vec::new();
     walk(from, &RelPath::ROOT, |path, stat| {
         if is_folder(stat) {
@@ -61,7 +45,8 @@ fn double(from: &Root, to: &Root, put: impl Fn(&RelPath, &fs::Stat) -> io::Resul
             }
             folders.push((path.clone(), *stat));
         } else {
-            put(path, stat)?;
+            let parent = path.parent();
+            fs::linkat(from.at(&parent)?, path.name(), to.at(&parent)?, path.name(), AtFlags::empty())?;
         }
         Ok(true)
     })?;

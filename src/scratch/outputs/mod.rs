@@ -4,26 +4,31 @@
 //! built, and whatever may differ from what they were built from has to look newer than they do. This folder reads
 //! the project, and writes only the state folder.
 
+mod aftermath;
 mod bundle;
 mod dates;
+mod elsewhere;
 mod kept;
 mod merge;
 mod origin;
+mod orphans;
 mod redate;
 mod shelf;
 mod sight;
 mod start;
 mod survey;
 
+pub(crate) use aftermath::{Disturbance, stood_still};
 pub(super) use bundle::Bundle;
 pub(crate) use bundle::{discard, disk_use};
 pub(crate) use dates::Dates;
 pub(super) use dates::{age, set_date};
+pub(crate) use elsewhere::TARGET_VARIABLE;
 pub(crate) use kept::KeptOutputs;
 pub(crate) use shelf::adopt;
 pub(super) use sight::is_within;
 pub(crate) use sight::{Sight, content_digest, walked};
-pub(crate) use start::{Makings, Start};
+pub(crate) use start::{Makings, Start, tier};
 pub(super) use survey::{Role, Survey};
 
 pub(crate) use super::setup::{SetupResult, share_setups};

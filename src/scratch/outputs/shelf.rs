@@ -4,7 +4,7 @@
 //! `pending-CHANGE-LINE` holds what the checks of a green wrote. `kept-LINE-TIME` holds what landed greens wrote. A
 //! line is a series of builds under the same circumstances.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -39,7 +39,11 @@ pub(super) struct OutputsRecord {
     pub setup: Option<String>,
     /// Each outermost path, with the mark of what the host had in its place.
     pub tops: BTreeMap<RelPath, Option<u64>>,
-    /// They come from a copy, so each folder holds all of a build and not only its differences.
+    /// Those that hold only their differences from what lies below them.
+    pub partial: BTreeSet<RelPath>,
+    /// Those of them that lie on the set-up result.
+    pub on_setup: BTreeSet<RelPath>,
+    /// The last build ran in a copy, so each folder that it wrote holds all of a build.
     pub are_whole: bool,
     /// The build was granted a secret, which its outputs may hold.
     pub saw_secrets: bool,
@@ -76,6 +80,14 @@ fn size(item: &Path) -> u64 {
     fs::read_to_string(item.join(SIZE)).ok().and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
+/// Drops what an earlier green of this change has built.
+pub(super) fn forget(store: &Store, change: &Change, line: &str) {
+    let place = store.path(Shelf::Outputs).join(pending_prefix(change) + line);
+    if place.exists() {
+        discard(store, &place);
+    }
+}
+
 /// Puts a folder of `bytes` on the shelf, where it serves nobody until `change` lands.
 pub(super) fn hold(
     project: &Project,
@@ -87,9 +99,6 @@ pub(super) fn hold(
     let store = &project.store;
     let place = store.shelf(Shelf::Outputs).map_err(io::Error::other)?.join(pending_prefix(change) + line);
     fs::write(folder.join(SIZE), bytes.to_string())?;
-    if place.exists() {
-        discard(store, &place);
-    }
     fs::rename(folder, place)?;
     prune(project);
     Ok(())

@@ -14,6 +14,8 @@ use crate::tree::{Change, Globs, Manifest, RelPath, Root};
 #[derive(Default)]
 pub(crate) struct Sight {
     pub inputs: Globs,
+    /// What runs there. Two checks build side by side, so neither can go on from the other's outputs.
+    pub(super) command: String,
     /// The source files among the inputs.
     pub files: Vec<RelPath>,
     /// The ignored paths that it sees: installed packages, and those that `inputs` spells out.
@@ -28,6 +30,7 @@ impl Sight {
         base: &Base,
         manifest: &Manifest,
         inputs: Globs,
+        command: String,
         added: impl Iterator<Item = &'p RelPath>,
     ) -> Self {
         let (files, others): (Vec<_>, Vec<_>) = manifest.files().partition(|path| inputs.matches(path));
@@ -42,7 +45,7 @@ impl Sight {
         // The history holds the rest of the source too.
         let history = RelPath::ROOT.join(".git");
         let unseen = others.into_iter().chain(outputs).chain([history]).map(outermost).collect();
-        Self { inputs, files, dependencies, unseen }
+        Self { inputs, command, files, dependencies, unseen }
     }
 
     /// A number for each of the dependencies, which changes with anything in it.

@@ -169,3 +169,79 @@ fn gc_frees_what_can_be_built_again_and_no_work() {
     world.ok("sandbox diff s | grep work && sandbox undo");
     assert_eq!(land(&world, apply, "README", ""), "a.in b.in");
 }
+
+#[test]
+fn every_kind_of_landing_keeps_its_outputs() {
+    let world = World::new(&MAKE).git();
+    let flags = "--write $SHARED --check make";
+    let edit = |name: &str| format!("sh -c 'date +%N >{name}.in'");
+    let named = |name: &str| format!("sandbox run --scratch {name} -- {}", edit(name));
+    let repair = "--tests 'make && test -e looped.in' --fix-hook 'touch looped.in'";
+    for landing in [
+        format!("sandbox apply {flags} --commit -m Edit -- {}", edit("b")),
+        format!("sandbox apply {flags} -- {} && sandbox commit {flags}", edit("b")),
+        format!("{} && sandbox commit c {flags}", named("c")),
+        format!("{} && {} && sandbox commit --all {flags}", named("d"), named("e")),
+        format!("printf '%s.in\\n' f g h | xargs -P3 -n1 sandbox apply {flags} --commit -- touch"),
+        format!("sandbox loop --write $SHARED --commit {repair}"),
+    ] {
+        world.ok(&landing);
+        assert_ne!(noted(&world, "built"), "", "{landing}");
+        world.ok(&format!("sandbox verify {flags}"));
+        assert_eq!(noted(&world, "built"), "", "{landing}");
+    }
+}
+
+#[test]
+fn after_an_undo_only_the_undone_edit_is_built_again() {
+    let (world, apply) = (World::new(&MAKE).git(), "sandbox apply --write $SHARED");
+    land(&world, apply, "c.in", "stays\n");
+    land(&world, apply, "b.in", "undone\n");
+    world.ok("sandbox undo; sandbox verify --write $SHARED --check 'make && ! grep undone all'");
+    assert_eq!(noted(&world, "built"), "b.in");
+}
+
+#[test]
+fn a_landing_with_known_failures_keeps_its_outputs() {
+    let world = World::new(&MAKE).git();
+    let flags =
+        "--write $SHARED --allow-known-failures --check 'make >&2; echo 1..1; echo not ok 1 - old; exit 1'";
+    world.ok(&format!("sandbox apply {flags} --commit -- touch c.in"));
+    noted(&world, "built");
+    assert_eq!(land(&world, "sandbox apply --write $SHARED", "d.in", ""), "d.in");
+}
+
+#[test]
+fn an_overlay_and_a_copy_go_on_from_each_others_outputs() {
+    let world = World::new(&MAKE).git();
+    world.ok("mkdir -p out/d; touch out/a out/b out/d/old");
+    for (backend, listing, build) in [
+        ("overlay", "out/a out/b out/d/old", "rm -r out/a out/d; mkdir out/d; touch out/d/new"),
+        ("copy", "out/b out/d/new", "rm out/b; touch out/c"),
+        ("overlay", "out/c out/d/new", "touch out/e"),
+        ("copy", "out/c out/d/new out/e", "true"),
+    ] {
+        let check = format!("find out -type f | sort >../shared/seen; {build}; make");
+        let name = format!("{}.in", fastrand::u32(..));
+        world.ok(&format!(
+            "sandbox apply --write $SHARED --backend {backend} --commit --check '{check}' -- touch {name}"
+        ));
+        assert_eq!(noted(&world, "seen"), listing);
+        assert_eq!(noted(&world, "built").replace(" a.in b.in", ""), name);
+    }
+}
+
+#[test]
+fn a_run_that_saw_a_passing_file_leaves_no_outputs() {
+    let world = World::new(&MAKE).git();
+    let check = "$PAUSE; test ! -e visitor || touch visitor.o; touch ../shared/built; \
+                 until [ -e ../shared/gone ]; do sleep 0.01; done";
+    let line = format!("sandbox apply --write $SHARED --commit --check \"{check}\" -- touch README");
+    let visit = |_: &_| {
+        world.ok("touch visitor $SHARED/go");
+        until("the build", || world.has("../shared/built"));
+        world.ok("rm visitor; touch $SHARED/gone");
+    };
+    world.during(&line, visit).exits(0);
+    world.ok("sandbox verify --check 'test ! -e visitor.o'");
+}

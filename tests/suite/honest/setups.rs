@@ -65,3 +65,20 @@ fn it_is_never_mixed_with_what_the_host_installs_later() {
         world.ok(&format!("rm -r deps; {apply} -- touch README"));
     });
 }
+
+#[test]
+fn a_change_that_is_undone_leaves_nothing_in_it() {
+    on_both(&PROJECT, |world, apply| {
+        world.write("mirror", "wrong");
+        world.ok(&format!("{apply} --commit -- sh -c 'echo right >mirror; echo 2 >lock' && sandbox undo"));
+        world.sh(&format!("{apply} -- sh -c 'echo 2 >lock'")).exits(1);
+    });
+}
+
+#[test]
+fn simultaneous_verdicts_and_both_back_ends_share_one_run() {
+    let world = World::new(&PROJECT).git();
+    let apply = "sandbox apply --write $SHARED";
+    world.ok(&format!("seq 4 | xargs -P4 -n1 {apply} -- touch && {apply} --backend copy -- touch 5"));
+    assert_eq!(noted(&world, "runs"), "run");
+}

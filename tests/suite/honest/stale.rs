@@ -93,3 +93,37 @@ fn a_host_build_that_never_rests_costs_one_more_run_and_an_editor_none() {
     assert_eq!(runs_beside("out/deep/part"), "run run");
     assert_eq!(runs_beside(".b.in.swp"), "run");
 }
+
+#[test]
+fn an_output_that_is_named_after_a_deleted_source_is_out_of_sight() {
+    let makefile =
+        "test: out/a.o b.gen\n\tcat .env out/a.csv\nout/%.o: %.in\n\tcp $< $@\n%.gen: %.in\n\tcp $< $@";
+    let ignored = (".gitignore", "out\n*.gen\n.env");
+    let files = [("Makefile", makefile), ignored, MAKE[2], MAKE[3], (".env.example", ""), ("a.txt", "")];
+    on_both(&files, |world, apply| {
+        world.ok("mkdir out; touch .env out/a.csv; make");
+        for (source, output) in [("a.in", "out/a.o"), ("b.in", "b.gen")] {
+            world.ok(&format!("cp -a . ../twin; cd ../twin; rm {source}; make -B; rm -r ../twin"));
+            let ran = world.sh(&format!("{apply} --check make -- rm {source}"));
+            ran.exits(1).says(&format!("source is gone: {output}"));
+        }
+        world.ok(&format!("{apply} --check make -- rm .env.example a.txt"));
+    });
+}
+
+#[test]
+fn a_build_folder_outside_the_project_hides_nothing() {
+    let makefile = "test: $(CARGO_TARGET_DIR)a.o\n\tgrep good $<\n$(CARGO_TARGET_DIR)a.o: a\n\tcp a $@";
+    on_both(
+        &[("Makefile", makefile), (".gitignore", "a.o"), ("one", "good"), ("two", "bad")],
+        |world, apply| {
+            let set = "export CARGO_TARGET_DIR=$W/target/";
+            world.ok(&format!("{set}; mkdir $CARGO_TARGET_DIR; ln -s one a; make"));
+            world.sh(&format!("{set}; {apply} --check make -- ln -sf two a")).exits(1);
+            world.sh(&format!("{set}; {apply} --check make -- touch NEWS")).exits(0).never_says("again");
+            let line = format!("{set}; {apply} --check \"$PAUSE; make\" {}", writes(&[("one", "bad")]));
+            let build = |_: &_| drop(world.ok(&format!("{set}; sleep 0.02; make -B")));
+            world.during(&line, build).exits(1).says("ran again without it");
+        },
+    );
+}

@@ -1,0 +1,153 @@
+//! What follows the checks in a layer: whether the host has disturbed them, and what is kept of their build. It reads
+//! the project, and writes only the shelf of outputs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::time::Duration;
+
+use super::bundle::{Bundle, disk_use};
+use super::dates::Dates;
+use super::elsewhere::written_since;
+use super::kept::rebuilt;
+use super::origin::{Origin, sets_ignore_rules};
+use super::shelf::{self, OutputsRecord};
+use super::start::{Makings, Start};
+use super::survey::{Role, Survey};
+use crate::fence::{Backend, View};
+use crate::scratch::setup::SetupResult;
+use crate::scratch::{Base, Stage};
+use crate::support::error::{Context, Result};
+use crate::tree::{Entry, Globs, RelPath, Root};
+
+/// What the host had, and what the checks had written, when they ended.
+pub(crate) struct Aftermath {
+    host: Survey,
+    written: Vec<RelPath>,
+    pub disturbance: Option<Disturbance>,
+}
+
+pub(crate) enum Disturbance {
+    /// An output of the host that may have passed for current, or that lies under kept outputs and has changed.
+    InProject(RelPath),
+    /// The same in the build folder that a variable names.
+    Elsewhere,
+}
+
+/// Whether a run that has just ended saw exactly the source of `base`, which is still the project's.
+pub(crate) fn stood_still(base: &Base, backend: Backend) -> bool {
+    let is_quiet = |(files, folders): (BTreeSet<_>, Vec<_>)| {
+        files.is_empty() && (backend == Backend::Copy || folders.is_empty())
+    };
+    base.torn().is_empty() && base.drift_and_stir().is_ok_and(is_quiet)
+}
+
+impl Start<'_> {
+    /// One walk of the host's outputs finds both those that are dated ahead and those that were built meanwhile.
+    pub fn aftermath(&self, stage: &Stage<'_>) -> Result<Aftermath> {
+        let look = || -> io::Result<_> {
+            let (base, layer) = (self.makings.base, &stage.layer);
+            let mut written = layer.written(&Globs::default())?.ignored;
+            let is_hidden = |top: &RelPath| {
+                self.spec.hidden.contains(top)
+                    || top.folders().any(|folder| self.out_of_view.contains(&folder))
+            };
+            written.retain(|top| !is_hidden(top) && Role::of(&layer.files, top).bears_on_builds());
+            let whole = written.iter().chain(self.kept.iter().flat_map(|kept| kept.record.tops.keys()));
+            let ignored = self.manifest.ignored_now(&base.rules)?;
+            let shown = ignored.iter().filter(|top| self.shows(top));
+            let host = Survey::take(base.root(), shown, &whole.cloned().collect())?;
+            let too_new = host.newest().filter(|newest| newest.0 >= self.moment).map(|newest| &newest.1);
+            let mixed = || self.kept.as_ref().and_then(|kept| rebuilt(&kept.record, &host));
+            let disturbance = match written_since(self.runner, self.moment)? {
+                true => Some(Disturbance::Elsewhere),
+                false => {
+                    too_new.or_else(mixed).filter(|_| !layer.is_copy()).cloned().map(Disturbance::InProject)
+                }
+            };
+            Ok(Aftermath { host, written, disturbance })
+        };
+        look().context("read the project's ignored files")
+    }
+
+    /// Holds what the checks of a green wrote until its change lands. A failure costs only a longer build.
+    pub fn keep(&self, stage: &Stage<'_>, aftermath: &Aftermath, dates_of_change: &Dates) {
+        let (project, Makings { base, landing, keeps, .. }) = (&self.runner.project, self.makings);
+        if !keeps {
+            return;
+        }
+        shelf::forget(&project.store, landing, &self.line().name());
+        // Outputs name the folder that they were built in.
+        let at_own_path = stage.top() == project.root.path();
+        if at_own_path
+            && !aftermath.written.is_empty()
+            && !self.spec.clean
+            && !landing.paths().any(sets_ignore_rules)
+            && shelf::limit(project).is_ok_and(|limit| limit > 0)
+            && stood_still(base, stage.layer.view().backend)
+        {
+            let _ = self.try_to_keep(stage, aftermath, dates_of_change);
+        }
+    }
+
+    fn try_to_keep(
+        &self,
+        stage: &Stage<'_>,
+        aftermath: &Aftermath,
+        dates_of_change: &Dates,
+    ) -> io::Result<()> {
+        let (Aftermath { host, written, .. }, layer) = (aftermath, &stage.layer);
+        let (Makings { base, change, .. }, setup) = (self.makings, self.setup);
+        let has_loose_files = written.iter().any(|top| !layer.files.has_folder(top).unwrap_or(false));
+        if has_loose_files && !layer.tampering().map_err(io::Error::other)?.created.is_empty() {
+            // A part of this build is dropped, and it may be the part that says what the rest depends on.
+            return Ok(());
+        }
+        let dated = self.dated_files(base.root(), dates_of_change)?;
+        let provided: BTreeSet<_> = self.spec.provided().collect();
+        let folder =
+            Bundle::gather(layer, written, |top| !provided.contains(top) && host.mark(top).is_none())?;
+        let mut tops: BTreeMap<_, _> = written.iter().map(|top| (top.clone(), host.mark(top))).collect();
+        let mut partial = Bundle::partial(layer, &folder, written)?;
+        if let Some(earlier) = self.kept.as_ref().map(|kept| &kept.record) {
+            // What is laid over a whole folder becomes a part of it.
+            partial.retain(|top| earlier.partial.contains(top) || !earlier.tops.contains_key(top));
+            partial.extend(earlier.partial.iter().filter(|top| !tops.contains_key(*top)).cloned());
+            earlier.tops.iter().for_each(|(top, mark)| _ = tops.entry(top.clone()).or_insert(*mark));
+        }
+        let record = OutputsRecord {
+            parent: self.kept.as_ref().map(|kept| kept.name()),
+            setup: setup.map(SetupResult::name),
+            on_setup: partial
+                .iter()
+                .filter(|top| setup.is_some_and(|setup| setup.has(top)))
+                .cloned()
+                .collect(),
+            tops,
+            partial,
+            are_whole: layer.is_copy(),
+            saw_secrets: !self.runner.grants.secrets().is_empty(),
+            origin: Origin::new(self.manifest, |path| self.shows(path) && !change.has(path), dated),
+        };
+        let bytes = disk_use(&folder.join(View::FILES));
+        Bundle::write_record(&folder, &record)?;
+        shelf::hold(&self.runner.project, self.makings.landing, &self.line().name(), &folder, bytes)
+    }
+
+    /// The source that the build saw with another date than the host's, apart from the dates of a rebuild.
+    fn dated_files(
+        &self,
+        root: &Root,
+        dates_of_change: &Dates,
+    ) -> io::Result<BTreeMap<RelPath, (Entry, Duration)>> {
+        let mut dated = BTreeMap::new();
+        for (path, &date) in self.spec.dates.iter().filter(|_| self.kept.is_some()) {
+            dated.insert(path.clone(), (root.entry(path)?.ok_or(io::ErrorKind::NotFound)?, date));
+        }
+        for (path, delta) in self.makings.change.files() {
+            dated.extend(
+                delta.after().zip(dates_of_change.get(path).copied()).map(|seen| (path.clone(), seen)),
+            );
+        }
+        Ok(dated)
+    }
+}
