@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::programs;
@@ -10,9 +11,10 @@ use crate::fence::{End, Isolation, Job, Outcome, Program};
 use crate::oracle::check::CheckRun;
 use crate::oracle::command::Ran;
 use crate::oracle::log::Log;
+use crate::oracle::tests::TestResults;
 use crate::project::config::Check;
 use crate::project::store::Shelf;
-use crate::scratch::outputs::{Makings, SetupResult, content_digest};
+use crate::scratch::outputs::{Makings, SetupResult, content_digest, stood_still};
 use crate::scratch::{Base, LayerSpec, Runner};
 use crate::support::digest::Hasher;
 use crate::support::error::{Context, Result};
@@ -21,6 +23,8 @@ use crate::tree::{Change, RelPath, list};
 
 /// What no key can hold, such as the date or a server's answer, counts again after this long.
 const LIFETIME: Duration = Duration::from_secs(86_400);
+/// Beside the log: the tests that the run named, which a guard still has to see.
+const TESTS: &str = "tests-1";
 
 /// The place of one check's green on one set of inputs. It holds the log, under a name that says what was enforced.
 pub(super) struct CacheEntry(PathBuf);
@@ -44,7 +48,8 @@ impl CacheEntry {
         let source =
             content_digest(base.root(), &sight.files, change, |_| true).context("read the inputs")?;
         let dependencies = sight.dependency_marks(base).context("read the inputs")?;
-        let mut key = Hasher::default();
+        // A run on the base has a name of its own, and is the same run.
+        let (mut key, check) = (Hasher::default(), &Check { name: String::new(), ..check.clone() });
         key.field(source.0)
             .shape(&dependencies)
             .field(programs::fingerprint(runner, &check.run, &job.read).0);
@@ -59,6 +64,9 @@ impl CacheEntry {
         if age.is_none_or(|age| age > LIFETIME) {
             return Ok(None);
         }
+        let tests = fs::read(self.0.join(TESTS)).unwrap_or_default();
+        let Ok(results) = serde_json::from_slice::<Option<TestResults>>(&tests) else { return Ok(None) };
+        let results = results.map(Arc::new);
         // The fence is built around nothing, to see that it enforces what it did.
         let (nothing, root) = (Change::default(), base.root());
         let names = root
@@ -76,7 +84,11 @@ impl CacheEntry {
             let outcome =
                 Outcome { end: End::Exited(check.expect.into()), duration: Duration::ZERO, ..probe };
             let ran = Ran { outcome, log: Log::open(&path).context("read the log")?, top: stage.top() };
-            Ok(Some(CheckRun { cached: true, ..CheckRun::read(check, stage, ran, None)? }))
+            Ok(Some(CheckRun {
+                cached: true,
+                results: results.clone(),
+                ..CheckRun::read(check, stage, ran, None)?
+            }))
         })
     }
 
@@ -84,8 +96,9 @@ impl CacheEntry {
     pub fn remember(&self, base: &Base, run: &CheckRun) {
         crate::tree::remove_all(&self.0);
         // The key was made before the run, which saw the live tree.
-        if run.is_green() && base.drift().is_ok_and(|drift| drift.is_empty()) {
+        if run.is_green() && stood_still(base, run.isolation.backend) {
             let _ = fs::create_dir(&self.0).and_then(|()| {
+                fs::write(self.0.join(TESTS), serde_json::to_vec(&run.results.as_deref())?)?;
                 files::replace(&self.0.join(log_name(&run.isolation)), &fs::read(&run.log)?, false)
             });
         }

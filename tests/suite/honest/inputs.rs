@@ -103,3 +103,37 @@ fn inputs_that_match_nothing_are_pointed_out() {
     let world = World::new(&[("sandbox.toml", &config("true", "'scr'")), ("src/a", "")]);
     world.sh("sandbox verify --write $SHARED").says("match no source file");
 }
+
+#[test]
+fn a_green_that_a_passing_file_earned_is_not_remembered() {
+    let check = "touch ../shared/paused; until [ -e ../shared/go ]; do sleep 0.01; done; ls src >../shared/seen; \
+                 until [ -e ../shared/gone ]; do sleep 0.01; done; grep visitor ../shared/seen";
+    let world = World::new(&[("sandbox.toml", &config(check, "'src'")), ("src/a", "")]);
+    let visit = |_: &_| {
+        world.ok("touch src/visitor $SHARED/go");
+        until("the listing", || world.sh("grep visitor $SHARED/seen").code == 0);
+        world.ok("rm src/visitor; touch $SHARED/gone");
+    };
+    world.during("sandbox apply --commit --write $SHARED -- touch README", visit).exits(1);
+}
+
+#[test]
+fn the_guard_reads_the_tests_of_a_cached_run_too() {
+    let hiding = config("echo 1..1; echo not ok 1 - sum", "'src'");
+    let world = World::new(&[("sandbox.toml", &hiding), ("src/a", "")]);
+    for cached in [false, true] {
+        let ran = world.sh("sandbox apply --json --write $SHARED --guard enforce -- touch README");
+        ran.exits(1).has("/checks/0/cached", cached).says("its runner reports");
+    }
+}
+
+#[test]
+fn checks_with_the_same_inputs_each_keep_their_outputs() {
+    let world = World::new(&MAKE).git();
+    let check = |goal: &str| config(&format!("make {goal}"), "'Makefile', '*.in'").replace("narrow", goal);
+    world.write("sandbox.toml", check("a.o") + &check("b.o"));
+    for (name, built) in [("c.in", "a.in b.in"), ("d.in", "")] {
+        world.ok(&format!("sandbox apply --commit --write $SHARED -- touch {name}"));
+        assert_eq!(noted(&world, "built"), built);
+    }
+}
