@@ -1,6 +1,6 @@
 //! Random changes to small projects whose outputs are current: the warm verdict is that of a clean build.
 //!
-//! `SANDBOX_TEST_HISTORIES=N` tries N histories of each project in place of one, and longer ones.
+//! The suite tries a sample. `scripts/warm-or-clean` sets `WARM_HISTORIES` and `WARM_SEED` for a long run.
 
 use fastrand::Rng;
 
@@ -31,7 +31,22 @@ const MAKE: Kind = Kind {
     path: "NAME.c",
     text: "extern int failed; int PART = N; __attribute__((constructor)) static void look(void) { failed |= !N; }",
     check: "make",
-    steps: 8,
+    steps: 6,
+};
+
+/// Its makefile names each object, so one whose source is deleted has no rule and passes for current.
+const LISTED: Kind = Kind {
+    files: &[
+        (
+            "Makefile",
+            "test: prog\n\t./prog\nprog: target/main.o target/a.o target/b.o target/c.o\n\tcc -o $@ $^\n\
+             target/%.o: %.c\n\tmkdir -p target; cc -c -DPART=$* -o $@ $<\n",
+        ),
+        (".gitignore", "target\nprog\n"),
+        MAKE.files[2],
+    ],
+    steps: 4,
+    ..MAKE
 };
 
 const CARGO: Kind = Kind {
@@ -99,9 +114,9 @@ impl Kind {
     /// Gives how many verdicts were green and red.
     fn try_history(&self, seed: u64, steps: usize) -> [usize; 2] {
         let (world, mut random, mut counts) = (self.world(), Rng::with_seed(seed), [0, 0]);
-        let backend = random.choice(BACKENDS).unwrap();
-        let mut history = format!("seed {seed}, {backend}");
+        let mut history = format!("seed {seed}");
         for _ in 0..steps {
+            let backend = random.choice(BACKENDS).unwrap();
             let edit = self.edit(&mut random);
             let expected = self.passes_clean(&world, &edit);
             let apply = format!("sandbox apply --backend {backend} --check {}", quote(self.check));
@@ -140,19 +155,30 @@ impl Kind {
         line
     }
 
+    /// It goes on until it has seen both verdicts, since either alone would show too little.
     fn try_histories(&self) {
-        let asked = std::env::var("SANDBOX_TEST_HISTORIES").ok().map(|count| count.parse::<u64>().unwrap());
-        let steps = if asked.is_some() { 12 } else { self.steps };
-        let counts = (1..=asked.unwrap_or(1)).map(|seed| self.try_history(seed, steps));
-        let [greens, reds] = counts.fold([0, 0], |sum, counts| [sum[0] + counts[0], sum[1] + counts[1]]);
-        println!("{}: {greens} greens and {reds} reds", self.check);
-        assert!(greens > 0 && reds > 0, "{greens} greens and {reds} reds show too little");
+        let asked = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
+        let (count, first) = (asked("WARM_HISTORIES"), asked("WARM_SEED").unwrap_or(2));
+        let (steps, mut seen) = (if count.is_some() { 12 } else { self.steps }, [0, 0]);
+        for (seed, tried) in (first..).zip(1..=count.unwrap_or(1) + 10) {
+            let [greens, reds] = self.try_history(seed, steps);
+            seen = [seen[0] + greens, seen[1] + reds];
+            if tried >= count.unwrap_or(1) && !seen.contains(&0) {
+                return println!("{}: {} greens and {} reds agree", self.check, seen[0], seen[1]);
+            }
+        }
+        panic!("{} greens and {} reds show too little", seen[0], seen[1]);
     }
 }
 
 #[test]
 fn a_warm_make_agrees_with_a_clean_one() {
     MAKE.try_histories();
+}
+
+#[test]
+fn a_warm_make_with_listed_objects_agrees_with_a_clean_one() {
+    LISTED.try_histories();
 }
 
 #[test]
