@@ -24,7 +24,7 @@ pub(crate) struct FirstConfig {
 }
 
 pub(crate) fn write_first_config(project: &Project) -> Result<FirstConfig> {
-    let survey = Survey::new(project.root.path(), &project.host);
+    let survey = Survey::new(project).context("read the project")?;
     let (path, toolchains, neighbours) =
         (project.root.path().join(FILE), toolchains::detect(&survey), survey.neighbours());
     match File::create_new(&path) {

@@ -1,9 +1,13 @@
 //! The questions that `init` asks of a project's files. It only reads.
 
+use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::project::Project;
 use crate::support::host::Host;
 use crate::support::text;
+use crate::tree::{Class, Ignores, RelPath, Rules, is_folder, walk};
 
 /// No more files than this are looked at, so that a huge tree is no wait.
 const MOST_FILES: usize = 50_000;
@@ -11,18 +15,33 @@ const MOST_FILES: usize = 50_000;
 pub(super) struct Survey<'a> {
     top: &'a Path,
     pub host: &'a Host,
-    /// Those that are neither hidden nor ignored, from the top.
+    /// Those that are neither hidden, ignored nor an installed package's, from the top.
     files: Vec<PathBuf>,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(top: &'a Path, host: &'a Host) -> Self {
-        let mut walk = ignore::WalkBuilder::new(top);
-        walk.parents(false).git_global(false).require_git(false);
-        let files =
-            walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-        let files = files.filter_map(|file| Some(file.path().strip_prefix(top).ok()?.to_owned()));
-        Self { top, host, files: files.take(MOST_FILES).collect() }
+    pub fn new(project: &'a Project) -> io::Result<Self> {
+        let ignores = Ignores { host: Some(project.host.clone()), ..Ignores::default() };
+        let rules = Rules::new(project.root.clone(), ignores);
+        let top = rules.enter(rules.outside(), &RelPath::ROOT, Class::Source, true);
+        let (mut places, mut files) = (BTreeMap::from([(RelPath::ROOT, top)]), Vec::new());
+        walk(&project.root, &RelPath::ROOT, |path, stat| {
+            if files.len() == MOST_FILES || path.name().starts_with(b".") || path.name() == b"node_modules" {
+                return Ok(false);
+            }
+            let place = &places[&path.parent()];
+            match (rules.classify(place, path, is_folder(stat))?, is_folder(stat)) {
+                (class @ (Class::Source | Class::Holder), true) => {
+                    places.insert(path.clone(), rules.enter(place, path, class, true));
+                    return Ok(true);
+                }
+                (Class::Source, false) => files.push(path.as_path().to_owned()),
+                _ => {}
+            }
+            Ok(false)
+        })?;
+        files.sort();
+        Ok(Self { top: project.root.path(), host: &project.host, files })
     }
 
     pub fn has(&self, name: &str) -> bool {
