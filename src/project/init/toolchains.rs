@@ -43,7 +43,11 @@ pub(super) fn detect(survey: &Survey<'_>) -> Vec<Toolchain> {
 }
 
 fn cargo(survey: &Survey<'_>) -> Option<Toolchain> {
-    survey.has("Cargo.toml").then(|| Toolchain {
+    let manifest: toml::Table = survey.read("Cargo.toml")?.parse().unwrap_or_default();
+    // Left to itself, cargo tests only the package at the top of a workspace.
+    let has_members = manifest.get("workspace").is_some_and(|own| own.get("default-members").is_none());
+    let all = if has_members && manifest.contains_key("package") { " --workspace" } else { "" };
+    Some(Toolchain {
         packages: Some(Packages {
             lock: "cargo metadata --format-version 1 >/dev/null",
             install: "cargo fetch --locked",
@@ -52,7 +56,7 @@ fn cargo(survey: &Survey<'_>) -> Option<Toolchain> {
         }),
         ..Toolchain::new(
             "cargo",
-            "cargo test --no-fail-fast",
+            format!("cargo test{all} --no-fail-fast"),
             survey.mentions(".rs", &["test]", "```"]),
             &["/target/"],
         )

@@ -25,6 +25,10 @@ fn each_toolchain_gets_a_command_that_names_its_tests() {
             &[("build.gradle", ""), ("gradlew", ""), ("A.java", "@Test")],
             "./gradlew --offline --no-daemon --continue test",
         ),
+        (
+            &[("Cargo.toml", "[package]\n[workspace]"), ("a/src/lib.rs", "#[test]")],
+            "cargo test --workspace --no-fail-fast",
+        ),
         (&[("CMakeLists.txt", ""), ("Makefile", "all test: app")], "make test"),
     ] {
         let world = World::new(files);
@@ -38,7 +42,7 @@ fn a_check_that_only_builds_says_so() {
     for files in [
         &[("Makefile", "app:\n\ttest -e x: y\n.PHONY: app\ncheck := 1")][..],
         &[("CMakeLists.txt", "project(a)")],
-        &[("go.mod", ""), ("a.go", "func a")],
+        &[("go.mod", ""), ("a/.gitignore", "/old"), ("a/old/a_test.go", "func TestA")],
         &[("Cargo.toml", ""), ("src/main.rs", "fn main() {}")],
         &[("pom.xml", ""), ("A.java", "class A {}")],
         &[(
