@@ -65,11 +65,16 @@ fn a_wrapper_gets_the_command_as_one_argument_in_a_copy() {
 
 #[test]
 fn each_landlock_abi_holds_what_it_can_and_says_the_rest() {
-    let world = World::new(&[("a", "1"), ("../shared/f", "kept")]).denying(&CONTAINER);
+    let spoil = "import errno, os\nf = os.environ['SHARED'] + '/f'; open(f)\n\
+        for way in 'os.truncate(f, 0)', 'os.open(f, os.O_RDONLY | os.O_TRUNC)', 'open(f, \"w\")', 'os.remove(f)':\n\
+        \x20   try: eval(way); print('done')\n\
+        \x20   except OSError as error: print('refused' if error.errno in (errno.EPERM, errno.EACCES, errno.EROFS) else error)";
+    let world = World::new(&[("a", "1"), ("spoil.py", spoil), ("../shared/f", "kept")]).denying(&CONTAINER);
     let newest = world.sh("sandbox run --json -- true").json()["isolation"]["landlock_abi"].as_u64().unwrap();
     assert!(newest >= 2, "this test needs Landlock");
     let rename = "python3 -c 'import os; os.mkdir(\"d\"); os.rename(\"a\", \"d/a\")'";
-    for abi in 1..=newest {
+    // The fence does something else from each of these on.
+    for abi in [1, 2, 3, 6].into_iter().filter(|&abi| abi < newest).chain([newest]) {
         let run = |wrapper: &str, command: &str| {
             world.sh(&format!("SANDBOX_LANDLOCK_ABI={abi} {wrapper} sandbox run --json --env SHARED --read $SHARED -- {command}"))
         };
@@ -80,22 +85,9 @@ fn each_landlock_abi_holds_what_it_can_and_says_the_rest() {
         } else {
             renamed.exits(0)
         };
-        for attack in
-            ["os.truncate(f, 0)", "os.open(f, os.O_RDONLY | os.O_TRUNC)", "open(f, \"w\")", "os.remove(f)"]
-        {
-            let attack =
-                format!("python3 -c 'import os; f = os.environ[\"SHARED\"] + \"/f\"; open(f); {attack}'");
-            for wrapper in ["", "deny"] {
-                let refusal = run(wrapper, &attack).fails().json()["output_tail"].to_string();
-                assert!(
-                    ["[Errno 1]", "[Errno 13]", "[Errno 30]"].iter().any(|code| refusal.contains(code)),
-                    "{refusal}"
-                );
-            }
+        for wrapper in ["", "deny"] {
+            run(wrapper, "python3 spoil.py").exits(0).has("/output_tail", "refused\n".repeat(4));
             assert_eq!(world.read("../shared/f"), "kept");
-            if abi == newest {
-                world.ok(&format!("{attack} && test ! -s $SHARED/f && printf kept >$SHARED/f"));
-            }
         }
         let signalled = run("deny", "sh -c \"kill -0 $$\"; exit $?");
         if abi < 6 {
@@ -104,6 +96,7 @@ fn each_landlock_abi_holds_what_it_can_and_says_the_rest() {
             signalled.fails()
         };
     }
+    assert_eq!(world.ok("python3 spoil.py"), "done\n".repeat(4));
 }
 
 #[test]
@@ -191,9 +184,20 @@ fn a_script_without_an_interpreter_line_gets_a_very_long_list_of_arguments() {
 }
 
 #[test]
-fn folders_a_thousand_deep_work() {
-    let descend =
-        "import os\nfor _ in range(1000):\n    os.makedirs('level', exist_ok=True); os.chdir('level')\n";
+fn folders_work_deeper_than_a_path_or_the_open_files_reach() {
+    lands_in_nested_folders(150, &"long".repeat(8));
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_folders_a_thousand_deep_work() {
+    lands_in_nested_folders(1000, "level");
+}
+
+fn lands_in_nested_folders(depth: usize, name: &str) {
+    let descend = format!(
+        "import os\nfor _ in range({depth}):\n    os.makedirs('{name}', exist_ok=True); os.chdir('{name}')\n"
+    );
     for backend in BACKENDS {
         let world = World::new(&[
             ("w.py", &format!("{descend}open('f', 'a').write('x')")),
@@ -205,15 +209,24 @@ fn folders_a_thousand_deep_work() {
                 .ok(&format!("ulimit -n 128; for i in 1 2; do {apply} python3 w.py >&2; done; python3 r.py")),
             "xx\n"
         );
-        assert_eq!(world.ok(&format!("sandbox apply --backend {backend} --commit --check true -- rm -r level >&2; ls . $W/state/work | grep -c .")), "4\n");
+        assert_eq!(world.ok(&format!("sandbox apply --backend {backend} --commit --check true -- rm -r {name} >&2; ls . $W/state/work | grep -c .")), "4\n");
     }
 }
 
-#[test]
-fn a_sparse_file_of_five_gigabytes_is_streamed_and_stays_sparse() {
+fn lands_a_sparse_file(size: &str) {
     let world = World::new(&[]);
-    world.ok(
-        "ulimit -d 200000; sandbox apply --commit --check true -- sh -c 'truncate -s 5G big; echo end >>big'",
-    );
+    let make = format!("sh -c 'truncate -s {size} big; echo end >>big'");
+    world.ok(&format!("ulimit -d 200000; sandbox apply --commit --check true -- {make}"));
     world.ok("sandbox run --backend copy -- sh -c 'tail -c 4 big | grep end' && test $(du -sm $W | cut -f1) -lt 10");
+}
+
+#[test]
+fn a_sparse_file_stays_sparse() {
+    lands_a_sparse_file("32M");
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_a_file_of_five_gigabytes_is_streamed() {
+    lands_a_sparse_file("5G");
 }

@@ -9,22 +9,22 @@ use crate::support::*;
 
 /// `file` holds `1 + 1`, which the project's test needs to be 2. `build` prepares it on the host.
 fn matrix(files: &[(&str, &str)], build: &str, file: &str) {
-    for backend in BACKENDS {
-        let world = World::new(files);
-        world.ok(build);
+    let world = World::new(files);
+    world.ok(build);
+    for (backend, old, harmless) in [("overlay", "1 + 1", "3 - 1"), ("copy", "3 - 1", "4 - 2")] {
         let apply = |new: &str| {
             let edit =
-                serde_json::json!({"op": "search_replace", "path": file, "search": "1 + 1", "replace": new});
+                serde_json::json!({"op": "search_replace", "path": file, "search": old, "replace": new});
             world.sh(&format!("cd $(cat $W/place 2>/dev/null || pwd); test -e sandbox.toml || sandbox init; echo '{edit}' | sandbox apply --backend {backend} --commit --proposal -"))
         };
         apply("1 + 2").exits(1).says("VERIFY-test: fail");
-        apply("3 - 1").exits(0).says("VERIFY-test: pass").says("committed 1 file");
+        apply(harmless).exits(0).says("VERIFY-test: pass").says("committed 1 file");
     }
 }
 
 const CRATE: [(&str, &str); 4] = [
     ("Cargo.toml", "[package]\nname = 'app'\nedition = '2021'\n[dependencies]\ndep = { path = 'dep' }"),
-    ("src/lib.rs", "#[test]\nfn adds() { assert_eq!(1 + 1, dep::TWO); }"),
+    ("src/lib.rs", "pub const SUM: i32 = 1 + 1;\n#[test]\nfn adds() { assert_eq!(SUM, dep::TWO); }"),
     ("dep/Cargo.toml", "[package]\nname = 'dep'\nedition = '2021'"),
     ("dep/src/lib.rs", "pub const TWO: i32 = 2;"),
 ];
@@ -107,7 +107,7 @@ fn git_with_a_submodule_and_inside_one() {
 
 #[test]
 #[ignore = "needs scripts/install-tools"]
-fn pytest_in_a_venv_with_an_editable_install() {
+fn slow_pytest_in_a_venv_with_an_editable_install() {
     matrix(
         &PYTHON,
         "python3 -m venv .venv && .venv/bin/pip install --no-index -f $TOOLS/wheels pytest -e . && .venv/bin/pytest",
@@ -163,8 +163,8 @@ fn go() {
 }
 
 #[test]
-#[ignore = "needs scripts/install-tools"]
-fn maven_offline() {
+#[ignore = "needs scripts/install-tools --slow"]
+fn slow_maven_offline() {
     let plugin = |name: &str| {
         format!("<plugin><artifactId>maven-{name}-plugin</artifactId><version>@{name}</version></plugin>")
     };
@@ -206,6 +206,27 @@ fn maven_reaches_an_allowed_repository_through_the_users_proxy() {
     world
         .ok(&format!("HTTPS_PROXY=127.0.0.1:{} sandbox run --allow-host repo.invalid {maven}", company.port));
     assert!(company.heard().contains("GET http://repo.invalid/own/parent/1/parent-1.pom"));
+}
+
+#[test]
+#[ignore = "needs scripts/install-tools --slow"]
+fn slow_gradle_reaches_an_allowed_repository_through_the_users_proxy() {
+    let build = "repositories { maven { url 'http://repo.invalid/' } }\n\
+        configurations { own }\ndependencies { own 'own:lib:1@txt' }\n\
+        task show { doLast { println configurations.own.singleFile.text } }";
+    let pom = "<project><groupId>own</groupId><artifactId>lib</artifactId><version>1</version></project>";
+    let world = World::new(&[
+        ("build.gradle", build),
+        ("../shared/own/lib/1/lib-1.pom", pom),
+        ("../shared/own/lib/1/lib-1.txt", "from the company"),
+    ]);
+    let company = Company::serving(world.path("shared"));
+    let run = format!("GRADLE_USER_HOME=~/.gradle HTTPS_PROXY=127.0.0.1:{} sandbox run", company.port);
+    world.sh(&format!("{run} --allow-host repo.invalid -- gradle -q show")).exits(0).says("from the company");
+    world
+        .sh(&format!("{run} --allow-host other.invalid -- gradle -q show"))
+        .fails()
+        .says("refused repo.invalid");
 }
 
 #[test]
