@@ -107,7 +107,8 @@ pub(crate) fn hints(
         ([&grants.read, &grants.cache, &grants.write].map(|paths| real(paths)), real(&grants.hide));
     let shown = |path: &Path| {
         let is_below = |tops: &Vec<PathBuf>| tops.iter().any(|top| path.starts_with(top));
-        granted.iter().any(is_below) && !is_below(&covered) || grants.copies.contains_key(path)
+        granted.iter().any(is_below) && !is_below(&covered)
+            || isolation.tier == Tier::Namespaces && grants.copies.contains_key(path)
     };
     let ours = |path: &Path| {
         path.starts_with(project)
@@ -138,6 +139,9 @@ pub(crate) fn hints(
         ));
     } else if lines.iter().any(|line| mentions(line, &denied)) {
         hints.push("the fence may have denied this; grant a path with --read PATH or --write PATH".into());
+        if isolation.tier == Tier::Namespaces && host::owner().0 == 0 && !grants.drop_root {
+            hints.push("root obeys file modes in the fence; for a program that expects otherwise, set `drop_root = true` under [fence]".into());
+        }
         if isolation.tier == Tier::Landlock {
             hints.push("the `landlock` tier has no sockets, no /tmp and no real project path; `sandbox check` says how to get more".into());
         }

@@ -262,6 +262,16 @@ fn tar_unpacks_the_files_of_strangers() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn as_root_tar_cannot_fill_a_read_only_folder_and_the_hint_mends_it() {
+    let world = World::new(&[("d/a", "1")]);
+    world.ok("chmod 555 d; tar -cf d.tar d; rm -r d");
+    world.sh("sandbox run -- tar -xf d.tar").fails().says("drop_root = true");
+    world.write("sandbox.toml", "[fence]\ndrop_root = true");
+    world.ok("sandbox run -- tar -xf d.tar");
+}
+
+#[test]
 #[ignore = "needs scripts/install-tools"]
 fn cmake() {
     let lists = "cmake_minimum_required(VERSION 3.16)\nproject(app NONE)\nenable_testing()\nadd_test(NAME two COMMAND sh ${CMAKE_SOURCE_DIR}/two.sh)";

@@ -114,6 +114,21 @@ fn each_package_tool_reads_its_settings_without_the_logins() {
 }
 
 #[test]
+fn the_landlock_tier_hides_a_file_that_it_cannot_filter_only_if_that_holds_a_secret() {
+    let world = home(&[(".cargo/config.toml", "[env]\nMODE = 'quick'")]);
+    let look = |flags: &str| world.sh(&format!("deny sandbox run {flags} -- cat ~/.cargo/config.toml"));
+    look("").exits(0).says("quick");
+    for secret in [format!("registry.token = '{TOKEN}'"), format!("http.proxy = '{LOGIN}'")] {
+        world.write("../home/.cargo/config.toml", secret);
+        look("")
+            .fails()
+            .never_says(TOKEN)
+            .says(&format!("--read {}", world.path("home/.cargo/config.toml").display()));
+        look("--read ~/.cargo/config.toml").exits(0).says(TOKEN);
+    }
+}
+
+#[test]
 fn a_file_that_is_granted_or_hidden_by_name_gets_no_copy() {
     let world = home(&[("dot/npmrc", "fund=false\n_auth=TOKEN")]);
     world.ok("ln -s dot/npmrc ~/.npmrc");

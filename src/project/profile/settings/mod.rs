@@ -72,6 +72,8 @@ impl ToolSettings {
                 self.from.iter().filter(|_| index == 0).filter_map(|path| expand(path, host, project));
             let source = others.chain([file.clone()]).find(|source| source.is_file());
             if let Some(copy) = self.copy(source.as_deref(), &mut sieve, host, project) {
+                // Without mounts no copy can cover the file, which may lie in a folder that is shown.
+                grants.hide.extend(std::mem::take(&mut sieve.met_secret).then(|| file.clone()));
                 grants.copies.insert(file, copy);
             }
         }

@@ -4,11 +4,13 @@ pub(super) struct Sieve<'a> {
     keys: &'a [String],
     paths: &'a [String],
     named: Vec<String>,
+    /// Whether it has held back a login, or a value whose key speaks of one.
+    pub met_secret: bool,
 }
 
 impl<'a> Sieve<'a> {
     pub fn new(keys: &'a [String], paths: &'a [String]) -> Self {
-        Self { keys, paths, named: Vec::new() }
+        Self { keys, paths, named: Vec::new(), met_secret: false }
     }
 
     /// A key that holds a login, as git's `url.URL.insteadOf` can, never passes.
@@ -22,13 +24,17 @@ impl<'a> Sieve<'a> {
 
     /// The value as it may be shown, if the key passes.
     pub fn pass(&mut self, key: &str, value: &str) -> Option<String> {
+        let clean = without_logins(value);
+        self.met_secret |= clean != value;
         if !self.lists(key) {
+            let name = key.rsplit('.').next().unwrap_or(key).to_lowercase();
+            self.met_secret |= ["token", "password", "secret", "key"].iter().any(|word| name.contains(word));
             return None;
         }
         if self.names_path(key) {
             self.named.push(value.trim_matches(['"', '\'']).to_owned());
         }
-        Some(without_logins(value))
+        Some(clean)
     }
 
     /// The values of the path keys that have passed.
