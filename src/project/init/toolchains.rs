@@ -214,6 +214,25 @@ fn make(survey: &Survey<'_>) -> Option<Toolchain> {
         .flat_map(|(names, _)| names.split_whitespace())
         .collect();
     let target = ["test", "check", "tests"].into_iter().find(|target| targets.contains(target));
-    let check = target.map_or("make".into(), |target| format!("make {target}"));
+    let check = match target {
+        Some(program) if only_links(&makefile, program) => {
+            let ignore = ["*.o", &format!("/{program}")];
+            return Some(Toolchain::new("make", format!("make {program} && ./{program}"), true, &ignore));
+        }
+        Some(target) => format!("make {target}"),
+        None => "make".into(),
+    };
     Some(Toolchain::new("make", check, target.is_some(), &["*.o"]))
+}
+
+/// Whether a target is a program that `make` builds and does not run.
+fn only_links(makefile: &str, target: &str) -> bool {
+    let mut lines = makefile.lines().skip_while(|line| line.split(':').next().map(str::trim) != Some(target));
+    let is_compiled =
+        lines.next().is_some_and(|rule| [".o", ".c"].iter().any(|end| rule.trim_end().ends_with(end)));
+    let links = |line: &str| {
+        !line.contains([';', '&'])
+            && ["$@", target].iter().any(|name| format!("{line} ").contains(&format!("-o {name} ")))
+    };
+    lines.take_while(|line| line.starts_with('\t')).last().map_or(is_compiled, links)
 }

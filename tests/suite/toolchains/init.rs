@@ -30,6 +30,9 @@ fn each_toolchain_gets_a_command_that_names_its_tests() {
             "cargo test --workspace --no-fail-fast",
         ),
         (&[("CMakeLists.txt", ""), ("Makefile", "all test: app")], "make test"),
+        (&[("Makefile", "test: test.o lib.o")], "make test && ./test"),
+        (&[("Makefile", "check: $(ALL)\r\n\t$(CC) $^ -o $@\r\n")], "make check && ./check"),
+        (&[("Makefile", "test: test.c\n\t$(CC) $^ -o $@\n\t./$@")], "make test"),
     ] {
         let world = World::new(files);
         world.sh("sandbox init --json").has("/checks", vec![check]).has("/warnings", Vec::<String>::new());
