@@ -25,7 +25,8 @@ impl History {
             repository.top == project || !private.iter().any(|private| private.starts_with(&repository.top))
         };
         let Some(repository) = Repository::around(project).filter(is_own) else { return Self::default() };
-        let mut read = lenders(&repository.common.join("objects"));
+        let objects = repository.common.join("objects");
+        let mut read = lenders(&objects);
         for folder in project.ancestors().skip(1).take_while(|above| above.starts_with(&repository.top)) {
             // Git follows no link to these, and a link must not turn them into a grant.
             let rules = [".gitignore", ".gitattributes", ".git"].map(|name| folder.join(name));
@@ -33,8 +34,16 @@ impl History {
                 rules.into_iter().filter(|file| file.symlink_metadata().is_ok_and(|own| own.is_file())),
             );
         }
-        Self { folders: vec![repository.common, repository.git], read }
+        let mut folders = vec![repository.common, repository.git];
+        // Some tools share the objects of several checkouts through a link.
+        folders.extend((objects.is_symlink() && holds_objects(&objects)).then_some(objects));
+        Self { folders, read }
     }
+}
+
+/// The project names these folders, so no other kind may become a grant.
+fn holds_objects(folder: &Path) -> bool {
+    folder.join("pack").is_dir() && folder.join("info").is_dir()
 }
 
 /// The object folders that this one borrows from.
@@ -45,7 +54,7 @@ fn lenders(objects: &Path) -> Vec<PathBuf> {
             let list = std::fs::read(borrower.join("info/alternates")).unwrap_or_default();
             for line in list.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()) {
                 let lender = borrower.join(OsStr::from_bytes(line));
-                if lender.join("pack").is_dir() && lender.join("info").is_dir() && !all.contains(&lender) {
+                if holds_objects(&lender) && !all.contains(&lender) {
                     all.push(lender.clone());
                     borrowers.push(lender);
                 }

@@ -100,6 +100,7 @@ fn git_works_wherever_the_history_lies_and_its_writes_are_dropped() {
     for layout in [
         "mkdir -p sub/dir; touch sub/dir/sandbox.toml sub/dir/x.log; echo '*.log' >.gitignore; git add .; git commit -qm sub; echo $PWD/sub/dir",
         "mv .git ../moved; ln -s ../moved .git; pwd",
+        "mv .git/objects ../objects; ln -s $W/objects .git/objects; pwd",
         "git clone -q --shared . ../middle; git clone -q --shared ../middle ../clone; echo $W/clone",
         "mkdir sub; touch sub/sandbox.toml; git add .; git commit -qm sub; git worktree add -q ../tree; echo $W/tree/sub",
     ] {
