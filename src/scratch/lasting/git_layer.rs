@@ -11,7 +11,8 @@ use rustix::fs::Stat;
 
 use super::bases::Bases;
 use super::snapshot::Snapshot;
-use super::workspace::GitLayer;
+use super::workspace::{GitLayer, Workspace};
+use crate::project::Project;
 use crate::scratch::copying::{copy_if_there, link_or_copy};
 use crate::support::digest::Hasher;
 use crate::support::error::{Context, Result};
@@ -70,6 +71,19 @@ pub(super) fn take(bases: &Bases, repository: &Repository, snapshot: &Snapshot) 
         Ok(())
     })?;
     Ok(layer)
+}
+
+impl Workspace {
+    /// Lets a scratch that keeps its `.git` see the project's new objects. Says whether it has a copy of that repository.
+    pub fn take_objects(&self, project: &Project, bases: &Bases) -> Result<bool> {
+        let Some((git, repository)) = self.state.git.as_ref().zip(Repository::at(project.root.path())) else {
+            return Ok(false);
+        };
+        let store = bases.folder.join(&git.objects).join("files");
+        link_objects(&repository.common.join("objects"), &store)
+            .map(|()| true)
+            .context("read the project's git folder")
+    }
 }
 
 /// Tells the repository in `files` where its objects are. That is done at each entry, since the store moves with the

@@ -54,3 +54,25 @@ fn a_landing_takes_the_scratch_with_it_unless_that_would_lose_a_stash() {
     world.sh("sandbox commit s --check true").exits(0).says("scratch `s` stays");
     assert_eq!(inside(&world, "git stash pop -q; cat c d/e"), "work\nstashed\n");
 }
+
+#[test]
+fn a_rebase_lays_the_scratchs_commits_on_the_projects() {
+    each_way(|world| {
+        let script = "sed -i 1s/.*/ours/ a; git commit -qam one -m 'tree of words' --author 'Other <o@example.invalid>'; \
+            git commit -q --allow-empty -m two; echo staged >c; git add c; echo loose >>c";
+        inside(&world, script);
+        world.ok("sed -i '20s/.*/theirs/' a; git commit -qam second; git gc -q; sandbox rebase s");
+        let seen = inside(
+            &world,
+            "git fsck --no-dangling; git log --format='%s %an %b' | xargs; git status -s; git show :c",
+        );
+        assert_eq!(seen, "two tests one Other tree of words second tests base tests\nAM c\nstaged\n");
+
+        world.ok("sed -i 1s/.*/clash/ a; git commit -qam third");
+        world.sh("sandbox rebase s --markers").exits(7).says("git commits stay where they were");
+        assert_eq!(
+            inside(&world, "git log --format=%s | xargs; git show :c"),
+            "two one second base\nstaged\n"
+        );
+    });
+}

@@ -1,5 +1,7 @@
 //! `rebase`: merges a kept scratch onto today's tree, and judges the result.
 
+mod commits;
+
 use super::attempt::{Attempt, Outcome};
 use super::land::finish;
 use super::landing::Landing;
@@ -49,6 +51,7 @@ fn attempt(
     let resolved = oracle::require_resolved(&change, &slot.terms.blockers);
     let verdict = if resolved.is_ok() { Outcome::Unverified } else { Outcome::Conflict };
     slot.keep_as(&change, verdict, None, Some("rebase"))?;
+    commits::move_commits(slot)?;
     resolved?;
     let Proposed { change, failure } = prepare(runner, &base, change)?;
     if let Some(verdict) = failure {
