@@ -12,10 +12,12 @@ use crate::support::{document, text};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Preset {
+    pub program: String,
     command: String,
     interactive: String,
     resume: String,
-    pub history: String,
+    pub home: Vec<String>,
+    pub history: Option<String>,
     pub tokens: Vec<String>,
     pub errors: Vec<String>,
     pub waits: Option<String>,
@@ -59,6 +61,14 @@ impl Preset {
         let mut all = Self::all()?;
         let hint = format!("name one of {}", text::some(all.keys()));
         all.remove(name).ok_or_else(|| Error::usage(format_args!("there is no preset `{name}`"), hint))
+    }
+
+    /// The stop hook of the preset of this name.
+    pub fn stop_hook(name: &str) -> Result<StopHook> {
+        let all = Self::all()?;
+        let hooked = all.iter().filter(|(_, preset)| preset.hook.is_some()).map(|(name, _)| name);
+        let hint = format!("name one of {}", text::some(hooked));
+        Self::named(name)?.hook.ok_or_else(|| Error::usage(format_args!("{name} has no stop hook"), hint))
     }
 
     /// The shell line for one unattended run. `model_flag` is `--model NAME`, or empty.
@@ -121,7 +131,7 @@ mod tests {
     fn each_interactive_line_resumes_passes_arguments_and_wires_its_hook() {
         for (name, preset) in Preset::all().unwrap() {
             let home = tempfile::tempdir().unwrap();
-            for program in [name.trim_end_matches("-code"), "git"] {
+            for program in [&preset.program, "git"] {
                 symlink("/bin/echo", home.path().join(program)).unwrap();
             }
             let output = Command::new("/bin/sh")
