@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::{
-    apply, batch, check, commit, diff, exit, gc, generate, journal, loops, mcp, run, scratches, trust, undo,
+    agent, apply, batch, check, commit, diff, exit, gc, generate, hook, journal, loops, mcp, run, scratches,
+    trust, undo,
 };
 
 /// Try a change in an isolated view of a project, run its checks there, and land it only on green
@@ -30,6 +31,8 @@ pub(super) enum Verb {
     Init,
     /// Say what this host can enforce, and what would improve it
     Check(check::CheckArgs),
+    /// Put a coding agent to work in a scratch, judge its work, and offer to land it
+    Agent(Box<agent::AgentArgs>),
     /// Run a command in a scratch view; its writes are dropped, or kept with --scratch
     Run(run::Args),
     /// Try a proposal, run the checks, and with --commit land a green
@@ -62,8 +65,10 @@ pub(super) enum Verb {
     Journal(journal::JournalArgs),
     /// Judge many proposals: JSON lines in, JSON lines out
     Batch(batch::Args),
-    /// Serve run, apply, diff, commit, discard and list to an agent, over standard input and output
+    /// Serve tools that try, judge and land changes to an agent, over standard input and output
     Mcp(mcp::Args),
+    /// Answer an agent's stop hook: judge the tree against HEAD, and send a red back
+    Hook(hook::HookArgs),
     /// Let this project's sandbox.toml widen the fence, as it stands now
     Trust(trust::TrustArgs),
     /// Print the JSON Schema of a file or an output, or list their names

@@ -1,6 +1,7 @@
 //! The command line: a file for each verb, rendering, and one table of exit codes. Only this layer reads the
 //! environment and decides what the terminal shows.
 
+mod agent;
 mod apply;
 mod args;
 mod batch;
@@ -12,6 +13,7 @@ mod diff;
 mod exit;
 mod gc;
 mod generate;
+mod hook;
 mod init;
 mod invocation;
 mod journal;
@@ -23,8 +25,11 @@ mod proposal_file;
 mod render;
 mod run;
 mod scratches;
+mod stop_event;
 mod trust;
 mod undo;
+
+use std::io::IsTerminal;
 
 use args::{Cli, Verb};
 use clap::{CommandFactory, Parser};
@@ -33,11 +38,17 @@ pub(crate) use exit::Exit;
 
 use invocation::Invocation;
 
+use crate::ops::agent::AGENT_CHANNEL;
+use crate::ops::hook::HookAnswer;
+use crate::project::presets::Preset;
 use crate::support::error::{Error, Result};
 
 /// Runs the command line, and gives its exit code.
 pub(crate) fn main() -> u8 {
-    if seems_to_be_run() {
+    if let Some(folder) = std::env::var_os(AGENT_CHANNEL).filter(|folder| !folder.is_empty()) {
+        return agent::inside(folder.as_ref()).unwrap_or_else(refuse);
+    }
+    if seems_to_be("run") {
         crate::fence::start_early();
     }
     let cli = match Cli::try_parse() {
@@ -53,14 +64,14 @@ pub(crate) fn main() -> u8 {
     })
 }
 
-/// A guess made before parsing. A wrong one costs only time.
-fn seems_to_be_run() -> bool {
+/// A guess at the verb, for a command line that is not parsed yet or cannot be.
+fn seems_to_be(verb: &str) -> bool {
     let mut args = std::env::args_os().skip(1);
     while let Some(arg) = args.next() {
         if arg == "-C" {
             args.next();
         } else if !arg.as_encoded_bytes().starts_with(b"-") {
-            return arg == "run";
+            return arg == verb;
         }
     }
     false
@@ -70,6 +81,8 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
     let context = &Invocation::new(cli.folder, console)?;
     let exit = match cli.verb {
         Verb::Run(args) => return run::run(context, args),
+        Verb::Agent(args) => agent::run(context, *args),
+        Verb::Hook(args) => hook::run(context, args),
         Verb::Init => init::run(context),
         Verb::Check(args) => check::run(context, args),
         Verb::Apply(args) => apply::run(context, args),
@@ -96,20 +109,38 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
     exit.map(|exit| exit as u8)
 }
 
+fn wants_json() -> bool {
+    std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json")
+}
+
+/// Whether an agent waits for its stop hook's answer. It would take the exit code 2 for an order to go on.
+fn is_stop_hook() -> bool {
+    let names_preset = |arg: std::ffi::OsString| Preset::stop_hook(&arg.to_string_lossy()).is_ok();
+    seems_to_be("hook") && std::env::args_os().any(names_preset) && !std::io::stdin().is_terminal()
+}
+
+/// Refuses a command line that was not parsed.
+fn refuse(error: Error) -> u8 {
+    let (console, exit) = (Console::new(wants_json()), Exit::of_error(&error));
+    if is_stop_hook() {
+        console.print_json(&HookAnswer::of_error(&error));
+        return Exit::Green as u8;
+    }
+    console.fail(error);
+    exit as u8
+}
+
 /// A refusal is one JSON object too, where that was asked for.
 fn usage(error: &clap::Error) -> u8 {
-    let json = std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
-    if json && error.use_stderr() {
+    if error.use_stderr() && (wants_json() || is_stop_hook()) {
         let text = error.render().to_string();
         let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        Console::new(true)
-            .fail(Error::usage(message.split_whitespace().collect::<Vec<_>>().join(" "), "see --help"));
-    } else {
-        let _ = error.print();
-        if error.kind() == clap::error::ErrorKind::InvalidSubcommand {
-            // These are eidolons' words, which its scripts look for.
-            Console::new(false).hint("Unknown subcommand; `sandbox help` lists them");
-        }
+        return refuse(Error::usage(message.split_whitespace().collect::<Vec<_>>().join(" "), "see --help"));
+    }
+    let _ = error.print();
+    if error.kind() == clap::error::ErrorKind::InvalidSubcommand {
+        // These are eidolons' words, which its scripts look for.
+        Console::new(false).hint("Unknown subcommand; `sandbox help` lists them");
     }
     if error.use_stderr() { Exit::Refused as u8 } else { Exit::Green as u8 }
 }

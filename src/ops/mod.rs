@@ -1,6 +1,7 @@
 //! What a user can do, a file each. The command line, MCP, batches, the library and the loops all call these, and
 //! they return values: nothing here touches the terminal. `apply` shows the data path from end to end.
 
+pub(crate) mod agent;
 mod apply;
 mod attempt;
 mod base_digest;
@@ -8,6 +9,7 @@ mod diagnose;
 mod diff;
 mod discard;
 pub(crate) mod gc;
+pub(crate) mod hook;
 mod in_place;
 pub(crate) mod land;
 mod landed;
@@ -26,6 +28,7 @@ mod settle;
 mod slot;
 pub(crate) mod undo;
 mod verify;
+mod verify_scratch;
 mod visit;
 
 pub(crate) use apply::{Request, apply};
@@ -52,3 +55,4 @@ pub(crate) use settle::settle;
 pub(crate) use slot::{Keep, Slot};
 pub(crate) use undo::{Undone, undo};
 pub(crate) use verify::{since_revision, verify_revision, verify_tree};
+pub(crate) use verify_scratch::{Inquiry, verify_scratch};

@@ -1,0 +1,68 @@
+//! The command line inside an agent's scratch. It opens no project, and can only ask the supervisor for a verdict.
+
+use std::path::Path;
+
+use clap::Parser;
+
+use super::told::Told;
+use crate::cli::console::Console;
+use crate::cli::{Exit, stop_event};
+use crate::ops::agent::Question;
+use crate::ops::hook::HookAnswer;
+use crate::project::presets::Preset;
+use crate::support::document;
+use crate::support::error::{Error, Result};
+
+/// You are in an agent's scratch. The user has chosen the checks, and lands the work once you have ended
+#[derive(Parser)]
+#[command(name = "sandbox", version)]
+struct InsideCli {
+    /// Print one JSON object on standard output
+    #[arg(long, global = true)]
+    json: bool,
+    #[arg(long, global = true, hide = true)]
+    verbose: bool,
+    #[command(subcommand)]
+    verb: InsideVerb,
+}
+
+#[derive(clap::Subcommand)]
+enum InsideVerb {
+    /// Run the project's checks on this scratch, and print what fails. It exits with 0 on a green, and 1 on a red
+    Verify,
+    /// Answer the stop hook of an agent program
+    Hook { preset: String },
+}
+
+/// `folder` is the channel's. Gives the exit code, or the refusal of a command line that has no place here.
+pub(in crate::cli) fn inside(folder: &Path) -> Result<u8> {
+    let cli = match InsideCli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() => {
+            let message = "inside an agent's scratch, sandbox offers only `verify` and `hook PRESET`, and no flag but --json";
+            let hint =
+                "`sandbox verify` runs the checks; the user chooses them and lands the work from outside";
+            return Err(Error::refused("inside_agent", message, hint));
+        }
+        Err(help) => {
+            let _ = help.print();
+            return Ok(Exit::Green as u8);
+        }
+    };
+    let console = Console::new(cli.json);
+    let ask = |question: Question| document::json::<Told>("the supervisor's answer", &question.ask(folder)?);
+    match cli.verb {
+        InsideVerb::Verify => {
+            let told = ask(Question::Verify)?;
+            console.show(&told.report, || told.standing.words);
+            Ok(told.exit)
+        }
+        InsideVerb::Hook { preset } => {
+            Preset::stop_hook(&preset)?;
+            let answer =
+                stop_event::read().and_then(|event| event.answer(ask(Question::Stop)?.standing, folder));
+            console.print_json(&answer.unwrap_or_else(|error| HookAnswer::of_error(&error)));
+            Ok(Exit::Green as u8)
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! `agent`: the flags, and the round from the agent to the verdict to the user's choice.
+
+mod choice;
+mod inside;
+mod told;
+
+use std::io::{self, IsTerminal};
+
+use choice::Choice;
+pub(super) use inside::inside;
+pub(super) use told::standing;
+
+use super::console::{Console, Tone};
+use super::invocation::Invocation;
+use super::{Exit, diff, render, run};
+use crate::fence::{End, PublishedPort};
+use crate::ops::agent::{Agent, Assignment, Stint};
+use crate::ops::{self, Diff, Discarded, Landing, Outcome, Report};
+use crate::project::policy::PolicyFlags;
+use crate::project::profile::Profile;
+use crate::project::{Options, Project};
+use crate::scratch::OwnGrants;
+use crate::support::cancel::Cancel;
+use crate::support::error::{Error, Result};
+use crate::support::text;
+
+const OWN_GRANTS: &str =
+    "Here --env, --allow-host and --profile are the agent's alone, and never reach the checks.";
+
+#[derive(clap::Args)]
+#[command(after_help = OWN_GRANTS)]
+pub(super) struct AgentArgs {
+    /// claude-code, codex, gemini, aider or opencode
+    preset: Option<String>,
+    /// Work in the scratch of this name, or go on there [default: a new one]
+    #[arg(long, value_name = "NAME")]
+    scratch: Option<String>,
+    /// Land a green without asking
+    #[arg(long)]
+    commit: bool,
+    #[command(flatten)]
+    landing: Landing,
+    /// Start a new conversation, although the scratch has one
+    #[arg(long, requires = "preset")]
+    fresh: bool,
+    /// From now on, keep the scratch on its base when the project changes
+    #[arg(long)]
+    pin: bool,
+    /// Make a port of the fence reachable on the host's loopback
+    #[arg(long, value_name = "[HOST_PORT:]PORT")]
+    publish: Vec<PublishedPort>,
+    /// Pass a variable to the checks too
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    check_env: Vec<String>,
+    /// Allow a host to the checks too
+    #[arg(long, value_name = "HOST[:PORT]")]
+    check_allow_host: Vec<String>,
+    // These are `apply`'s names for the same three grants.
+    #[arg(long, hide = true)]
+    command_env: Vec<String>,
+    #[arg(long, hide = true)]
+    command_allow_host: Vec<String>,
+    #[arg(long, hide = true)]
+    command_profile: Option<String>,
+    /// More arguments for the preset's program, or without a preset any command
+    #[arg(last = true, value_name = "ARGS")]
+    args: Vec<String>,
+    #[command(flatten)]
+    policy: PolicyFlags,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl AgentArgs {
+    fn assignment(self, context: &Invocation, project: &Project, attended: bool) -> Assignment {
+        let mut options = self.options;
+        let grants = OwnGrants {
+            // A profile that only narrows the fence holds for the checks too.
+            profile: self.command_profile.or(options.profile.take_if(|name| !Profile::is_narrow(name))),
+            env: [std::mem::replace(&mut options.env, self.check_env), self.command_env].concat(),
+            allow_hosts: [
+                std::mem::replace(&mut options.allow_host, self.check_allow_host),
+                self.command_allow_host,
+            ]
+            .concat(),
+        };
+        let Self { preset, args, scratch, pin, fresh, publish, .. } = self;
+        let terms = context.terms(project, self.policy);
+        Assignment { preset, args, scratch, pin, fresh, attended, publish, grants, options, terms }
+    }
+}
+
+struct Session<'a> {
+    context: &'a Invocation,
+    project: Project,
+    agent: Agent,
+    /// What is passed on to the agent while it runs.
+    signals: Cancel,
+    landing: Landing,
+    lands_unasked: bool,
+    asks: bool,
+    preset: Option<String>,
+}
+
+pub(super) fn run(context: &Invocation, args: AgentArgs) -> Result<Exit> {
+    let attended = io::stdin().is_terminal() && io::stdout().is_terminal();
+    let (asks, lands_unasked, landing) =
+        (attended && !context.console.json, args.commit, args.landing.clone());
+    landing.clone().when(lands_unasked || asks)?;
+    let preset = args.preset.clone();
+    let (project, signals) = (context.project()?, Cancel::new()?);
+    project.store.prune();
+    let assignment = args.assignment(context, &project, attended);
+    signals.on_signals(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT])?;
+    context.stop_on_signals()?;
+    let agent = Agent::engage(project.clone(), assignment, lands_unasked, &context.control)?;
+    Session { context, project, agent, signals, landing, lands_unasked, asks, preset }.run()
+}
+
+impl Session<'_> {
+    fn run(mut self) -> Result<Exit> {
+        let console = self.context.console;
+        let mut report = self.work().inspect_err(|_| _ = self.agent.dismiss())?;
+        self.show(&report);
+        loop {
+            let is_stopped = self.context.control.cancel.raised();
+            let choice = match report.verdict {
+                _ if report.committed || is_stopped => Choice::Keep,
+                Outcome::Green if self.lands_unasked => Choice::Land,
+                _ if self.asks => choice::ask(self.context, &report),
+                _ => Choice::Keep,
+            };
+            report = match choice {
+                Choice::Land => self.agent.land(report, &self.landing),
+                Choice::Resume => self.work().unwrap_or_else(|error| self.kept(error)),
+                Choice::Verify => self.agent.judge(false),
+                Choice::Rebase => self.agent.rebase(),
+                Choice::Diff => {
+                    let kept = ops::load_scratch(&self.project, Some(&self.agent.scratch))?;
+                    diff::print(self.context, kept.name, &kept.change)?;
+                    continue;
+                }
+                Choice::Discard => {
+                    let done =
+                        Discarded::of(&self.project, Some(&self.agent.scratch), &self.context.control)?;
+                    console.print(&format!("discarded {}\n", done.discarded));
+                    return Ok(Exit::of_report(&report));
+                }
+                Choice::Keep => return Ok(self.close(report)),
+            };
+            // Only one try at landing is made unasked.
+            self.lands_unasked &= choice != Choice::Land;
+            self.show(&report);
+        }
+    }
+
+    /// Runs the agent, and then judges its work.
+    fn work(&mut self) -> Result<Report> {
+        let (console, cancel) = (self.context.console, &self.context.control.cancel);
+        if !console.json {
+            let (name, scratch) = (text::head(self.agent.name(), 80), &self.agent.scratch);
+            let line = format!("{name} works in scratch {scratch}, where `sandbox verify` runs the checks");
+            console.tell(Tone::Faint, "sandbox", &line);
+        }
+        let stint = self.agent.work(&self.signals, told::encode, &mut run::pass_on(console))?;
+        if cancel.raised() {
+            return Ok(self.kept(Error::stopped()));
+        }
+        let warnings = self.remark(&stint);
+        let mut report = self.agent.judge(true);
+        report.warnings.extend(warnings);
+        Ok(report)
+    }
+
+    fn kept(&self, error: Error) -> Report {
+        let mut report = Report::from(error);
+        report.scratch = Some(self.agent.scratch.clone());
+        report
+    }
+
+    /// Says what went wrong for the agent itself, and gives that as warnings for the report.
+    fn remark(&self, Stint { end, resumed, refused_hosts, hints }: &Stint) -> Vec<String> {
+        let (console, mut warnings) = (self.context.console, Vec::new());
+        if *end != End::Exited(0) {
+            let advice =
+                if *resumed { "; if it found no conversation to go on with, give --fresh" } else { "" };
+            warnings.push(format!("{} {end}{advice}", text::head(self.agent.name(), 80)));
+        }
+        if !refused_hosts.is_empty() {
+            let hosts = text::some(refused_hosts);
+            warnings.push(format!("the proxy refused the agent {hosts}; grant one with --allow-host"));
+        }
+        if !console.json {
+            warnings.iter().for_each(|warning| console.warn(warning));
+            hints.iter().for_each(|hint| console.hint(hint));
+        }
+        warnings
+    }
+
+    /// All of a report but its last line.
+    fn show(&self, report: &Report) {
+        let console = self.context.console;
+        if console.json {
+            return;
+        }
+        if self.asks {
+            choice::drop_typeahead();
+        }
+        if !report.committed {
+            console.print(&self.diffstat(console).unwrap_or_default());
+            console.print(&told::findings(console.out, report));
+        }
+        let notes = report.isolation.iter().flat_map(render::degradation);
+        report.warnings.iter().cloned().chain(notes).for_each(|warning| console.warn(&warning));
+        report.error.iter().for_each(|error| console.error(error));
+    }
+
+    fn diffstat(&self, console: Console) -> Option<String> {
+        let kept = ops::load_scratch(&self.project, Some(&self.agent.scratch)).ok()?;
+        let files = Diff::stat_of(kept.name, &kept.change).ok()?.stat?;
+        (!files.is_empty()).then(|| diff::stat(console.out, &files))
+    }
+
+    fn close(self, mut report: Report) -> Exit {
+        let console = self.context.console;
+        if !report.committed && self.agent.dismiss() {
+            report.scratch = None;
+        }
+        console.show(&report.clone(), || {
+            let again = self.preset.zip(report.scratch.as_ref());
+            let again = again
+                .map(|(preset, name)| format!("`sandbox agent {preset} --scratch {name}` goes back in\n"));
+            // There is nothing to show or to land.
+            report.scratch.take_if(|_| report.verdict == Outcome::Unchanged);
+            render::conclusion(console.out, &report) + &again.unwrap_or_default()
+        });
+        Exit::of_report(&report)
+    }
+}

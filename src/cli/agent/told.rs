@@ -1,0 +1,47 @@
+//! A verdict in the words that an agent gets, and the form in which they cross the channel.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::cli::console::Brush;
+use crate::cli::{Exit, render};
+use crate::ops::Report;
+use crate::ops::hook::{Mark, Standing};
+use crate::support::text;
+
+/// The supervisor's answer to either question.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Told {
+    pub exit: u8,
+    pub report: Value,
+    pub standing: Standing,
+}
+
+pub(super) fn encode(report: &Report) -> String {
+    let (exit, standing) = (Exit::of_report(report) as u8, standing(report));
+    let told = Told { exit, standing, report: serde_json::to_value(report).unwrap_or_default() };
+    serde_json::to_string(&told).unwrap_or_default()
+}
+
+/// What the checks, the exits and the guard found, without the list of files.
+pub(super) fn findings(brush: Brush, report: &Report) -> String {
+    if report.passed && report.checks.is_empty() {
+        return "the checks have passed on this very work, so they did not run again\n".into();
+    }
+    let mut report = report.clone();
+    report.change = None;
+    render::findings(brush, &report)
+}
+
+pub(in crate::cli) fn standing(report: &Report) -> Standing {
+    let mut out = findings(Brush::default(), report);
+    out.extend(report.warnings.iter().map(|warning| format!("warning: {warning}\n")));
+    out.extend(report.error.iter().map(|error| format!("error: {}\nhint: {}\n", error.message, error.hint)));
+    let mark = Mark::of(report);
+    let last = match mark {
+        Mark::Green => "green: the checks pass".into(),
+        Mark::Red => "red: the work cannot land as it is".into(),
+        Mark::Unjudged => format!("{}: the work was not judged", text::word(&report.verdict)),
+    };
+    Standing { mark, words: text::visible(&format!("{out}{last}\n")) }
+}

@@ -1,0 +1,266 @@
+//! The steps of an agent's session. The config and the trust are read afresh for each, since a session may last for
+//! hours.
+
+use std::fs;
+
+use super::conversations::Conversations;
+use super::supervisor::{Question, Supervisor};
+use crate::fence::{End, Input, Job, Program, PublishedPort, Sink};
+use crate::ops::note::Note;
+use crate::ops::run::execute;
+use crate::ops::visit::Visit;
+use crate::ops::{
+    Inquiry, Keep, Landing, Report, Slot, land, open_runner, rebase, recalled_options, recover,
+    verify_scratch,
+};
+use crate::oracle;
+use crate::project::policy::{Policy, Terms};
+use crate::project::presets::Preset;
+use crate::project::store::Shelf;
+use crate::project::{Options, Project};
+use crate::scratch::{OwnGrants, Runner, Scratches};
+use crate::support::cancel::Cancel;
+use crate::support::control::Control;
+use crate::support::error::{Context, Error, Result};
+use crate::support::text;
+
+/// What the user asked for.
+pub(crate) struct Assignment {
+    pub preset: Option<String>,
+    /// The preset's further arguments, or without one the whole command.
+    pub args: Vec<String>,
+    /// With none, a new one is named.
+    pub scratch: Option<String>,
+    pub pin: bool,
+    /// Start a new conversation, even if the scratch has one.
+    pub fresh: bool,
+    /// Someone at a terminal ends the agent, so only `--timeout` limits its time.
+    pub attended: bool,
+    pub publish: Vec<PublishedPort>,
+    /// These never reach the checks.
+    pub grants: OwnGrants,
+    pub options: Options,
+    pub terms: Terms,
+}
+
+pub(crate) struct Agent {
+    project: Project,
+    control: Control,
+    assignment: Assignment,
+    preset: Option<Preset>,
+    pub scratch: String,
+}
+
+/// How one run of the agent ended.
+pub(crate) struct Stint {
+    pub end: End,
+    pub resumed: bool,
+    /// What the proxy refused it, apart from what it does without.
+    pub refused_hosts: Vec<String>,
+    pub hints: Vec<String>,
+}
+
+impl Agent {
+    /// Refuses at once what would otherwise fail only after the work is done.
+    pub fn engage(
+        project: Project,
+        mut assignment: Assignment,
+        lands: bool,
+        control: &Control,
+    ) -> Result<Self> {
+        let preset = assignment.preset.as_deref().map(|name| installed(name, &project)).transpose()?;
+        if preset.is_none() && assignment.args.is_empty() {
+            let hint =
+                format!("name one of {}, or give any command after --", text::some(Preset::all()?.keys()));
+            return Err(Error::usage("there is no agent to start", hint));
+        }
+        let grants = &mut assignment.grants;
+        grants.profile = grants.profile.take().or(assignment.preset.clone());
+        grants.allow_hosts.extend(preset.iter().flat_map(|preset| preset.own_hosts(&project.host)));
+        assignment.terms.guarded = true;
+        let stem = assignment.preset.as_deref().unwrap_or("agent");
+        let scratch = assignment.scratch.clone().map_or_else(|| new_name(&project, stem), Ok)?;
+        Scratches::check_name(&scratch)?;
+        let agent = Self { project, control: control.clone(), assignment, preset, scratch };
+        agent.look_for_checks(lands).inspect_err(|_| _ = agent.dismiss()).map(|()| agent)
+    }
+
+    /// It takes no lock, since letting one go would free the name of a scratch that has no record yet.
+    fn look_for_checks(&self, are_needed: bool) -> Result<()> {
+        let (checks, _) = self.runners(&self.control)?;
+        let stored = Scratches(&self.project.store).load::<Note>(&self.scratch)?.map(|kept| kept.note.terms);
+        let (terms, _) = self.assignment.terms.clone().over(stored.unwrap_or_default());
+        let found = Policy::new(&checks.project, &terms)?.require_check();
+        if found.is_err() && !are_needed {
+            self.control
+                .warn_now("there is no check to judge the work; `sandbox init` configures one".into());
+            return Ok(());
+        }
+        found
+    }
+
+    /// The preset's name, or the command's.
+    pub fn name(&self) -> &str {
+        self.assignment.preset.as_ref().or(self.assignment.args.first()).map_or("", String::as_str)
+    }
+
+    /// The runner for the checks, and the one for the agent.
+    fn runners(&self, control: &Control) -> Result<(Runner, Runner)> {
+        let Assignment { options, terms, grants, .. } = &self.assignment;
+        recover(&self.project, control)?;
+        let options = recalled_options(&self.project, Some(&self.scratch), options.clone(), terms)?;
+        let mut checks = open_runner(self.project.clone(), options, control)?;
+        checks.project.ignores.patterns.extend(self.preset.iter().flat_map(|preset| preset.ignore.clone()));
+        let agent = checks.split_off(grants)?;
+        Ok((checks, agent))
+    }
+
+    fn slot<'a>(&'a self, checks: &'a Runner) -> Result<Slot<'a>> {
+        Slot::open_beside(checks, Keep::Named(&self.scratch), self.assignment.terms.clone())
+    }
+
+    /// Runs the agent until it ends. `signals` are passed on to it, and `tell` words each verdict that it asks for.
+    pub fn work(
+        &mut self,
+        signals: &Cancel,
+        tell: fn(&Report) -> String,
+        sink: &mut Sink<'_>,
+    ) -> Result<Stint> {
+        let fresh = std::mem::take(&mut self.assignment.fresh);
+        let (checks, agent) = self.runners(&self.control)?;
+        let mut slot = self.slot(&checks)?;
+        let mut agent = oracle::blinded_by(&agent, slot.terms.holdout.as_ref());
+        agent.control.cancel = signals.clone();
+        let (supervisor, conversations) = (Supervisor::beside(&mut agent)?, self.conversations()?);
+        let resumed = !fresh && conversations.as_ref().is_some_and(Conversations::have_begun);
+        let (job, what) = (self.job(&agent, resumed), self.checkpoint_name());
+
+        let answer = |question, abandoned: &Cancel| {
+            let mut report = self.answer(question, abandoned).unwrap_or_else(Report::from);
+            supervisor.share_logs(&mut report);
+            tell(&report)
+        };
+        let visit = Visit { runner: &agent, what: Some(&what), pin: self.assignment.pin };
+        let visited = slot.visit(visit, |stage| {
+            let replaced = conversations.as_ref().map(Conversations::begin).transpose()?;
+            let job = Job { replaced: replaced.into_iter().flatten().collect(), ..job.clone() };
+            supervisor.attend(&agent, job, &answer, |job| execute(stage, job, None, sink))
+        });
+        let ran = visited.and_then(|visited| visited.result);
+        if !ran.as_ref().is_ok_and(|ran| ran.passed) {
+            conversations.iter().for_each(Conversations::forget_if_empty);
+        }
+        let ran = ran?;
+        let end = ran.end.unwrap_or(End::Exited(ran.exit_code));
+        if let End::NotStarted(_) = end {
+            let hint = "install the program or correct the command; a program outside PATH needs --read";
+            return Err(Error::refused("agent_not_found", format_args!("`{}` {end}", self.name()), hint));
+        }
+        let mut refused_hosts = ran.isolation.map(|isolation| isolation.refused_hosts).unwrap_or_default();
+        refused_hosts.retain(|host| !self.preset.as_ref().is_some_and(|preset| preset.does_without(host)));
+        Ok(Stint { end, resumed, refused_hosts, hints: ran.hints })
+    }
+
+    fn conversations(&self) -> Result<Option<Conversations<'_>>> {
+        self.preset.as_ref().map(|preset| Conversations::of(&self.project, &self.scratch, preset)).transpose()
+    }
+
+    fn job(&self, agent: &Runner, resume: bool) -> Job {
+        let Assignment { args, attended, publish, .. } = &self.assignment;
+        let program = match &self.preset {
+            Some(preset) => Program::Shell(preset.interactive(resume, args)),
+            None => Program::Argv(args.iter().map(Into::into).collect()),
+        };
+        let job = agent.job(program, None);
+        let time = job.time.filter(|_| !attended || agent.options.timeout.is_some());
+        Job { cwd: agent.project.cwd.clone(), input: Input::Attached, publish: publish.clone(), time, ..job }
+    }
+
+    fn checkpoint_name(&self) -> String {
+        let words = self.assignment.preset.iter().chain(&self.assignment.args);
+        format!("$ {}", Program::Argv(words.map(Into::into).collect()).line())
+    }
+
+    /// The agent has the terminal, so this shows no progress.
+    fn answer(&self, question: Question, abandoned: &Cancel) -> Result<Report> {
+        let mut control = Control::new()?;
+        control.cancel = abandoned.clone();
+        let inquiry = Inquiry { from_inside: true, recalls_green: question == Question::Stop };
+        Ok(verify_scratch(&self.runners(&control)?.0, &self.scratch, self.assignment.terms.clone(), inquiry))
+    }
+
+    /// Runs one step with the checks' runner. Whatever comes of it, the work is still in the scratch unless it landed.
+    fn step(&self, step: impl FnOnce(&Runner, &str, Terms) -> Report) -> Report {
+        let opened = self.control.branch().and_then(|control| self.runners(&control));
+        let mut report = opened.map_or_else(Report::from, |(checks, _)| {
+            step(&checks, &self.scratch, self.assignment.terms.clone())
+        });
+        report.scratch = (!report.committed).then(|| self.scratch.clone());
+        report
+    }
+
+    /// With `recalls_green`, the checks do not run again on work that the agent has seen pass.
+    pub fn judge(&self, recalls_green: bool) -> Report {
+        let inquiry = Inquiry { from_inside: false, recalls_green };
+        self.step(|checks, name, terms| verify_scratch(checks, name, terms, inquiry))
+    }
+
+    /// Overlaps are left as conflict markers, which the agent can resolve.
+    pub fn rebase(&self) -> Report {
+        self.step(|checks, name, terms| rebase(checks, name, terms, None, true))
+    }
+
+    /// Lands exactly the change that `green` is about.
+    pub fn land(&self, green: Report, landing: &Landing) -> Report {
+        let digest = green.change.as_ref().map(|change| change.digest.clone());
+        let report = self.step(|checks, name, terms| land(checks, name, terms, landing, digest.as_deref()));
+        if !report.committed || !report.checks.is_empty() {
+            return report;
+        }
+        let mut landed = green.landed(report.landing);
+        for warning in report.warnings {
+            if !landed.warnings.contains(&warning) {
+                landed.warnings.push(warning);
+            }
+        }
+        landed
+    }
+
+    /// Deletes a scratch that the user did not name, if it holds neither work nor a conversation. Says whether it did.
+    pub fn dismiss(&self) -> bool {
+        let dismiss = || {
+            let runner = Runner::new(self.project.clone(), Options::default(), self.control.clone())?;
+            let mut slot = self.slot(&runner)?;
+            if slot.is_running() || self.conversations()?.as_ref().is_some_and(Conversations::have_begun) {
+                return Ok(false);
+            }
+            slot.absorb(None)?;
+            let has_git_work = slot.view.as_ref().is_some_and(|view| view.state.git_work);
+            Ok::<_, Error>((slot.change().is_empty() && !has_git_work).then(|| slot.remove()).is_some())
+        };
+        self.assignment.scratch.is_none() && dismiss().unwrap_or(false)
+    }
+}
+
+fn installed(name: &str, project: &Project) -> Result<Preset> {
+    let preset = Preset::named(name)
+        .map_err(|error| Error { hint: format!("{}, or give any command after --", error.hint), ..error })?;
+    if project.host.which(&preset.program).is_none() {
+        let message = format!("the preset {name} starts `{}`, which is not on PATH", preset.program);
+        return Err(Error::refused("agent_not_found", message, "install it, or add its folder to PATH"));
+    }
+    Ok(preset)
+}
+
+/// Making the folder takes the name, so agents that start together get one each.
+fn new_name(project: &Project, stem: &str) -> Result<String> {
+    let (shelf, mut number) = (project.store.shelf(Shelf::Named)?, 0);
+    loop {
+        number += 1;
+        let name = format!("{stem}-{number}");
+        match fs::create_dir(shelf.join(&name)) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+            made => return made.map(|()| name).context("make a folder for the scratch"),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Turns a verdict into the answer to a stop hook. It writes only a count of the reds that it has sent back.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::ops::{Outcome, Report, open_runner_with, verify_revision};
+use crate::project::config::FILE;
+use crate::project::policy::Terms;
+use crate::project::stored::{self, Stored};
+use crate::project::{Options, Project};
+use crate::support::control::Control;
+use crate::support::digest::Digest;
+use crate::support::error::{Error, Result};
+use crate::support::{document, text};
+
+/// How often in a row an agent is sent back. Claude Code gives up on a hook by itself after eight.
+const MOST_REFUSALS: u32 = 5;
+
+/// What the agent writes to the hook's standard input, as far as it matters here.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct StopEvent {
+    session_id: String,
+    /// The agent works on because a hook has sent it back.
+    stop_hook_active: bool,
+    pub cwd: Option<PathBuf>,
+}
+
+/// What a verdict means to an agent.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Mark {
+    Green,
+    /// The agent can mend this.
+    Red,
+    Unjudged,
+}
+
+/// How the work stands, with the words for it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Standing {
+    pub mark: Mark,
+    pub words: String,
+}
+
+/// What `sandbox hook` prints.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum HookAnswer {
+    /// Sends the agent back to work.
+    Refusal {
+        /// Always `block`.
+        decision: &'static str,
+        reason: String,
+    },
+    /// Lets it stop, and tells its user how things stand.
+    Release {
+        #[serde(rename = "systemMessage")]
+        message: String,
+    },
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Refusals {
+    count: u32,
+    /// The last event's `stop_hook_active`.
+    was_active: bool,
+}
+
+impl Stored for Refusals {}
+
+impl Mark {
+    pub fn of(report: &Report) -> Self {
+        let has_markers = report.error.as_ref().is_some_and(|error| error.code == "unresolved");
+        match report.verdict {
+            _ if report.passed => Self::Green,
+            Outcome::Red | Outcome::Unchanged => Self::Red,
+            _ if has_markers => Self::Red,
+            _ => Self::Unjudged,
+        }
+    }
+}
+
+impl HookAnswer {
+    fn unjudged(why: &str) -> Self {
+        Self::Release { message: format!("sandbox: the work was NOT verified.\n{}", why.trim_end()) }
+    }
+
+    pub fn of_error(error: &Error) -> Self {
+        Self::unjudged(&format!("error: {}\nhint: {}", error.message, error.hint))
+    }
+}
+
+impl StopEvent {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        const NAME: &str = "the hook's input";
+        let source = text::decode_input(bytes);
+        if source.trim_ascii().is_empty() {
+            return Ok(Self::default());
+        }
+        document::json(NAME, &String::from_utf8_lossy(&source))
+    }
+
+    /// The count is kept in `folder`. It starts anew after a green, and with the user's next prompt.
+    pub fn answer(&self, standing: Standing, folder: &Path) -> Result<HookAnswer> {
+        let file = folder.join(format!("stop-{}", Digest::of(self.session_id.as_bytes()).short()));
+        let gap = match standing.mark {
+            Mark::Red => standing.words,
+            Mark::Unjudged => return Ok(HookAnswer::unjudged(&standing.words)),
+            Mark::Green => {
+                let _ = std::fs::remove_file(file);
+                return Ok(HookAnswer::Release { message: "sandbox: green, the checks pass.".into() });
+            }
+        };
+        let earlier = stored::load::<Refusals>(&file)?.unwrap_or_default();
+        let is_new_turn = earlier.was_active && !self.stop_hook_active;
+        let count = if is_new_turn { 1 } else { earlier.count.saturating_add(1) };
+        stored::save(&file, &Refusals { count, was_active: self.stop_hook_active })?;
+        if count > MOST_REFUSALS {
+            let message =
+                format!("sandbox: still red after {MOST_REFUSALS} tries.\n{}", text::head(&gap, 2000));
+            return Ok(HookAnswer::Release { message });
+        }
+        let reason = format!(
+            "The project's checks are red, so the work is not done (try {count} of {MOST_REFUSALS}). Mend the cause, \
+             and do not weaken the tests.\n\n{}",
+            text::head(&gap, 30_000)
+        );
+        Ok(HookAnswer::Refusal { decision: "block", reason })
+    }
+}
+
+/// For an agent on the host. The config comes from `HEAD`, so the agent cannot choose its checks by an edit.
+pub(crate) fn verify_against_head(
+    project: &Project,
+    terms: Terms,
+    options: Options,
+    control: &Control,
+) -> Report {
+    let open = |config| open_runner_with(project.clone(), config, options, control);
+    let terms = Terms { guarded: true, ..terms };
+    let mut report = verify_revision(project, "HEAD", &terms, open).unwrap_or_else(Report::from);
+    for error in report.error.iter_mut().filter(|error| matches!(error.code, "no_check" | "bad_revision")) {
+        error.hint = format!("the hook takes its checks from HEAD, so commit a {FILE} that has one to git");
+    }
+    report
+}
