@@ -66,7 +66,7 @@ pub(super) enum Verb {
     /// Judge many proposals: JSON lines in, JSON lines out
     Batch(batch::Args),
     /// Serve tools that try, judge and land changes to an agent, over standard input and output
-    Mcp(mcp::Args),
+    Mcp(mcp::McpArgs),
     /// Answer an agent's stop hook: judge the tree against HEAD, and send a red back
     Hook(hook::HookArgs),
     /// Let this project's sandbox.toml widen the fence, as it stands now

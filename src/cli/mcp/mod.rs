@@ -1,6 +1,7 @@
 //! `mcp`: the protocol side of the server. The operator fixes the checks, the profile and the right to commit here,
 //! and no tool call can change them.
 
+mod catalogue;
 mod tools;
 
 use std::sync::Arc;
@@ -25,7 +26,7 @@ use crate::support::error::{Context as _, Error, Result};
 const HEARTBEAT: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct McpArgs {
     /// Let the agent land a green
     #[arg(long, visible_alias = "commit")]
     allow_commit: bool,
@@ -46,7 +47,7 @@ impl Observer for Activity {
     }
 }
 
-pub(super) fn run(context: &Invocation, Args { allow_commit, policy, options }: Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, McpArgs { allow_commit, policy, options }: McpArgs) -> Result<Exit> {
     let mut project = context.project()?;
     project.cwd = Default::default();
     let (runner, mut terms) = context.judging(project, None, policy, options)?;
@@ -75,7 +76,7 @@ pub(super) fn run(context: &Invocation, Args { allow_commit, policy, options }: 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let instructions = "Tries changes in an isolated view of the project. Send a proposal to `apply`; on a red, read the gap and send a \
-            corrected one; on a green, `commit` it with its scratch and digest.";
+            corrected one; on a green, `commit` it with its scratch and digest. After a conflict, `rebase` it.";
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("sandbox", env!("CARGO_PKG_VERSION")))
             .with_instructions(instructions)
@@ -86,7 +87,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::describe()))
+        Ok(ListToolsResult::with_all_items(catalogue::describe()))
     }
 
     async fn call_tool(

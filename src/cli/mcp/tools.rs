@@ -1,106 +1,24 @@
-//! The server's tools: their arguments, and bounded results.
+//! What each of the server's tools does, with results of a bounded size.
 
-use std::sync::Arc;
-
-use rmcp::model::{JsonObject, Tool, ToolAnnotations};
-use schemars::JsonSchema;
+use rmcp::model::JsonObject;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cli::json_schema;
+use super::catalogue::{
+    ApplyCall, CommitCall, DiffCall, DiscardCall, ListCall, LogCall, Logged, RebaseCall, RewindCall, RunCall,
+    ToolOutput, VerifyCall,
+};
 use crate::fence::{Input, Program};
-use crate::ops::{self, Diff, Discarded, Keep, Listing, Outcome, Report, Request, RunReport, Source, Venue};
+use crate::ops::undo::LandingLog;
+use crate::ops::{self, Diff, Discarded, Inquiry, Keep, Listing, Outcome, Report, Request, Source, Venue};
 use crate::project::policy::Terms;
-use crate::proposal::{Format, Status};
+use crate::proposal::Status;
 use crate::scratch::Runner;
 use crate::support::error::{Error, Result};
 
 const MOST_DIFF: usize = 64 << 10;
 const MOST_ITEMS: usize = 100;
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct RunArgs {
-    /// A shell line. It starts at the project's root.
-    command: String,
-    /// Start from the scratch of this name, and keep the writes in it.
-    scratch: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct ApplyArgs {
-    /// JSON edits, a unified diff, SEARCH/REPLACE blocks, or a `*** Begin Patch` envelope.
-    proposal: Option<String>,
-    /// In place of `proposal`: a shell line whose writes are the change.
-    command: Option<String>,
-    /// Detected, if absent.
-    format: Option<Format>,
-    /// Add to the scratch of this name, or keep the change under it.
-    scratch: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct DiffArgs {
-    /// The newest, if absent.
-    scratch: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct CommitArgs {
-    scratch: String,
-    /// The `change.digest` that `apply` gave.
-    digest: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct DiscardArgs {
-    scratch: String,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct ListArgs {}
-
-fn tool<I: JsonSchema, O: JsonSchema>(
-    name: &'static str,
-    description: &'static str,
-    read_only: bool,
-) -> Tool {
-    let object = |schema: schemars::Schema| Arc::new(schema.as_object().cloned().unwrap_or_default());
-    Tool::new(name, description, object(json_schema::input::<I>()))
-        .with_raw_output_schema(object(json_schema::output::<O>()))
-        .with_annotations(
-            ToolAnnotations::new().read_only(read_only).destructive(matches!(name, "commit" | "discard")),
-        )
-}
-
-pub(super) fn describe() -> Vec<Tool> {
-    vec![
-        tool::<RunArgs, RunReport>(
-            "run",
-            "Run a command in an isolated view of the project. Its writes never reach the project.",
-            false,
-        ),
-        tool::<ApplyArgs, Report>(
-            "apply",
-            "Try a change and run the project's checks on it. It is kept as a scratch; the project is not written.",
-            false,
-        ),
-        tool::<DiffArgs, Diff>("diff", "Show a scratch as a diff.", true),
-        tool::<CommitArgs, Report>(
-            "commit",
-            "Land a scratch in the project, if it is green and the operator allows commits.",
-            false,
-        ),
-        tool::<DiscardArgs, Discarded>("discard", "Delete a scratch.", false),
-        tool::<ListArgs, Listing>("list", "List the scratches, newest first.", true),
-    ]
-}
 
 #[derive(Clone)]
 pub(super) struct Tools {
@@ -111,6 +29,10 @@ pub(super) struct Tools {
 
 /// A result, and whether it is an error. A red is none.
 type Answer = (Value, bool);
+
+fn done(result: impl Serialize) -> Answer {
+    bounded(&ToolOutput::Done(result), false)
+}
 
 /// Cuts every list, and says so.
 fn bounded(result: &impl Serialize, failed: bool) -> Answer {
@@ -148,7 +70,8 @@ fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T> {
 impl Tools {
     /// `None` if there is no such tool.
     pub fn call(&self, name: &str, arguments: JsonObject) -> Option<Answer> {
-        let Runner { project, control, .. } = &self.runner;
+        let Self { runner, terms, .. } = self;
+        let Runner { project, control, .. } = runner;
         project.store.prune();
         let answer = || {
             ops::recover(project, control)?;
@@ -157,39 +80,47 @@ impl Tools {
                 "apply" => verdict(self.apply(parse(arguments)?)?),
                 "commit" => verdict(self.commit(&parse(arguments)?)?),
                 "diff" => {
-                    let kept = ops::load_scratch(project, parse::<DiffArgs>(arguments)?.scratch.as_deref())?;
+                    let kept = ops::load_scratch(project, parse::<DiffCall>(arguments)?.scratch.as_deref())?;
                     let mut diff = Diff::of(kept.name, &kept.change, MOST_DIFF)?;
                     diff.diff = self.runner.masker.text(&diff.diff);
-                    bounded(&diff, false)
+                    done(diff)
                 }
-                "discard" => bounded(
-                    &Discarded::of(project, Some(&parse::<DiscardArgs>(arguments)?.scratch), control)?,
-                    false,
-                ),
-                "list" => parse(arguments).map(|ListArgs {}| bounded(&Listing::of(project), false))?,
+                "discard" => {
+                    done(Discarded::of(project, Some(&parse::<DiscardCall>(arguments)?.scratch), control)?)
+                }
+                "list" => parse(arguments).map(|ListCall {}| done(Listing::of(project)))?,
+                "verify" => verdict(match parse::<VerifyCall>(arguments)?.scratch {
+                    Some(name) => ops::verify_scratch(runner, &name, terms.clone(), Inquiry::default()),
+                    None => ops::verify_tree(runner, terms),
+                }),
+                "rebase" => {
+                    let RebaseCall { scratch, markers } = parse(arguments)?;
+                    verdict(ops::rebase(runner, &scratch, terms.clone(), None, markers))
+                }
+                "log" => done(match parse::<LogCall>(arguments)?.scratch {
+                    Some(name) => Logged::Checkpoints(ops::history(project, &name)?),
+                    None => Logged::Landings(LandingLog::of(project)),
+                }),
+                "rewind" => {
+                    let RewindCall { scratch, to } = parse(arguments)?;
+                    done(ops::rewind(runner, &scratch, to.as_deref())?)
+                }
                 _ => return Ok(None),
             }))
         };
-        answer().unwrap_or_else(|error| Some(verdict(error.into())))
+        answer()
+            .unwrap_or_else(|error| Some(bounded(&ToolOutput::<()>::Failed(Box::new(error.into())), true)))
     }
 
-    fn run(&self, RunArgs { command, scratch }: RunArgs) -> Result<Answer> {
+    fn run(&self, RunCall { command, scratch }: RunCall) -> Result<Answer> {
         let (job, log) =
             (self.runner.job(Program::Shell(command), None), self.runner.project.store.log("run")?);
         self.runner.control.observer.started("the command");
-        Ok(bounded(
-            &ops::run(
-                &self.runner,
-                &job,
-                scratch.as_deref().map_or(Venue::Throwaway, |name| Venue::Scratch { name, pin: false }),
-                Some(log),
-                &mut |_, _| Ok(()),
-            )?,
-            false,
-        ))
+        let venue = scratch.as_deref().map_or(Venue::Throwaway, |name| Venue::Scratch { name, pin: false });
+        ops::run(&self.runner, &job, venue, Some(log), &mut |_, _| Ok(())).map(done)
     }
 
-    fn apply(&self, ApplyArgs { proposal, command, format, scratch }: ApplyArgs) -> Result<Report> {
+    fn apply(&self, ApplyCall { proposal, command, format, scratch }: ApplyCall) -> Result<Report> {
         let source = match (&proposal, command) {
             (Some(text), None) => Source::Edits(text.as_bytes(), format),
             (None, Some(line)) => Source::Command(Program::Shell(line), Input::Null),
@@ -214,7 +145,7 @@ impl Tools {
         ))
     }
 
-    fn commit(&self, CommitArgs { scratch, digest }: &CommitArgs) -> Result<Report> {
+    fn commit(&self, CommitCall { scratch, digest }: &CommitCall) -> Result<Report> {
         if !self.allow_commit {
             let hint = "ask the user to run `sandbox commit`, or to start the server with --allow-commit";
             return Err(Error::refused("commit_not_allowed", "the operator has not allowed commits", hint));
