@@ -1,5 +1,7 @@
 //! A report as text for people.
 
+use std::collections::BTreeMap;
+
 use super::console::{Brush, Console, Tone};
 use crate::fence::{Isolation, Tier};
 use crate::ops::{ChangeReport, Outcome, Report};
@@ -146,5 +148,10 @@ pub(super) fn conclusion(brush: Brush, report: &Report) -> String {
         };
         format!("kept as {name}: `sandbox diff {name}` shows it, and `sandbox {verb} {name}` {does}\n")
     });
-    format!("{}: {said}\n{}", brush.paint(tone, &word(&report.verdict)), next.unwrap_or_default())
+    let by_check: BTreeMap<_, _> = report.checks.iter().map(|run| (&run.name, run.known_failures)).collect();
+    let known: u64 = by_check.values().sum();
+    let known = (report.passed && known > 0)
+        .then(|| format!(", with {}", text::count(known as usize, "known failure")));
+    let known = known.unwrap_or_default();
+    format!("{}{known}: {said}\n{}", brush.paint(tone, &word(&report.verdict)), next.unwrap_or_default())
 }

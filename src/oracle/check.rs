@@ -98,6 +98,11 @@ impl CheckRun {
         self.result == CheckResult::Green
     }
 
+    /// Whether it is red with tests that did not fail on the base.
+    pub fn broke_tests(&self) -> bool {
+        !self.is_green() && self.tests.as_ref().is_some_and(|tests| !tests.broken.is_empty())
+    }
+
     /// Reads the result of a job that ran for `check`. `objection` overrules a green.
     pub fn read(
         check: &Check,
@@ -119,6 +124,7 @@ impl CheckRun {
             }
             result => (result, Some(format!("it {end}"))),
         };
+        let results = check.naming.as_ref().map(|_| test_output::from_log(&log)).transpose()?;
         let mut run = Self {
             name: check.name.clone(),
             class: check.class,
@@ -134,7 +140,7 @@ impl CheckRun {
             cached: false,
             tests: None,
             known_failures: 0,
-            results: None,
+            results: results.map(Arc::new),
             failed_by_itself: result == CheckResult::Red
                 && matches!(end, End::Exited(_))
                 && objection.is_none(),
@@ -204,17 +210,21 @@ pub(super) fn run_check(check: &Check, stage: &Stage<'_>, mut job: Job) -> Resul
         let advice = "a command that writes source belongs in [[prepare]], and build outputs in .gitignore";
         Some((CheckResult::Red, format!("it rewrote the source that it judges: {files}; {advice}")))
     };
-    let mut results = check.naming.as_ref().map(|_| test_output::from_log(&ran.log)).transpose()?;
-    if let (Some(report), Some(printed)) = (&check.report, &mut results) {
+    let mut reported = None;
+    if let Some(report) = check.report.as_ref().filter(|_| check.naming.is_some()) {
         match test_output::from_report(report, stage, job)? {
-            Ok(reported) => *printed = reported.cut_like(printed),
+            Ok(results) => reported = Some(results),
             Err(why) => {
                 objection = objection
                     .or(Some((CheckResult::Crashed, format!("its report `{report}` cannot be read: {why}"))));
             }
         }
     }
-    Ok(CheckRun { results: results.map(Arc::new), ..CheckRun::read(check, stage, ran, objection)? })
+    let mut run = CheckRun::read(check, stage, ran, objection)?;
+    if let (Some(reported), Some(printed)) = (reported, &run.results) {
+        run.results = Some(Arc::new(reported.cut_like(printed)));
+    }
+    Ok(run)
 }
 
 fn too_little(judged: &Judged, log: &Log) -> Result<Option<(CheckResult, String)>> {

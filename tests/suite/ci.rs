@@ -83,9 +83,7 @@ fn users_text_stays_text_in_each_report() {
     assert!(summary.starts_with("### sandbox: red\n\n`````text\n") && summary.ends_with("\n`````\n"));
     let read = "import xml.etree.ElementTree as x; r = x.parse('../junit.xml').getroot(); print(r.get('tests'), r.get('failures'), r.find('.//failure').text)";
     assert!(
-        world
-            .ok(&format!("python3 -c \"{read}\""))
-            .starts_with("2 1 src/a,b.c:3: error: <b>&]]> 100% \\x07")
+        world.ok(&format!("python3 -c \"{read}\"")).starts_with("2 1 src/a,b.c:3: error: <b>&]]> 100% \\x07")
     );
 }
 

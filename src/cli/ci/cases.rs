@@ -3,6 +3,7 @@
 use quick_junit::NonSuccessKind;
 
 use crate::ops::{Outcome, Report};
+use crate::project::config::GuardMode;
 use crate::proposal::EditStatus;
 use crate::support::text::word;
 
@@ -34,11 +35,23 @@ pub(super) fn cases(report: &Report) -> Vec<Case> {
         problem: run.cause.clone().map(|cause| (kind(run.result.is_fault()), cause, run.gap.clone())),
         loci: run.evidence.loci.clone(),
     }));
+    // A reader of the report looks at its first failure first.
+    let broke = |case: &Case| report.checks.iter().any(|run| run.name == case.name && run.broke_tests());
+    cases.sort_by_key(|case| !broke(case));
     cases.extend(report.exits.iter().map(|exit| {
         case(
             format!("exit {}", word(&exit.kind)),
             (!exit.pass).then(|| (kind(exit.fault), "it does not hold".into(), exit.detail.clone())),
         )
+    }));
+    let enforced = report.guard.iter().filter(|guard| guard.mode == GuardMode::Enforce);
+    cases.extend(enforced.flat_map(|guard| &guard.findings).map(|finding| {
+        let subject = finding.test.iter().chain(&finding.file).next().cloned().unwrap_or(word(&finding.kind));
+        let accept = format!("if this is intended, accept it with {}", finding.flag);
+        Case {
+            loci: finding.file.iter().map(|file| format!("{file}:{}", finding.line.unwrap_or(1))).collect(),
+            ..case(format!("guard {subject}"), Some((kind(false), finding.message.clone(), accept)))
+        }
     }));
     if let Some(error) = report.error.as_ref().filter(|_| cases.iter().all(|case| case.problem.is_none())) {
         cases.push(case(
