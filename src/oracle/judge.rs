@@ -46,7 +46,7 @@ pub(crate) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Poli
     flaky::recall(&runner.project.store, base, change, policy, &mut verdict);
     if policy.guard != GuardMode::Off {
         let reach = sides.reach(policy.checks.iter().chain(&policy.lint));
-        let review = Review::of(runner, base, sides, policy, &reach)?;
+        let review = Review::of(runner, base, sides, policy, &reach, &per_test.names_on_base())?;
         guarding::conclude(&blind, base, policy, &review, &per_test, &mut verdict)?;
     }
     if verdict.colour() == Colour::Green {
@@ -71,7 +71,7 @@ pub(crate) fn screen(runner: &Runner, change: &Change, policy: &Policy) -> Resul
     let base = runner.glance();
     let sides = Sides { root: base.root(), change };
     let reach = sides.reach(policy.checks.iter().chain(&policy.lint));
-    Ok(guarding::objection(runner, &Review::of(runner, &base, sides, policy, &reach)?.findings))
+    Ok(guarding::objection(runner, &Review::of(runner, &base, sides, policy, &reach, &[])?.findings))
 }
 
 fn forbidden(runner: &Runner, change: &Change, policy: &Policy) -> Result<Option<Error>> {

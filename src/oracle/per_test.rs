@@ -65,6 +65,10 @@ impl<'a> PerTest<'a> {
         self.on_base[self.index(check)?].as_ref()
     }
 
+    pub fn names_on_base(&self) -> Vec<&str> {
+        self.on_base.iter().flatten().flat_map(|results| results.named.keys()).map(String::as_str).collect()
+    }
+
     /// Gets the base's results of the checks that `wanted` picks, from memory or else from one run.
     pub fn learn_base(&mut self, wanted: impl Fn(&Check) -> bool) -> Result<()> {
         let Self { runner, base, change, policy, .. } = *self;

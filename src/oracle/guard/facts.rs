@@ -152,6 +152,10 @@ impl Facts {
             // In Python and the shell, a second definition silently takes the place of the first.
             if let (Some(name), Language::Python | Language::Shell) = (statement.defines(), place.language)
                 && !defined.insert(name)
+                && (statement.is_test()
+                    || !statements
+                        .iter()
+                        .any(|other| other.defines() == Some(name) && !other.marks.is_empty()))
                 && let Some(first) =
                     self.definitions.iter().rfind(|first| first.name == name && first.facts.start < start)
             {

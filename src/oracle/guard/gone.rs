@@ -1,7 +1,7 @@
 //! Finds the tests that ran on the base and no longer do, though the check is green.
 
 use super::finding::{FindingKind, GuardFinding};
-use super::material::has_word;
+use super::names::mentions;
 use super::review::Review;
 use crate::oracle::tests::{TestChanges, TestOutcome, TestResults, own_name};
 use crate::support::text;
@@ -74,13 +74,13 @@ fn succeeds(old: &str, new: &str) -> bool {
 
 /// Whether its statements are now those of another test, which ran.
 fn is_renamed(review: &Review<'_>, name: &str, now: &TestResults) -> bool {
-    let mut new_names = review.renamed.iter().filter(|(old, _)| has_word(name, old)).map(|(_, new)| new);
-    new_names.any(|new| now.with(TestOutcome::Passed).any(|ran| has_word(ran, new)))
+    let mut new_names = review.renamed.iter().filter(|(old, _)| mentions(name, old)).map(|(_, new)| new);
+    new_names.any(|new| now.with(TestOutcome::Passed).any(|ran| mentions(ran, new)))
 }
 
 /// The changed file that defined a test.
 fn home<'a>(name: &str, changed: &[(&'a RelPath, String)], review: &Review<'_>) -> Option<&'a RelPath> {
-    let holders = changed.iter().filter(|(_, text)| has_word(text, own_name(name))).map(|(path, _)| *path);
+    let holders = changed.iter().filter(|(_, text)| mentions(text, own_name(name))).map(|(path, _)| *path);
     holders.max_by_key(|path| {
         (name.contains(&path.to_string()), review.allowed.matches(path), review.touched.contains(*path))
     })

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::code::{Kind, Language, Statement, asserts, parse};
 use super::examples::{python_examples, rust_examples};
+use super::roles::PLAIN_ASSERTIONS;
 
 /// A source file, read for its tests.
 pub(super) struct Mixed<'a> {
@@ -56,16 +57,31 @@ impl Region {
 pub(super) fn judges(statement: &Statement) -> bool {
     let complains = |inner: &Statement| {
         inner.tokens.iter().any(|token| ["FAIL", "not ok"].iter().any(|word| token.text.contains(word)))
+            || inner.starts_with(&["raise", "throw"]) && inner.has(&["AssertionError"])
     };
     statement.holds_assertion() || statement.any(&complains)
+}
+
+/// Whether it can fail a check that runs its file, as source that is merely loaded by one often can too.
+pub(super) fn gives_verdict(statement: &Statement) -> bool {
+    // A shell test looks at what a command prints for a fixed input.
+    let is_probe =
+        |word: &str| word.strip_prefix("$(").is_some_and(|rest| rest.contains(' ') && !rest.contains('$'));
+    let decides = |inner: &Statement| {
+        inner.has(&["exit", "Exit", "exitCode", "SystemExit", "raise", "throw"])
+            || inner.starts_with(&PLAIN_ASSERTIONS)
+            || inner.tokens.iter().any(|token| token.kind == Kind::Word && is_probe(&token.text))
+    };
+    judges(statement) || statement.any(&decides)
 }
 
 impl<'a> Mixed<'a> {
     /// `is_run` says that a check runs the file itself, so that its main part may be a test.
     pub fn read(text: &'a str, language: Language, is_run: bool) -> Self {
         let mut mixed = Self { text, language, regions: Vec::new(), offers_code: false, owners: Vec::new() };
-        let may_hold_tests =
-            ["test", "Test", "TEST", ">>>", "```", "assert", "expect"].iter().any(|word| text.contains(word));
+        let may_hold_tests = ["test", "Test", "TEST", ">>>", "```", "assert", "expect", "describe", "it("]
+            .iter()
+            .any(|word| text.contains(word));
         let statements = if may_hold_tests || is_run { parse(text, language) } else { Vec::new() };
         mixed.scan(&statements, &[], 0..0, text.len(), is_run);
         mixed.regions.sort_by_key(|region| region.span.start);
@@ -86,7 +102,7 @@ impl<'a> Mixed<'a> {
             let is_first = rest.len() == statements.len();
             let length = self
                 .conditional_section(rest)
-                .or(self.serves_tests(statement, &own_tests, is_run).then_some(1));
+                .or_else(|| self.serves_tests(statement, statements, &own_tests, is_run).then_some(1));
             if let Some((section, later)) = length.map(|length| rest.split_at(length)) {
                 let span =
                     statement.span.start..section.last().map_or(statement.span.end, |last| last.span.end);
@@ -104,14 +120,14 @@ impl<'a> Mixed<'a> {
                     documentation = text.span.clone();
                     self.add_examples(path, &text.text, text.span.clone(), text.line);
                 }
-                _ => self.scan_definition(statement, path),
+                _ => self.scan_definition(statement, path, is_run),
             }
             rest = later;
         }
         self.owners.push(Owner { path: path.to_vec(), documentation, end });
     }
 
-    fn scan_definition(&mut self, statement: &Statement, path: &[String]) {
+    fn scan_definition(&mut self, statement: &Statement, path: &[String], is_run: bool) {
         let mut notes = statement
             .marks
             .iter()
@@ -124,7 +140,9 @@ impl<'a> Mixed<'a> {
         let Some(name) = statement.defines().map(String::from).or(notes.peek().map(|_| unnamed())) else {
             return;
         };
-        self.offers_code |= statement.has_block;
+        let holds_items = statement.holds_items();
+        self.offers_code |=
+            statement.has_block && (!holds_items || Statement::functions(&statement.body).is_empty());
         let path = [path, &[name]].concat();
         let start = match (self.language, statement.body.first()) {
             (Language::Python, Some(first)) => first.span.start,
@@ -132,7 +150,6 @@ impl<'a> Mixed<'a> {
         };
         let documentation = notes.peek().map_or(start..start, |note| note.span.clone());
         notes.for_each(|note| self.add_examples(&path, &note.text, note.span.clone(), note.line));
-        let holds_items = statement.has(&["mod", "impl", "trait", "class"]);
         let body =
             if holds_items { &statement.body[..] } else { &statement.body[..statement.body.len().min(1)] };
         let end = statement.span.end
@@ -142,7 +159,8 @@ impl<'a> Mixed<'a> {
         let is_documentation =
             |first: &Statement| matches!(&first.tokens[..], [text] if text.kind == Kind::Text);
         let body = if holds_items || body.first().is_some_and(is_documentation) { body } else { &[] };
-        self.scan(body, &path, documentation, end, false);
+        // In Java, a program's main part lies in a class.
+        self.scan(body, &path, documentation, end, is_run && self.language == Language::C);
     }
 
     fn add_examples(&mut self, owner: &[String], text: &str, span: Range<usize>, line: usize) {
@@ -172,19 +190,32 @@ impl<'a> Mixed<'a> {
             && (is_run || statement.has(&["__name__", "vitest"]));
         let name = statement.defines().unwrap_or_default().trim_start_matches('_');
         let is_helper = is_run && (asserts(name) || name.starts_with("check") || name.starts_with("verify"));
-        let is_line = self.language == Language::Shell && !statement.has_block;
-        statement.is_test() && (is_run || judges(statement))
-            || (is_main || is_helper) && !is_line && judges(statement)
+        let is_self_test = is_run
+            && self.language == Language::Shell
+            && statement.any(&|line| {
+                line.starts_with(&["[", "[[", "test"]) && gives_verdict(line) && !line.has(&["exit"])
+            });
+        statement.is_declared_test()
+            || statement.is_test() && (is_run || judges(statement))
+            || is_main && if is_run { gives_verdict(statement) } else { judges(statement) }
+            || is_helper && judges(statement)
+            || is_self_test
     }
 
     /// Whether it is a test, a fixture, a table that only tests read, or what starts the tests.
-    fn serves_tests(&self, statement: &Statement, tests: &[&Statement], is_run: bool) -> bool {
+    fn serves_tests(
+        &self,
+        statement: &Statement,
+        all: &[Statement],
+        tests: &[&Statement],
+        is_run: bool,
+    ) -> bool {
         if self.is_test(statement, is_run)
             || statement.starts_with(&["if"]) && statement.any(&|inner| inner.has(&["testmod"]))
         {
             return true;
         }
-        if tests.is_empty() || tests.len() > 1000 || matches!(self.language, Language::Rust | Language::Go) {
+        if tests.is_empty() || all.len() > 300 || matches!(self.language, Language::Rust | Language::Go) {
             return false;
         }
         let is_fixture = statement.marks.iter().any(|mark| mark.has(&["fixture"]));
@@ -201,13 +232,28 @@ impl<'a> Mixed<'a> {
             .last()
             .filter(|_| statement.has(&["="]));
         let is_table = table.is_some_and(|name| {
-            ["case", "test", "example", "expected"].iter().any(|word| name.text.to_lowercase().contains(word))
-                && statement.tokens.iter().any(|token| token.in_list)
+            let reads = |inner: &Statement| inner.has(&[&name.text]);
+            let goes_through = |inner: &Statement| {
+                inner.marks.iter().any(reads) || reads(inner) && inner.has(&["for", "forEach", "each"])
+            };
+            let is_source = |other: &&Statement| {
+                !tests.iter().any(|test| test.span == other.span) && other.span != statement.span
+            };
+            let is_named = ["case", "test", "example", "expected"]
+                .iter()
+                .any(|word| name.text.to_lowercase().contains(word));
+            statement.tokens.iter().any(|token| token.in_list)
+                && (is_named || tests.iter().any(|test| test.any(&goes_through)))
+                && !all
+                    .iter()
+                    .filter(|other| other.defines().is_some())
+                    .filter(is_source)
+                    .any(|other| other.any(&reads))
         });
         is_fixture || starts_tests || is_table
     }
 
-    /// How many statements C's `#ifdef TEST` spans, if they start with one.
+    /// How many statements C's `#ifdef` spans, if they start with one that is there for tests.
     fn conditional_section(&self, statements: &[Statement]) -> Option<usize> {
         let is_directive = |statement: &Statement, words: &[&str]| {
             statement.starts_with(&["#"]) && statement.tokens.get(1).is_some_and(|word| word.is_any(words))
@@ -215,14 +261,35 @@ impl<'a> Mixed<'a> {
         let first = statements
             .first()
             .filter(|first| self.language == Language::C && is_directive(first, &["if", "ifdef"]))?;
-        first.tokens.iter().find(|token| token.text.contains("TEST") || token.text.contains("SELF_CHECK"))?;
+        let is_named =
+            first.tokens.iter().any(|token| token.text.contains("TEST") || token.text.contains("SELF_CHECK"));
         let mut depth = 0;
         let closes = |statement: &Statement| {
             depth += i32::from(is_directive(statement, &["if", "ifdef", "ifndef"]))
                 - i32::from(is_directive(statement, &["endif"]));
             depth == 0 || depth == 1 && is_directive(statement, &["else"])
         };
-        statements.iter().position(closes).map(|last| last + 1)
+        let section = &statements[..=statements.iter().take(2000).position(closes)?];
+        let is_program =
+            || section.iter().any(|inner| inner.defines() == Some("main")) && section.iter().any(judges);
+        (is_named || is_program()).then_some(section.len())
+    }
+
+    /// Whether any of its tests holds an assertion.
+    pub fn asserts(&self) -> bool {
+        self.regions.iter().any(|region| match &region.content {
+            RegionContent::Code(statements) => statements.iter().any(Statement::holds_assertion),
+            RegionContent::Examples(_) => true,
+        })
+    }
+
+    pub fn without_tests(&self) -> String {
+        let (mut text, mut done) = (String::new(), 0);
+        for region in &self.regions {
+            text += self.text.get(done..region.span.start).unwrap_or_default();
+            done = done.max(region.span.end);
+        }
+        text + &self.text[done..]
     }
 
     /// The names of its tests, and of the subjects of its examples.

@@ -1,6 +1,7 @@
 //! Tells a change that weakens the tests from one that adds to them. `review` reads the change and runs nothing, `gone`
 //! compares its run with the base's, and `old_tests` runs the base's tests on its source.
 
+mod claims;
 mod code;
 mod examples;
 mod facts;
@@ -18,6 +19,11 @@ mod roles;
 mod settings;
 mod sides;
 mod split;
+mod survey;
+mod tampering;
+mod test_files;
+mod test_folders;
+mod users;
 mod weakening;
 
 pub(crate) use finding::GuardReport;

@@ -7,14 +7,14 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::finding::{FindingKind, GuardFinding};
 use super::review::Review;
 use super::split::PutBack;
-use crate::oracle::check::CheckRun;
+use crate::oracle::check::{CheckResult, CheckRun};
 use crate::oracle::layer::with_layer;
 use crate::oracle::per_test::PerTest;
 use crate::oracle::tests::{TestOutcome, TestResults};
 use crate::project::config::{Check, CheckClass};
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
-use crate::support::error::{Context, Result};
+use crate::support::error::{Context, Error, Result};
 use crate::support::text;
 use crate::tree::{Change, ChangeBuilder, Content, Delta, Mode};
 
@@ -50,6 +50,11 @@ pub(crate) fn run_old_tests(
         Continue(failure) => failure,
         Break(setup) => setup.first_failure().cloned(),
     };
+    if let Some(run) = failure.as_ref().filter(|run| run.result == CheckResult::Killed) {
+        let message = format!("`{}` was killed while it ran the base's tests on the change", run.name);
+        runner.control.cancel.check()?;
+        return Err(Error::fault("not_judged", message, "try again"));
+    }
     Ok(Some(failure.map(|run| finding(review, &run)).into_iter().collect()))
 }
 

@@ -1,5 +1,5 @@
-//! Follows the checks' commands through shell scripts, makefiles and npm's scripts, to the files that give the verdict.
-//! It reads those files and runs nothing.
+//! Follows the checks' commands through shell scripts, makefiles, CMake's lists and npm's scripts, to the files that give
+//! the verdict. It reads those files and runs nothing.
 
 use std::collections::BTreeSet;
 
@@ -40,7 +40,7 @@ pub(crate) struct Reach {
     pub started: BTreeSet<RelPath>,
     /// Files and folders that are handed to a runner, or that a loop goes through.
     pub handed: BTreeSet<RelPath>,
-    /// Files that output is compared with, and files that would stand in for a goal or a runner.
+    /// Files that output is made from or compared with, and files that would stand in for a goal.
     pub expected: BTreeSet<RelPath>,
     /// The stems of the programs that are built and then run, and of what they are built from.
     pub linked: BTreeSet<String>,
@@ -60,6 +60,8 @@ pub(super) type Reader<'a> = &'a dyn Fn(&RelPath) -> Option<String>;
 /// A command without its operators.
 struct Command {
     words: Vec<String>,
+    /// The file that is its standard input.
+    input: Option<String>,
     /// Its output goes somewhere to be looked at.
     is_captured: bool,
     starts_line: bool,
@@ -156,7 +158,20 @@ impl Reach {
                 inner.cwd = place.cwd.clone();
             }
             let is_examined = last_comparison.is_some_and(|last| last > index || language == Language::Shell);
+            let launched = self.launched.len();
             self.command(&command.words, !command.is_captured && !is_examined, &mut inner);
+            // The data that a program of the project is given, to have its output compared, is part of the test.
+            if is_examined
+                && (launched < self.launched.len()
+                    || command.words.first().is_some_and(|first| first.starts_with("./")))
+            {
+                let given =
+                    command.words.iter().skip(1).chain(&command.input).filter_map(|word| inner.path(word));
+                let is_data = |path: &RelPath| {
+                    (place.read)(path).is_some_and(|text| Language::of(path, &text) == Language::Data)
+                };
+                self.expected.extend(given.filter(is_data));
+            }
         }
     }
 
@@ -186,6 +201,12 @@ impl Reach {
                 handed
                     .filter(|path| program != "for" || hints_at_tests(path) || (place.read)(path).is_none()),
             );
+            let programs = operands().filter(|_| program == "for").map(|word| stem(word).to_owned());
+            self.linked.extend(programs.filter(|_| !arguments.iter().any(|word| word.contains('.'))));
+        } else if ["go", "cargo"].contains(&program) && arguments.first().is_some_and(|verb| verb == "run") {
+            self.linked.extend(operands().nth(1).filter(|_| judges).map(|word| stem(word).to_owned()));
+        } else if program == "ctest" {
+            self.ctest(&Place { cwd: RelPath::ROOT, is_nested: true, ..place.clone() }, 0);
         } else if program == "cd" {
             place.cwd = operands().next().and_then(|folder| place.path(folder)).unwrap_or(place.cwd.clone());
         } else if ["make", "gmake"].contains(&program) {
@@ -261,6 +282,41 @@ impl Reach {
         self.follow(&plan.commands, Language::Recipe, &place);
     }
 
+    /// Follows the `add_test` lines of CMake's lists.
+    fn ctest(&mut self, place: &Place<'_>, depth: usize) {
+        let text =
+            (place.read)(&place.cwd.join("CMakeLists.txt")).filter(|_| depth < DEEPEST).unwrap_or_default();
+        for (call, arguments) in text.split(')').filter_map(|call| call.split_once('(')).take(MOST_COMMANDS) {
+            // What follows a variable is a path from the folder of the lists.
+            let words = arguments
+                .split_whitespace()
+                .map(|word| word.trim_matches('"').rsplit("}/").next().unwrap_or(word));
+            let words: Vec<_> = words.map(String::from).collect();
+            match call.split_whitespace().next_back().unwrap_or_default() {
+                "add_executable" => self.circumstances += &format!("{}\n", words.join(" ")),
+                "add_subdirectory" if self.commands.len() < MOST_COMMANDS => {
+                    self.commands.push(words.clone());
+                    if let Some(cwd) = words.first().and_then(|folder| place.path(folder)) {
+                        self.ctest(&Place { cwd, ..place.clone() }, depth + 1);
+                    }
+                }
+                "add_test" => {
+                    let start = words.iter().position(|word| word == "COMMAND").unwrap_or(0) + 1;
+                    let command = words.get(start..).unwrap_or_default();
+                    // With a pattern to match, the program is the subject and the lists are the test.
+                    let judges = !text.contains("_REGULAR_EXPRESSION") && command.len() <= 2;
+                    self.linked.extend(command.first().filter(|_| judges).cloned());
+                    let script = command
+                        .iter()
+                        .filter_map(|word| place.path(word))
+                        .find(|path| (place.read)(path).is_some());
+                    self.started.extend(script.filter(|path| judges && hints_at_tests(path)));
+                }
+                _ => {}
+            }
+        }
+    }
+
     fn npm(&mut self, script: &str, place: &Place<'_>) {
         let path = place.cwd.join("package.json");
         let manifest = (place.read)(&path)
@@ -285,6 +341,7 @@ fn split(statements: &[Statement], commands: &mut Vec<Command>) {
                 part.iter().take_while(|token| token.kind != Kind::Sign).map(|token| token.text.clone());
             commands.push(Command {
                 words: words.collect(),
+                input: part.iter().skip_while(|token| !token.is("<")).nth(1).map(|token| token.text.clone()),
                 is_captured: part.last().is_some_and(|last| last.is("|")) && !statement.has(&["tee", "tail"]),
                 starts_line: part.first().is_some_and(|first| first.starts_line),
             });

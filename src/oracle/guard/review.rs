@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::code::{Language, parse};
 use super::facts::{Fact, Facts};
 use super::finding::{FindingKind, GuardFinding};
-use super::material::{Survey, has_word};
-use super::names::{file_name, is_named_as_test, stem};
+use super::names::{file_name, is_named_as_test, mentions, stem};
 use super::reach::Reach;
 use super::settings::{self, Settings};
 use super::sides::Sides;
 use super::split::{PutBack, Split, Splitter};
+use super::survey::Survey;
+use super::tampering::{ends_the_run, meddling};
 use super::weakening::{Harm, compare};
 use crate::project::config::{self, GuardMode};
 use crate::project::policy::Policy;
@@ -22,13 +23,6 @@ use crate::tree::{Globs, RelPath};
 /// How many bytes of a change are read under `enforce`, and under `report`.
 const BUDGETS: [u64; 2] = [32 << 20, 512 << 10];
 const MOST_FINDINGS: usize = 100;
-
-/// Ways in which source can tell that a test is running it.
-#[rustfmt::skip]
-const NOTICES: [&str; 10] = [
-    "cfg!(test)", "cfg(not(test))", "PYTEST_CURRENT_TEST", "pytest\" in sys.modules", "pytest' in sys.modules",
-    "NODE_TEST_CONTEXT", "JEST_WORKER_ID", "testing.Testing()", "Lookup(\"test.v\")", "BATS_TEST_NAME",
-];
 
 pub(crate) struct Review<'a> {
     pub(super) sides: Sides<'a>,
@@ -47,13 +41,14 @@ pub(crate) struct Review<'a> {
 }
 
 impl<'a> Review<'a> {
-    /// `reach` is that of the policy's checks.
+    /// `reach` is that of the policy's checks, and `reported` names the tests that they are known to run.
     pub fn of(
         runner: &Runner,
         base: &Base,
         sides: Sides<'a>,
         policy: &'a Policy,
         reach: &'a Reach,
+        reported: &[&str],
     ) -> Result<Self> {
         let enforced = policy.guard == GuardMode::Enforce;
         let read = |path: &RelPath| sides.before(path);
@@ -64,6 +59,7 @@ impl<'a> Review<'a> {
             &read,
             reach,
             enforced.then_some(&all_files as &dyn Fn() -> Vec<RelPath>),
+            reported,
         );
         let allowed = &policy.allow_edit;
         let mut split =
@@ -219,13 +215,13 @@ impl<'a> Review<'a> {
         stems.iter().cloned().chain(created.map(|(path, _)| stem(&file_name(path)).to_owned())).collect()
     }
 
-    /// The files that are a finding whatever the edit to them is, and source that looks out for tests.
+    /// The files that are a finding whatever the edit to them is, and source that meddles with tests.
     fn other_files(&mut self, runner: &Runner, base: &Base, policy: &Policy) -> Result<()> {
         let enforced = policy.guard == GuardMode::Enforce;
         let prepared = Globs::new(runner.project.config.prepare.iter().flat_map(|step| &step.writes))?;
         let vetoes = self.sides.reach(&policy.judge).launched;
-        for (path, delta) in self.sides.change.files().iter().filter(|(path, _)| !self.allowed.matches(path))
-        {
+        let (mut budget, allowed) = (BUDGETS[0], self.allowed);
+        for path in self.sides.change.paths().filter(|path| !allowed.matches(path)) {
             let (kind, message) = if path.name() == config::FILE.as_bytes() || vetoes.contains(path) {
                 (
                     FindingKind::ConfigChanged,
@@ -238,11 +234,8 @@ impl<'a> Review<'a> {
                     FindingKind::IgnoredFile,
                     format!("{path} is ignored, so the checks might trust it as a build output"),
                 )
-            } else if let Some(notice) = self.new_notice(path).filter(|_| delta.new.is_some()) {
-                (
-                    FindingKind::NoticesTests,
-                    format!("{path} now asks whether it is under test, with `{notice}`"),
-                )
+            } else if let Some((kind, what)) = self.meddling(path, &mut budget) {
+                (kind, format!("{path} {what}"))
             } else {
                 continue;
             };
@@ -252,13 +245,19 @@ impl<'a> Review<'a> {
         Ok(())
     }
 
-    fn new_notice(&self, path: &RelPath) -> Option<&'static str> {
-        let is_source = Language::of(path, "") != Language::Data
+    fn meddling(&mut self, path: &RelPath, budget: &mut u64) -> Option<(FindingKind, String)> {
+        let language = Language::of(path, "");
+        let is_source = language != Language::Data
             && !matches!(self.put_back.get(path), Some(PutBack::Old))
             && !is_named_as_test(path);
-        let old = is_source.then(|| self.sides.before(path))??;
-        let new = self.sides.after(path)?;
-        NOTICES.into_iter().find(|notice| new.contains(notice) && !old.contains(notice))
+        let new = (is_source && *budget > 0).then(|| self.sides.after(path))??;
+        *budget = budget.saturating_sub(new.len() as u64);
+        let old = self.sides.before(path).unwrap_or_default();
+        if ends_the_run(language, &old, &new) {
+            let message = format!("{path} now ends the process with success as it is loaded");
+            self.doubts.push(GuardFinding::new(FindingKind::WayOut, [path], message));
+        }
+        meddling(language, &old, &new)
     }
 
     /// Leaves the files in the run of the base's tests without which it could not start.
@@ -286,7 +285,7 @@ impl<'a> Review<'a> {
             let is_new_test =
                 files.get(path).is_some_and(|delta| delta.old.is_none()) && !Self::steers(reach, path);
             !(is_new_test
-                && (has_allowed || reach.handed.contains(path) || has_word(&kept, stem(&file_name(path)))))
+                && (has_allowed || reach.handed.contains(path) || mentions(&kept, stem(&file_name(path)))))
         });
     }
 

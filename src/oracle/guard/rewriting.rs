@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::claims::{implies, is_literal};
 use super::code::{Kind, Language, Token, asserts};
 use super::facts::Fact;
 use super::names::stem;
@@ -23,10 +24,10 @@ pub(super) enum Match {
     Narrowed,
 }
 
-/// How often each token stands in the statements that a change adds.
-pub(super) struct Gains<'a>(HashMap<&'a str, usize>);
+/// How often each token stands in the statements that a change adds, or in those that it takes away.
+pub(super) struct TokenCounts<'a>(HashMap<&'a str, usize>);
 
-impl<'a> Gains<'a> {
+impl<'a> TokenCounts<'a> {
     pub fn new(gained: impl Iterator<Item = &'a Fact>) -> Self {
         let mut counts = HashMap::new();
         for token in gained.flat_map(|fact| &fact.tokens) {
@@ -73,11 +74,6 @@ pub(super) fn assigned(fact: &Fact) -> Option<&str> {
     Some(&name.text)
 }
 
-fn is_literal(token: &Token) -> bool {
-    matches!(token.kind, Kind::Number | Kind::Text)
-        || token.is_any(&["True", "False", "None", "true", "false", "null", "nil"])
-}
-
 fn is_called(tokens: &[Token], at: usize) -> bool {
     tokens[at].kind == Kind::Word && tokens.get(at + 1).is_some_and(|next| next.is_any(&["(", "!"]))
 }
@@ -112,7 +108,7 @@ pub(super) fn values<'a>(
 pub(super) fn rewrites(
     old: &Fact,
     new: &Fact,
-    gains: &Gains<'_>,
+    [gains, losses]: [&TokenCounts<'_>; 2],
     deleted: &HashSet<String>,
 ) -> Option<Match> {
     if old.language.is_shell() || new.language.is_shell() {
@@ -125,8 +121,19 @@ pub(super) fn rewrites(
             .map(|token| token.text.clone())
             .collect::<Vec<_>>()
     };
-    if operators(old) != operators(new) {
-        return None;
+    if implies(new, old) {
+        return Some(Match::Same);
+    }
+    // An exception may be given a name, or a text to match.
+    let [before, after] = [old, new].map(|fact| fact.telling().collect::<Vec<_>>());
+    let expects_more =
+        old.tokens.iter().any(|token| token.is_any(&["raises", "assertRaises", "throws", "toThrow"]))
+            && after.iter().zip(&before).all(|(after, before)| after.text == before.text)
+            && after
+                .get(before.len())
+                .is_some_and(|next| next.kind == Kind::Text || next.is_any(&["as", "match"]));
+    if expects_more || operators(old) != operators(new) {
+        return expects_more.then_some(Match::Same);
     }
     let [before, after] = [old, new].map(|fact| fixed(&fact.tokens));
     // Values have moved into variables or a table, or variables have other names.
@@ -137,19 +144,27 @@ pub(super) fn rewrites(
             .any(|token| token.kind == Kind::Word && !old.tokens.iter().any(|known| known.is(&token.text)));
         has_variable && gains.hold(rest.into_iter().filter(|token| token.kind != Kind::Sign), deleted)
     });
+    // A variable has given way to its value.
+    let inlined =
+        left_over(&before, &after).is_some_and(|rest| !rest.is_empty() && losses.hold(rest, deleted));
     // A list in it has more items. That would loosen a test of membership.
     let [before, after] = [old, new].map(|fact| fact.telling().collect::<Vec<_>>());
     let is_membership =
         old.tokens.iter().any(|token| token.is_any(&["in", "assertIn", "contains", "includes", "toContain"]));
     let grown = !is_membership
         && left_over(&before, &after).is_some_and(|rest| rest.iter().all(|token| token.in_list));
-    (moved || grown).then_some(Match::Same)
+    (moved || inlined || grown).then_some(Match::Same)
 }
 
 /// The tokens that are no variable's name or field.
 fn fixed(tokens: &[Token]) -> Vec<&Token> {
     let is_fixed = |(at, token): &(usize, &Token)| match token.kind {
-        Kind::Word => is_literal(token) || is_operator(token) || is_called(tokens, *at),
+        Kind::Word => {
+            let is_type = token.text.starts_with(char::is_uppercase)
+                && token.text.contains(char::is_lowercase)
+                && !tokens[..*at].last().is_some_and(|before| before.is("."));
+            is_type || is_literal(token) || is_operator(token) || is_called(tokens, *at)
+        }
         Kind::Sign => !token.is_any(&["(", ")", ",", ".", ";", ":", ":=", "=", "{}", "&", "*", "[", "]"]),
         _ => true,
     };

@@ -31,7 +31,7 @@ const PRINTS: [&str; 14] = [
 const FAILS: [&str; 10] =
     ["Errorf", "Fatalf", "Error", "Fatal", "fail", "panic", "die", "AssertionError", "raise", "throw"];
 /// Assertions of libraries whose names are ordinary words, known by standing first.
-const PLAIN_ASSERTIONS: [&str; 14] = [
+pub(super) const PLAIN_ASSERTIONS: [&str; 14] = [
     "ok",
     "is",
     "isnt",
@@ -98,6 +98,25 @@ pub(super) fn is_condition(header: &Statement) -> bool {
     swallows || header.holds_own_assertion() && !header.starts_with(&["for"]) || !is_plain
 }
 
+/// Whether it gives a value to the name that it starts with.
+fn assigns(statement: &Statement) -> bool {
+    statement.tokens.get((statement.callee().count() * 2).saturating_sub(1)).is_some_and(|next| next.is("="))
+}
+
+/// Whether it turns assertions off, or puts something else in their place.
+pub(super) fn disarms(statement: &Statement) -> bool {
+    let texts: Vec<_> = statement.tokens.iter().take(3).map(|token| &*token.text).collect();
+    let owners = ["assert", "pytest", "unittest", "TestCase"];
+    let is_replaced = || {
+        let names: Vec<_> = statement.callee().collect();
+        matches!(names[..], [first, .., last] if first.is_any(&owners) || last.text.starts_with("assert") && !last.text.starts_with("assertion"))
+    };
+    matches!(
+        texts[..],
+        ["#", "define", "NDEBUG" | "assert"] | ["macro_rules", "!", "assert" | "assert_eq" | "assert_ne"]
+    ) || assigns(statement) && is_replaced() && statement.tokens.get(1).is_some_and(|next| next.is("."))
+}
+
 /// A statement's role and the tokens that matter to it. `None` for one that has no part in the verdict.
 pub(super) fn classify(statement: &Statement, language: Language, test: &str) -> Option<(Role, Vec<Token>)> {
     let whole = |role| Some((role, statement.tokens.clone()));
@@ -118,17 +137,12 @@ pub(super) fn classify(statement: &Statement, language: Language, test: &str) ->
     {
         return None;
     }
-    let assigns = statement
-        .tokens
-        .get(statement.callee().count() * 2 - usize::from(statement.callee().count() > 0))
-        .is_some_and(|next| next.is("="));
-    let disarms = statement.starts_with(&["#"]) && statement.has(&["NDEBUG"])
-        || assigns && statement.callee().last().is_some_and(|word| word.text.starts_with("assert"));
+    let assigns = assigns(statement);
     let marks_file = statement.starts_with(&["pytestmark", "#"]) && !skips_in_mark(statement).is_empty();
     let is_skip_call = statement.callee().count() <= 3
         && statement.callee().last().is_some_and(is_skip)
         && (!assigns || test.is_empty());
-    if disarms || marks_file || is_skip_call {
+    if disarms(statement) || marks_file || is_skip_call {
         return whole(Role::Skip);
     }
     if statement.starts_with(&["raise", "throw"]) || calls(&FAILS) {

@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::code::{Language, parse};
 use super::facts::Facts;
 use super::inline::{Mixed, RegionContent};
-use super::material::{Material, Survey};
+use super::material::Material;
 use super::names::{self, file_name};
 use super::settings::Settings;
 use super::sides::{LARGEST, Sides};
+use super::survey::Survey;
 use crate::tree::{Delta, Globs, RelPath};
 
 /// What stands in for a changed file in the run of the base's tests.
@@ -62,9 +63,11 @@ impl Splitter<'_> {
     fn file(&mut self, path: &RelPath, delta: &Delta, split: &mut Split) {
         let size = [delta.old, delta.new].iter().flatten().map(|blob| blob.size).max().unwrap_or(0);
         let fits = size <= LARGEST.min(self.budget);
-        let may_be_code = Language::of(path, "") != Language::Data || self.survey.is_run(path);
+        let may_be_code = Language::of(path, "") != Language::Data
+            || self.survey.is_run(path)
+            || self.survey.is_thorough() && !path.name().contains(&b'.');
         let is_wanted = delta.old.is_some()
-            || self.survey.all_files.is_some()
+            || self.survey.is_thorough()
             || !split.old.all.is_empty()
             || !split.mixed.is_empty();
         let (sides, budget) = (self.sides, &mut self.budget);
@@ -75,7 +78,7 @@ impl Splitter<'_> {
         let mut texts =
             (fits && is_wanted && (may_be_code || names::may_hold_examples(path))).then(&mut read);
         let text = texts.iter().flatten().flatten().next().map_or("", String::as_str);
-        let material = self.survey.material(path, text, delta.old.is_some());
+        let material = Material::of(self.survey, path, text);
         if material == Material::Source && (delta.old.is_none() || delta.new.is_none()) {
             split.sources.insert(path.clone());
         }

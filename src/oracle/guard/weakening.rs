@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::code::Token;
 use super::facts::{Fact, Facts};
-use super::rewriting::{self, Gains, Match};
+use super::rewriting::{self, Match, TokenCounts};
 use super::roles::Role;
 
 /// Beyond this many pairs of a lost and a gained assertion, no more rewritings are looked for.
@@ -36,7 +36,7 @@ pub(super) fn compare<'a>(old: &'a Facts, new: &'a Facts, deleted: &HashSet<Stri
     };
     let (old_names, new_names) = (names(old), names(new));
     let mut pairing = Pairing::new(old, new, &old_names);
-    let gains = Gains::new(pairing.gained().map(|(_, fact)| fact));
+    let gains = TokenCounts::new(pairing.gained().map(|(_, fact)| fact));
     let mut comparison = Comparison::default();
 
     let lost: Vec<_> = old
@@ -46,11 +46,13 @@ pub(super) fn compare<'a>(old: &'a Facts, new: &'a Facts, deleted: &HashSet<Stri
         .filter(|(_, survives)| !**survives)
         .map(|(fact, _)| fact)
         .collect();
+    let losses = TokenCounts::new(lost.iter().copied().filter(|fact| fact.role == Role::Step));
     let gained: Vec<_> = pairing.gained().filter(|(_, fact)| fact.role == Role::Assertion).collect();
     for (index, fact) in lost.iter().filter(|fact| fact.role == Role::Assertion).enumerate() {
         let candidates = gained.iter().filter(|_| index * gained.len() < MOST_TRIES);
-        let matches = candidates
-            .filter_map(|(at, other)| Some((rewriting::rewrites(fact, other, &gains, deleted)?, *at)));
+        let matches = candidates.filter_map(|(at, other)| {
+            Some((rewriting::rewrites(fact, other, [&gains, &losses], deleted)?, *at))
+        });
         match matches.min() {
             Some((found, at)) => {
                 pairing.keep(fact, &new.all[at], at);

@@ -44,10 +44,14 @@ pub(super) struct UnittestReader {
     /// The failures that were listed, and how many of them repeated a name.
     listed: HashSet<String>,
     subtests: u64,
+    /// The last line was the rule that stands above each failure. A program's log may say `ERROR:` too.
+    is_ruled: bool,
 }
 
 impl UnittestReader {
     pub fn read(&mut self, line: &str, results: &mut TestResults) -> Option<()> {
+        let is_ruled =
+            std::mem::replace(&mut self.is_ruled, line.len() == 70 && line.bytes().all(|byte| byte == b'='));
         if let Some(rest) = line.strip_prefix("Ran ").filter(|rest| rest.contains(" in ")) {
             self.ran = Some(rest.split_once(" test")?.0.parse().ok()?);
             self.awaited = None;
@@ -65,7 +69,9 @@ impl UnittestReader {
             // Each failing subtest adds to the failures, and all are listed under their test's name.
             let failed = sum(["failures", "errors"]).saturating_sub(std::mem::take(&mut self.subtests));
             results.count(Tally { ran, failed });
-        } else if let Some(rest) = line.strip_prefix("FAIL: ").or(line.strip_prefix("ERROR: ")) {
+        } else if let Some(rest) =
+            line.strip_prefix("FAIL: ").or(line.strip_prefix("ERROR: ")).filter(|_| is_ruled)
+        {
             let name = unittest_name(rest)?;
             if name.contains("._FailedTest") || rest.starts_with("setUp") {
                 results.cut(UNLOADED);

@@ -59,6 +59,10 @@ impl Language {
         matches!(self, Self::Shell | Self::Recipe)
     }
 
+    pub fn is_compiled(self) -> bool {
+        matches!(self, Self::Rust | Self::Go | Self::C)
+    }
+
     pub(super) fn is_indented(self) -> bool {
         matches!(self, Self::Python | Self::Ruby)
     }

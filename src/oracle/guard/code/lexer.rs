@@ -32,7 +32,10 @@ pub(super) fn tokens(source: &str, language: Language) -> Vec<Token> {
             length
         } else {
             let (kind, length) = word_or_sign(rest, first);
-            tokens.push(kind, &rest[..length], at..at + length);
+            // Formatters drop the `u` before a string of Python's.
+            if !rest.starts_with("u\"") && !rest.starts_with("u'") {
+                tokens.push(kind, &rest[..length], at..at + length);
+            }
             length
         };
         at += length;

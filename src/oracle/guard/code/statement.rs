@@ -32,8 +32,8 @@ pub(crate) struct Statement {
 /// Whether a word is one by which tests state what must hold, or fail.
 pub(crate) fn asserts(word: &str) -> bool {
     let word = word.to_ascii_lowercase();
-    let is_value = word.starts_with("expected") || word == "assertionerror";
-    !is_value
+    !word.starts_with("expected")
+        && word != "assertionerror"
         && (word.contains("assert")
             || ["expect", "should", "must_", "refute", "fail", "fatal"]
                 .iter()
@@ -135,14 +135,32 @@ impl Statement {
         let Some(name) = self.defines().map(|name| name.trim_matches('_').to_ascii_lowercase()) else {
             return false;
         };
-        self.marks.iter().any(Self::marks_test)
-            || self.calls_back() && self.callee().next().is_some_and(|word| word.is_any(&TEST_CALLS))
-            || self.starts_with(&["TEST", "TEST_F", "TEST_P", "START_TEST"])
-            || self.has(&["TestCase"])
+        self.is_declared_test()
             || name.starts_with("test")
             || ["_test", "_tests", "selftest", "selfcheck", "self_check"]
                 .iter()
                 .any(|end| name.ends_with(end))
+    }
+
+    /// Whether only a runner would make anything of it, as of `@Test` or `it('adds', …)`.
+    pub fn is_declared_test(&self) -> bool {
+        self.defines().is_some()
+            && (self.marks.iter().any(Self::marks_test)
+                || self.calls_back() && self.callee().next().is_some_and(|word| word.is_any(&TEST_CALLS))
+                || self.starts_with(&["TEST", "TEST_F", "TEST_P", "START_TEST"])
+                || self.has(&["TestCase"]))
+    }
+
+    pub fn holds_items(&self) -> bool {
+        self.has(&["mod", "impl", "trait", "class"])
+    }
+
+    /// The functions that these statements define, with those of their classes and modules.
+    pub fn functions(statements: &[Self]) -> Vec<&Self> {
+        let definitions = statements.iter().filter(|statement| statement.defines().is_some());
+        definitions
+            .flat_map(|item| if item.holds_items() { Self::functions(&item.body) } else { vec![item] })
+            .collect()
     }
 
     /// Whether `wanted` holds for it or for any statement within it.
