@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::{
-    agent, apply, batch, check, commit, diff, exit, gc, generate, hook, journal, loops, mcp, run, scratches,
-    trust, undo,
+    agent, apply, batch, check, commit, diff, exit, gc, generate, hook, init, journal, loops, mcp, run,
+    scratches, trust, undo,
 };
 
 /// Try a change in an isolated view of a project, run its checks there, and land it only on green
@@ -28,7 +28,7 @@ pub(super) struct Cli {
 #[command(defer = true)]
 pub(super) enum Verb {
     /// Detect the toolchain and write a commented sandbox.toml
-    Init,
+    Init(init::InitArgs),
     /// Say what this host can enforce, and what would improve it
     Check(check::CheckArgs),
     /// Put a coding agent to work in a scratch, judge its work, and offer to land it

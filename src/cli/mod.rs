@@ -83,7 +83,7 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
         Verb::Run(args) => return run::run(context, args),
         Verb::Agent(args) => agent::run(context, *args),
         Verb::Hook(args) => hook::run(context, args),
-        Verb::Init => init::run(context),
+        Verb::Init(args) => init::run(context, &args),
         Verb::Check(args) => check::run(context, args),
         Verb::Apply(args) => apply::run(context, args),
         Verb::Verify(args) => apply::verify(context, args),

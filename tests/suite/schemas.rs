@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 #[test]
-fn every_schema_accepts_real_output_and_rejects_something() {
+fn every_schema_accepts_real_output_and_knows_the_type_of_each_field() {
     let world = World::new(&[
         ("a", "1\n"),
         ("Makefile", "test:\n\tgrep 2 a"),
@@ -16,11 +16,13 @@ fn every_schema_accepts_real_output_and_rejects_something() {
     let toml = |text: &str| toml::from_str::<Value>(text).unwrap();
     let run = |line: &str| world.sh(&format!("sandbox --json {line}")).json();
     let samples = [
-        ("init", run("init")),
+        ("init", run("init --hook codex")),
         ("config", toml(&world.read("sandbox.toml"))),
         ("profile", toml(&world.ok("cat $SOURCE/sandbox-profiles/strict.toml"))),
         ("task", crate::plans::task()),
         ("check", run("check")),
+        ("check", run("check --project")),
+        ("hook", run("hook codex")),
         ("trust", run("trust")),
         ("run", run("run -- sh -c 'touch b; false'")),
         ("apply", run("apply --exit tree-changed:src -- touch b")),
@@ -30,7 +32,14 @@ fn every_schema_accepts_real_output_and_rejects_something() {
         ("diff", run("diff")),
         ("discard", run("discard")),
         ("apply", run(&format!("apply --commit {}", writes(&[("a", "2")])))),
+        ("landings", run("log")),
         ("undo", run("undo")),
+        ("apply", run("agent --scratch one -- sh -c 'echo 2 >a'")),
+        ("apply", run("agent --scratch two -- touch b")),
+        ("log", run("log one")),
+        ("rewind", run("rewind one")),
+        ("commit-several", run("commit one two")),
+        ("gc", run("gc")),
         ("batch-job", json!({"id": "x", "command": ["true"]})),
         ("batch", run("batch <<<'{\"command\": \"touch b\"}'")),
         ("batch-base", run("batch --print-base")),
@@ -42,22 +51,30 @@ fn every_schema_accepts_real_output_and_rejects_something() {
         ("campaign", run("loop --journal ../j --prompt-file a --runner true --check true")),
         ("journal-status", run("journal status --journal ../j")),
         ("journal-records", run("journal tail --journal ../j")),
+        ("hook", world.sh("git init -q; git add -A; git commit -qm base; sandbox hook codex").json()),
     ];
     for (name, sample) in &samples {
         let schema = run(&format!("schema {name}"));
-        assert_eq!(
-            schema,
-            world.json(&format!("{}/docs/schemas/{name}.json", source().display())),
-            "run scripts/generate"
-        );
         let validator = jsonschema::validator_for(&schema).unwrap();
         validator.validate(sample).unwrap_or_else(|error| panic!("{name}: {error}"));
-        assert!(!validator.is_valid(&json!({"unknown": 1})), "{name}");
+        // A job's `id` is any value that its sender likes.
+        let is_free = |field: &str| name.starts_with("batch") && field == "id";
+        for (field, value) in sample.as_object().unwrap().iter().filter(|(field, _)| !is_free(field)) {
+            let mut wrong = sample.clone();
+            wrong[field] = if value.is_array() { json!(true) } else { json!([[]]) };
+            assert!(!validator.is_valid(&wrong), "{name} lets anything through as `{field}`");
+        }
     }
     assert_eq!(
         world.ok("sandbox schema").lines().collect::<BTreeSet<_>>(),
         samples.iter().map(|(name, _)| *name).collect()
     );
+}
+
+#[test]
+fn the_published_schemas_are_up_to_date() {
+    let line = "for name in $(sandbox schema); do sandbox schema $name | cmp - $SOURCE/docs/schemas/$name.json || exit; done";
+    World::new(&[]).ok(&format!("({line}) || ! echo run scripts/generate"));
 }
 
 #[test]

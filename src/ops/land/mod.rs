@@ -9,4 +9,4 @@ mod several;
 pub(super) use finish::finish;
 pub(crate) use one::{land, land_if_green_holds};
 pub(super) use ready::ready;
-pub(crate) use several::{NamedReport, all_names, several};
+pub(crate) use several::{Committed, NamedReport, all_names, several};

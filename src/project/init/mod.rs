@@ -5,7 +5,6 @@ mod toolchains;
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
 
 use survey::Survey;
 use toolchains::Toolchain;
@@ -15,7 +14,6 @@ use super::config::FILE;
 use crate::support::error::{Context, Error, Result};
 
 pub(crate) struct FirstConfig {
-    pub path: PathBuf,
     /// The commands of its checks.
     pub checks: Vec<String>,
     /// What a green of these checks does not show.
@@ -41,7 +39,6 @@ pub(crate) fn write_first_config(project: &Project) -> Result<FirstConfig> {
         }
     }
     Ok(FirstConfig {
-        path,
         caveats: toolchains.iter().filter_map(caveat).collect(),
         checks: toolchains.into_iter().map(|toolchain| toolchain.check).collect(),
         needs_trust: !neighbours.is_empty(),
