@@ -7,7 +7,7 @@ use crate::fence::{Isolation, Tier};
 use crate::ops::{ChangeReport, Outcome, Report};
 use crate::oracle::CheckRun;
 use crate::project::config::GuardMode;
-use crate::proposal::Status;
+use crate::proposal::EditStatus;
 use crate::support::text::{self, word};
 
 const MOST_ROWS: usize = 20;
@@ -53,7 +53,7 @@ fn one_line(name: &str) -> String {
 pub(super) fn findings(brush: Brush, report: &Report) -> String {
     let mut out = report.change.as_ref().map(files).unwrap_or_default();
     let edits = report.edits.iter().flat_map(|edits| edits.results.iter().enumerate());
-    for (index, edit) in edits.filter(|(_, edit)| edit.status != Status::Applied) {
+    for (index, edit) in edits.filter(|(_, edit)| edit.status != EditStatus::Applied) {
         out += &format!(
             "edit {}, {}: {}: {}\n",
             index + 1,

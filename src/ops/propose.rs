@@ -2,7 +2,7 @@
 
 use crate::fence::{Input, Job, Program, View};
 use crate::oracle::{self, Verdict};
-use crate::proposal::{self, EditResult, Format, Proposal, Status};
+use crate::proposal::{self, EditResult, EditStatus, Format, ProposalText};
 use crate::scratch::{Base, Runner, Sealed, Stage};
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -34,7 +34,7 @@ pub(crate) fn edits(
     bytes: &[u8],
     format: Option<Format>,
 ) -> Result<(Proposed, Vec<EditResult>)> {
-    let proposal = Proposal::read(bytes, format)?;
+    let proposal = ProposalText::read(bytes, format)?;
     // A failed edit quotes its file, so an edit may not reach what commands cannot.
     let mut ignores = runner.project.ignores.clone();
     ignores.outputs.extend(runner.hidden());
@@ -43,7 +43,7 @@ pub(crate) fn edits(
         proposal::apply(&proposal.edits()?, &base.rules, earlier, &runner.project.store.packs())?;
     applied.warnings.into_iter().for_each(|warning| runner.control.warn(warning));
     let mut failed = Vec::new();
-    for result in applied.results.iter_mut().filter(|result| result.status != Status::Applied) {
+    for result in applied.results.iter_mut().filter(|result| result.status != EditStatus::Applied) {
         result.detail = runner.masker.text(&result.detail);
         failed.push(text::visible(&result.path));
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::attempt::{Attempt, Landed, Outcome};
 use crate::fence::Isolation;
 use crate::oracle::{CheckRun, Colour, ExitRun, GuardReport, Verdict};
-use crate::proposal::{EditResult, Status};
+use crate::proposal::{EditResult, EditStatus};
 use crate::scratch::Runner;
 use crate::support::error::{Error, Result};
 use crate::tree::Change;
@@ -111,7 +111,7 @@ impl Report {
             warnings: Vec::new(),
             error: error.or(fault).or(objection),
             edits: edits.map(|results| {
-                let applied = results.iter().filter(|result| result.status == Status::Applied).count();
+                let applied = results.iter().filter(|result| result.status == EditStatus::Applied).count();
                 Edits { applied, failed: results.len() - applied, ok: applied == results.len(), results }
             }),
         }

@@ -34,9 +34,9 @@ mod splice;
 mod title;
 mod typography;
 
-pub(crate) use apply::{EditResult, EditStatus, EditStatus as Status, apply};
+pub(crate) use apply::{EditResult, EditStatus, apply};
 pub(crate) use markers::Format;
-pub(crate) use read::ProposalText as Proposal;
+pub(crate) use read::ProposalText;
 pub(crate) use refusals::{SIZE_LIMIT, too_large};
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use super::copying::copy_file;
 use super::outputs::set_date;
 use super::written::{Pinned, Written};
 use crate::support::parallel;
-use crate::tree::{Class, Mode, Place, RelPath, Root, Rules, beneath, is_folder, kind, list};
+use crate::tree::{Class, IgnoreStack, Mode, RelPath, Root, Rules, beneath, is_folder, kind, list};
 
 const OPAQUE: &str = "user.overlay.opaque";
 
@@ -139,7 +139,7 @@ struct Reader<'a> {
 pub(super) fn written(upper: &Root, lower: &Root, rules: &Rules, pinned: &Pinned<'_>) -> io::Result<Written> {
     let mut reader = Reader { lower, rules, pinned, written: Written::default() };
     // Each folder comes with the rules above it, its class, and whether a folder above covers the base.
-    let mut pending = vec![(RelPath::ROOT, None::<Place>, Class::Source, false)];
+    let mut pending = vec![(RelPath::ROOT, None::<IgnoreStack>, Class::Source, false)];
     while let Some((path, outer, class, covered)) = pending.pop() {
         let folder = upper.force_folder(&path).or_else(|_| upper.folder(&path))?;
         let names = list(&folder)?;
@@ -175,7 +175,7 @@ pub(super) fn written(upper: &Root, lower: &Root, rules: &Rules, pinned: &Pinned
 
 impl Reader<'_> {
     /// Notes the base's source that an entry of the upper layer takes out of view. Two folders merge.
-    fn cover(&mut self, path: &RelPath, place: &Place, by_folder: bool) -> io::Result<()> {
+    fn cover(&mut self, path: &RelPath, place: &IgnoreStack, by_folder: bool) -> io::Result<()> {
         match self.lower.stat(path)?.map(|stat| is_folder(&stat)) {
             Some(true) if by_folder => Ok(()),
             Some(folder) => {
@@ -185,7 +185,7 @@ impl Reader<'_> {
         }
     }
 
-    fn cover_below(&mut self, top: &RelPath, place: Place) -> io::Result<()> {
+    fn cover_below(&mut self, top: &RelPath, place: IgnoreStack) -> io::Result<()> {
         let mut pending = vec![(top.clone(), place)];
         while let Some((path, place)) = pending.pop() {
             if self.lower.has_folder(&path)? {
@@ -199,7 +199,12 @@ impl Reader<'_> {
     }
 
     /// Notes a covered file if it is source. For a folder that may hold source, gives its rules.
-    fn visit(&mut self, path: &RelPath, place: &Place, folder: bool) -> io::Result<Option<Place>> {
+    fn visit(
+        &mut self,
+        path: &RelPath,
+        place: &IgnoreStack,
+        folder: bool,
+    ) -> io::Result<Option<IgnoreStack>> {
         let class = self.rules.classify(place, path, folder)?;
         let pinned = if folder { self.pinned.has_below(path) } else { self.pinned.has(path) };
         if class == Class::Excluded || class == Class::Ignored && !pinned {

@@ -28,7 +28,7 @@ pub(crate) use change::{Change, Delta, StoredChange};
 pub(crate) use content::{Content, Entry, Mode, copy_sparse};
 pub(crate) use git_config::GitConfig;
 pub(crate) use globs::Globs;
-pub(crate) use ignore_file::{IgnoreStack, IgnoreStack as Place};
+pub(crate) use ignore_file::IgnoreStack;
 pub(crate) use links::resolve;
 pub(crate) use manifest::{Manifest, Recent};
 pub(crate) use merge::{Merged, Unresolved, rebase, rebase_with_markers};

@@ -13,7 +13,7 @@ use crate::fence::{Input, Program};
 use crate::ops::undo::LandingLog;
 use crate::ops::{self, Diff, Discarded, Inquiry, Keep, Listing, Outcome, Report, Request, Source, Venue};
 use crate::project::policy::Terms;
-use crate::proposal::Status;
+use crate::proposal::EditStatus;
 use crate::scratch::Runner;
 use crate::support::error::{Error, Result};
 
@@ -57,7 +57,7 @@ fn bounded(result: &impl Serialize, failed: bool) -> Answer {
 fn verdict(mut report: Report) -> Answer {
     // The edits that failed are the ones worth their room.
     let long = report.edits.iter_mut().filter(|edits| edits.results.len() > MOST_ITEMS);
-    long.for_each(|edits| edits.results.sort_by_key(|result| result.status == Status::Applied));
+    long.for_each(|edits| edits.results.sort_by_key(|result| result.status == EditStatus::Applied));
     bounded(&report, matches!(report.verdict, Outcome::Refused | Outcome::Fault | Outcome::Conflict))
 }
 

@@ -14,7 +14,7 @@ use crate::ops::{self, Proposed};
 use crate::oracle::{self, Ran};
 use crate::project::policy::scripts_named;
 use crate::project::presets::Preset;
-use crate::proposal::{self, EditResult, Status};
+use crate::proposal::{self, EditResult, EditStatus};
 use crate::scratch::{Base, OwnGrants, Runner};
 use crate::support::error::{Context, Error, ErrorKind, Result};
 use crate::support::text;
@@ -173,7 +173,7 @@ fn add_proposal(runner: &Runner, proposal: &[u8], made: &mut FixerRun) -> Result
     match ops::edits(runner, &made.change, proposal, None) {
         Ok((Proposed { change, failure: None }, _)) => made.change = change,
         Ok((_, mut results)) => {
-            results.retain(|result| result.status != Status::Applied);
+            results.retain(|result| result.status != EditStatus::Applied);
             let details: String = results
                 .iter()
                 .take(20)
