@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::compat::eidolons::TIERS;
 use super::compat::grind::GrindFlags;
+use crate::ops::Landing;
 use crate::project::config::runs_nothing;
 use crate::project::policy::{GuardFlags, RunFlags};
 use crate::support::error::{Error, Result};
@@ -23,6 +24,9 @@ pub(crate) struct Settings {
     /// Land the result if it is green
     #[arg(long)]
     pub commit: bool,
+    /// Also make a git commit of each landing, with this message
+    #[arg(short, long, value_name = "MESSAGE")]
+    pub message: Vec<String>,
     /// Keep the work in the scratch of this name, or start from it
     #[arg(long, value_name = "NAME", conflicts_with = "cascade")]
     pub scratch: Option<String>,
@@ -190,6 +194,7 @@ impl Settings {
 
     pub fn validate(&self) -> Result<()> {
         self.grind.refuse()?;
+        Landing::with_message(&self.message).when(self.commit)?;
         let others = [&self.fix_hook, &self.runner, &self.holdout, &self.judge_hook, &self.gate];
         if self.visible_commands().chain(others.into_iter().flatten()).any(|command| runs_nothing(command)) {
             return Err(Error::usage(

@@ -30,6 +30,10 @@ pub(crate) struct Landing {
 }
 
 impl Landing {
+    pub fn with_message(message: &[String]) -> Self {
+        Self { message: message.to_vec(), ..Self::default() }
+    }
+
     /// For a verb that lands only with `--commit`.
     pub fn when(self, commit: bool) -> Result<Option<Self>> {
         if !commit && self.ends_in_git() {

@@ -347,3 +347,12 @@ fn a_holdout_hides_its_own_files_and_never_the_source_that_it_names() {
     );
     repair(&world, &format!("{flags} --holdout-file calc.sh --max-attempts 2")).exits(3);
 }
+
+#[test]
+fn with_a_message_a_loop_ends_in_a_git_commit_that_undo_takes_back() {
+    let world = world().git();
+    repair(&world, &format!("{FIX} -m Mend")).exits(2).says("--commit");
+    repair(&world, &format!("{FIX} -m Mend --commit")).exits(0);
+    assert_eq!(world.ok("git status -s; git log --format=%s; git show HEAD:state"), "Mend\nbase\nfixed\n");
+    assert_eq!(world.ok("sandbox undo >&2; git log --format=%s; cat state"), "base\nbroken\n");
+}

@@ -3,7 +3,7 @@
 use super::Driver;
 use crate::loops::journal::Event;
 use crate::loops::trial::Trial;
-use crate::ops::{self, Outcome};
+use crate::ops::{self, Landing, Outcome};
 use crate::project::policy::Policy;
 use crate::support::error::{Error, Result};
 use crate::tree::Change;
@@ -21,8 +21,8 @@ impl Driver<'_> {
                 self.trial = Some(trial);
                 return Ok(None);
             }
-            if ops::land_if_green_holds(self.runner, &trial.change, policy, green, trial.verdict.isolation())?
-                .is_some()
+            let (known, landing) = (trial.verdict.isolation(), Landing::with_message(&self.settings.message));
+            if ops::land_if_green_holds(self.runner, &trial.change, policy, green, known, &landing)?.is_some()
             {
                 self.landed_tree ^= trial.change.fingerprint();
                 self.landed = Some(trial.change.clone());

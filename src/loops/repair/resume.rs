@@ -66,7 +66,8 @@ pub(crate) fn recall(
     }
     project.cwd = crate::tree::RelPath::within(project.root.path(), &flags.cwd).unwrap_or_default();
     project.host.cwd = flags.cwd;
-    let Settings { max_time, max_attempts, max_tokens, escalate_after, commit, .. } = settings;
+    let Settings { max_time, max_attempts, max_tokens, escalate_after, commit, message, .. } = settings;
+    let message = if message.is_empty() { flags.settings.message.clone() } else { message };
     let commit = commit || flags.settings.commit;
     Ok((
         Settings {
@@ -75,6 +76,7 @@ pub(crate) fn recall(
             max_tokens,
             escalate_after,
             commit,
+            message,
             resume: true,
             ..flags.settings
         },

@@ -51,8 +51,9 @@ pub(crate) fn land_if_green_holds(
     policy: &Policy,
     record: &GreenRecord,
     known: Option<&Isolation>,
+    landing: &Landing,
 ) -> Result<Option<Isolation>> {
-    let arrival = Landing::default().arrival(runner, change, policy);
+    let arrival = landing.arrival(runner, change, policy);
     let entrant = Entrant::new(Watch::new(runner, runner.base()?, policy), arrival)?;
     let landed = land_entrant(entrant, record, known)?;
     Ok(landed.and_then(|attempt| attempt.held.or(attempt.verdict.isolation().cloned())))
