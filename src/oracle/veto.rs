@@ -19,6 +19,8 @@ pub(super) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Poli
         for prefix in ["SANDBOX_", "EIDOLONS_SANDBOX_"] {
             job.env.push((format!("{prefix}DIFF").into(), file.clone().into()));
             job.env.push((format!("{prefix}OUT").into(), room.path().into()));
+            let told = policy.terms.judge.iter().flat_map(|judge| &judge.variables);
+            job.env.extend(told.map(|(name, value)| (format!("{prefix}{name}").into(), value.into())));
         }
         job.read.push(room.path().to_owned());
         job.input = Input::Bytes(diff.clone());

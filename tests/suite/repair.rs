@@ -300,14 +300,17 @@ fn the_candidates_of_a_fan_out_get_the_bases_feedback_and_leave_it_in_place() {
 
 #[test]
 fn the_results_hold_eidolons_envelope_and_the_logs_of_its_hooks() {
-    let world = world();
-    let hooks = "--lint-hook 'echo tidy' --judge-hook 'echo sound' --cascade light,deep";
+    let world = world().git();
+    let hooks = "--lint-hook 'echo tidy' --judge-hook 'echo $SANDBOX_MODEL_TIER $EIDOLONS_SANDBOX_BASE' --cascade light,deep";
     let ledger = repair(&world, &format!("{FIX} {hooks}")).exits(0).json();
     let envelope = world.json("../out/loop.json.envelope.json");
     assert_eq!(envelope["trace"]["out_dir"], ledger["out_dir"]);
     assert!(humantime::parse_rfc3339(envelope["trace"]["ts"].as_str().unwrap()).is_ok());
     assert_eq!([&envelope["sender"]["version"], &envelope["receiver"]["eidolon"]], ["1.0", ""]);
-    assert_eq!(world.ok("cat ../out/lint-log.txt ../out/judge-log.txt"), "tidy\nsound\n");
+    assert_eq!(
+        world.ok("cat ../out/lint-log.txt ../out/judge-log.txt"),
+        world.ok("echo tidy; echo light $(git rev-parse HEAD)")
+    );
     world
         .sh("sandbox replay --json ../out/cascade-light")
         .has("/integrity", "VERIFIED")

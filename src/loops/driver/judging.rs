@@ -18,6 +18,9 @@ impl Driver<'_> {
     pub fn policy(&self, policy: &Policy, with_hooks: bool) -> Policy {
         let mut policy = policy.clone();
         policy.least_tests.extend(self.state.run.counts.clone());
+        if let Some((judge, tier)) = policy.terms.judge.as_mut().zip(self.tier()) {
+            judge.variables.insert("MODEL_TIER".into(), tier.into());
+        }
         Policy { lint: policy.lint.filter(|_| with_hooks), overrules: with_hooks, ..policy }
     }
 

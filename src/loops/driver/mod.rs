@@ -55,6 +55,11 @@ impl Driver<'_> {
         self.journal.catch_up(&mut self.state)
     }
 
+    /// The tier that a cascade has reached.
+    pub fn tier(&self) -> Option<&str> {
+        self.settings.cascade.get(self.state.tier).map(|tier| tier.trim())
+    }
+
     pub fn facts(&mut self) -> Result<LoopFacts> {
         self.runner.control.cancel.check()?;
         self.journal.catch_up(&mut self.state)?;

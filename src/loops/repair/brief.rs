@@ -39,7 +39,7 @@ impl Repair<'_> {
         mailbox.set("FANOUT", settings.fanout().to_string());
         mailbox.set("BASE", &self.base_commit);
         mailbox.set("FRESH_CONTEXT", (settings.fresh_context || candidate > 0).to_string());
-        mailbox.set("MODEL_TIER", self.tier().unwrap_or_default());
+        mailbox.set("MODEL_TIER", self.driver.tier().unwrap_or_default());
         let mut prompt = self.objective() + "\n";
         if let Some(step) = self.step() {
             mailbox.set("STEP", &step.id);

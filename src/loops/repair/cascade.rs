@@ -9,10 +9,6 @@ use crate::support::error::Result;
 use crate::tree::Change;
 
 impl Repair<'_> {
-    pub fn tier(&self) -> Option<&str> {
-        self.driver.settings.cascade.get(self.driver.state.tier).map(|tier| tier.trim())
-    }
-
     /// A stronger fixer is no answer to a wall, but may be to a veto.
     pub fn has_next_tier(&self) -> bool {
         let state = &self.driver.state;
@@ -24,7 +20,7 @@ impl Repair<'_> {
     pub fn next_tier(&mut self) -> Result<()> {
         self.driver
             .out
-            .of_tier(self.tier().unwrap_or_default())
+            .of_tier(self.driver.tier().unwrap_or_default())
             .write_ledger(&self.ledger(Ok(Ending::Escalated)))?;
         self.driver.work.set(Change::default(), Outcome::Unverified)?;
         (self.driver.trial, self.ratchet) = (None, Ratchet::default());

@@ -107,7 +107,7 @@ impl Repair<'_> {
                 ""
             },
             tamper_rejections: rounds.iter().filter(|round| round.rejected == TAMPER).count(),
-            cascade_tier_used: self.tier().map(String::from),
+            cascade_tier_used: self.driver.tier().map(String::from),
             cause: (!passed).then_some(cause),
             isolation: self.results.last().map_or(driver.isolation, |run| &run.isolation).clone(),
             warnings: driver.runner.warnings(),
@@ -172,7 +172,7 @@ impl Repair<'_> {
         if ledger.vigil_handoff.is_some() {
             self.driver.out.write_report(&ledger, &self.feedback.output_tail)?;
         }
-        self.tier().iter().try_for_each(|tier| self.driver.out.of_tier(tier).write_ledger(&ledger))?;
+        self.driver.tier().iter().try_for_each(|tier| self.driver.out.of_tier(tier).write_ledger(&ledger))?;
         self.driver.out.write_ledger(&ledger)?;
         let (result, why) = (Some(ledger.result.into()), ledger.cause.clone());
         let last = if ledger.result == "stopped" {

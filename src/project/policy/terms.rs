@@ -69,6 +69,8 @@ pub(crate) struct GivenCheck {
     pub cwd: RelPath,
     /// The scripts that it names, which the fence shows to it.
     pub scripts: Vec<PathBuf>,
+    /// For a judge: what its loop tells it, by the variables' names without their prefix.
+    pub variables: BTreeMap<String, String>,
 }
 
 /// A check that runs after a green, and that whoever makes the change never sees.
