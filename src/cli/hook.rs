@@ -40,7 +40,7 @@ fn answer(context: &Invocation, HookArgs { policy, options, .. }: HookArgs) -> R
     project.cwd = Default::default();
     project.store.prune();
     let report = verify_against_head(&project, context.terms(&project, policy), options, control);
-    event.answer(agent::standing(&report), &project.store.shelf(Shelf::Reds)?)
+    event.answer(agent::assessment(&report), &project.store.shelf(Shelf::Reds)?)
 }
 
 /// What `init --hook` did.

@@ -54,13 +54,13 @@ pub(in crate::cli) fn inside(folder: &Path) -> Result<u8> {
     match cli.verb {
         InsideVerb::Verify => {
             let told = ask(Question::Verify)?;
-            console.show(&told.report, || told.standing.words);
+            console.show(&told.report, || told.assessment.words);
             Ok(told.exit)
         }
         InsideVerb::Hook { preset } => {
             Preset::stop_hook(&preset)?;
             let answer =
-                stop_event::read().and_then(|event| event.answer(ask(Question::Stop)?.standing, folder));
+                stop_event::read().and_then(|event| event.answer(ask(Question::Stop)?.assessment, folder));
             console.print_json(&answer.unwrap_or_else(|error| HookAnswer::of_error(&error)));
             Ok(Exit::Green as u8)
         }

@@ -1,94 +1,27 @@
-//! `agent`: the flags, and the round from the agent to the verdict to the user's choice.
+//! `agent`: the round from the agent to the verdict to the user's choice.
 
 mod choice;
+mod flags;
 mod inside;
 mod told;
 
 use std::io::{self, IsTerminal};
 
 use choice::Choice;
+pub(super) use flags::AgentArgs;
 pub(super) use inside::inside;
-pub(super) use told::standing;
+pub(super) use told::assessment;
 
-use super::console::{Console, Tone};
+use super::console::Tone;
 use super::invocation::Invocation;
 use super::{Exit, diff, render, run};
-use crate::fence::{End, PublishedPort};
-use crate::ops::agent::{Agent, Assignment, Stint};
+use crate::fence::End;
+use crate::ops::agent::{Agent, Stint};
 use crate::ops::{self, Diff, Discarded, Landing, Outcome, Report};
-use crate::project::policy::PolicyFlags;
-use crate::project::profile::Profile;
-use crate::project::{Options, Project};
-use crate::scratch::OwnGrants;
+use crate::project::Project;
 use crate::support::cancel::Cancel;
 use crate::support::error::{Error, Result};
 use crate::support::text;
-
-const OWN_GRANTS: &str =
-    "Here --env, --allow-host and --profile are the agent's alone, and never reach the checks.";
-
-#[derive(clap::Args)]
-#[command(after_help = OWN_GRANTS)]
-pub(super) struct AgentArgs {
-    /// claude-code, codex, gemini, aider or opencode
-    preset: Option<String>,
-    /// Work in the scratch of this name, or go on there [default: a new one]
-    #[arg(long, value_name = "NAME")]
-    scratch: Option<String>,
-    /// Land a green without asking
-    #[arg(long)]
-    commit: bool,
-    #[command(flatten)]
-    landing: Landing,
-    /// Start a new conversation, although the scratch has one
-    #[arg(long, requires = "preset")]
-    fresh: bool,
-    /// From now on, keep the scratch on its base when the project changes
-    #[arg(long)]
-    pin: bool,
-    /// Make a port of the fence reachable on the host's loopback
-    #[arg(long, value_name = "[HOST_PORT:]PORT")]
-    publish: Vec<PublishedPort>,
-    /// Pass a variable to the checks too
-    #[arg(long, value_name = "NAME[=VALUE]")]
-    check_env: Vec<String>,
-    /// Allow a host to the checks too
-    #[arg(long, value_name = "HOST[:PORT]")]
-    check_allow_host: Vec<String>,
-    // These are `apply`'s names for the same three grants.
-    #[arg(long, hide = true)]
-    command_env: Vec<String>,
-    #[arg(long, hide = true)]
-    command_allow_host: Vec<String>,
-    #[arg(long, hide = true)]
-    command_profile: Option<String>,
-    /// More arguments for the preset's program, or without a preset any command
-    #[arg(last = true, value_name = "ARGS")]
-    args: Vec<String>,
-    #[command(flatten)]
-    policy: PolicyFlags,
-    #[command(flatten)]
-    options: Options,
-}
-
-impl AgentArgs {
-    fn assignment(self, context: &Invocation, project: &Project, attended: bool) -> Assignment {
-        let mut options = self.options;
-        let grants = OwnGrants {
-            // A profile that only narrows the fence holds for the checks too.
-            profile: self.command_profile.or(options.profile.take_if(|name| !Profile::is_narrow(name))),
-            env: [std::mem::replace(&mut options.env, self.check_env), self.command_env].concat(),
-            allow_hosts: [
-                std::mem::replace(&mut options.allow_host, self.check_allow_host),
-                self.command_allow_host,
-            ]
-            .concat(),
-        };
-        let Self { preset, args, scratch, pin, fresh, publish, .. } = self;
-        let terms = context.terms(project, self.policy);
-        Assignment { preset, args, scratch, pin, fresh, attended, publish, grants, options, terms }
-    }
-}
 
 struct Session<'a> {
     context: &'a Invocation,
@@ -207,7 +140,7 @@ impl Session<'_> {
             choice::drop_typeahead();
         }
         if !report.committed {
-            console.print(&self.diffstat(console).unwrap_or_default());
+            console.print(&self.diffstat().unwrap_or_default());
             console.print(&told::findings(console.out, report));
         }
         let notes = report.isolation.iter().flat_map(render::degradation);
@@ -215,10 +148,10 @@ impl Session<'_> {
         report.error.iter().for_each(|error| console.error(error));
     }
 
-    fn diffstat(&self, console: Console) -> Option<String> {
+    fn diffstat(&self) -> Option<String> {
         let kept = ops::load_scratch(&self.project, Some(&self.agent.scratch)).ok()?;
         let files = Diff::stat_of(kept.name, &kept.change).ok()?.stat?;
-        (!files.is_empty()).then(|| diff::stat(console.out, &files))
+        (!files.is_empty()).then(|| diff::stat(self.context.console.out, &files))
     }
 
     fn close(self, mut report: Report) -> Exit {

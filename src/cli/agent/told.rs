@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::cli::console::Brush;
 use crate::cli::{Exit, render};
 use crate::ops::Report;
-use crate::ops::hook::{Mark, Standing};
+use crate::ops::hook::{Assessment, Mark};
 use crate::support::text;
 
 /// The supervisor's answer to either question.
@@ -14,12 +14,12 @@ use crate::support::text;
 pub(super) struct Told {
     pub exit: u8,
     pub report: Value,
-    pub standing: Standing,
+    pub assessment: Assessment,
 }
 
 pub(super) fn encode(report: &Report) -> String {
-    let (exit, standing) = (Exit::of_report(report) as u8, standing(report));
-    let told = Told { exit, standing, report: serde_json::to_value(report).unwrap_or_default() };
+    let (exit, assessment) = (Exit::of_report(report) as u8, assessment(report));
+    let told = Told { exit, assessment, report: serde_json::to_value(report).unwrap_or_default() };
     serde_json::to_string(&told).unwrap_or_default()
 }
 
@@ -33,7 +33,7 @@ pub(super) fn findings(brush: Brush, report: &Report) -> String {
     render::findings(brush, &report)
 }
 
-pub(in crate::cli) fn standing(report: &Report) -> Standing {
+pub(in crate::cli) fn assessment(report: &Report) -> Assessment {
     let mut out = findings(Brush::default(), report);
     out.extend(report.warnings.iter().map(|warning| format!("warning: {warning}\n")));
     out.extend(report.error.iter().map(|error| format!("error: {}\nhint: {}\n", error.message, error.hint)));
@@ -43,5 +43,5 @@ pub(in crate::cli) fn standing(report: &Report) -> Standing {
         Mark::Red => "red: the work cannot land as it is".into(),
         Mark::Unjudged => format!("{}: the work was not judged", text::word(&report.verdict)),
     };
-    Standing { mark, words: text::visible(&format!("{out}{last}\n")) }
+    Assessment { mark, words: text::visible(&format!("{out}{last}\n")) }
 }

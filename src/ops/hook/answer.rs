@@ -39,7 +39,7 @@ pub(crate) enum Mark {
 
 /// How the work stands, with the words for it.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Standing {
+pub(crate) struct Assessment {
     pub mark: Mark,
     pub words: String,
 }
@@ -103,11 +103,11 @@ impl StopEvent {
     }
 
     /// The count is kept in `folder`. It starts anew after a green, and with the user's next prompt.
-    pub fn answer(&self, standing: Standing, folder: &Path) -> Result<HookAnswer> {
+    pub fn answer(&self, assessment: Assessment, folder: &Path) -> Result<HookAnswer> {
         let file = folder.join(format!("stop-{}", Digest::of(self.session_id.as_bytes()).short()));
-        let gap = match standing.mark {
-            Mark::Red => standing.words,
-            Mark::Unjudged => return Ok(HookAnswer::unjudged(&standing.words)),
+        let gap = match assessment.mark {
+            Mark::Red => assessment.words,
+            Mark::Unjudged => return Ok(HookAnswer::unjudged(&assessment.words)),
             Mark::Green => {
                 let _ = std::fs::remove_file(file);
                 return Ok(HookAnswer::Release { message: "sandbox: green, the checks pass.".into() });
@@ -124,7 +124,7 @@ impl StopEvent {
         }
         let reason = format!(
             "The project's checks are red, so the work is not done (try {count} of {MOST_REFUSALS}). Mend the cause, \
-             and do not weaken the tests.\n\n{}",
+             and do not weaken the tests. `sandbox verify` runs the checks.\n\n{}",
             text::head(&gap, 30_000)
         );
         Ok(HookAnswer::Refusal { decision: "block", reason })

@@ -3,5 +3,5 @@
 mod answer;
 mod install;
 
-pub(crate) use answer::{HookAnswer, Mark, Standing, StopEvent, verify_against_head};
+pub(crate) use answer::{Assessment, HookAnswer, Mark, StopEvent, verify_against_head};
 pub(crate) use install::install;

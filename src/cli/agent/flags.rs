@@ -1,0 +1,76 @@
+//! The flags of `agent`, and which of their grants are the agent's alone.
+
+use crate::cli::invocation::Invocation;
+use crate::fence::PublishedPort;
+use crate::ops::Landing;
+use crate::ops::agent::Assignment;
+use crate::project::policy::PolicyFlags;
+use crate::project::profile::Profile;
+use crate::project::{Options, Project};
+use crate::scratch::OwnGrants;
+
+const OWN_GRANTS: &str =
+    "Here --env, --allow-host and --profile are the agent's alone, and never reach the checks.";
+
+#[derive(clap::Args)]
+#[command(after_help = OWN_GRANTS)]
+pub(in crate::cli) struct AgentArgs {
+    /// claude-code, codex, gemini, aider or opencode
+    pub(super) preset: Option<String>,
+    /// Work in the scratch of this name, or go on there [default: a new one]
+    #[arg(long, value_name = "NAME")]
+    scratch: Option<String>,
+    /// Land a green without asking
+    #[arg(long)]
+    pub(super) commit: bool,
+    #[command(flatten)]
+    pub(super) landing: Landing,
+    /// Start a new conversation, although the scratch has one
+    #[arg(long, requires = "preset")]
+    fresh: bool,
+    /// From now on, keep the scratch on its base when the project changes
+    #[arg(long)]
+    pin: bool,
+    /// Make a port of the fence reachable on the host's loopback
+    #[arg(long, value_name = "[HOST_PORT:]PORT")]
+    publish: Vec<PublishedPort>,
+    /// Pass a variable to the checks too
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    check_env: Vec<String>,
+    /// Allow a host to the checks too
+    #[arg(long, value_name = "HOST[:PORT]")]
+    check_allow_host: Vec<String>,
+    // These are `apply`'s names for the same three grants.
+    #[arg(long, hide = true)]
+    command_env: Vec<String>,
+    #[arg(long, hide = true)]
+    command_allow_host: Vec<String>,
+    #[arg(long, hide = true)]
+    command_profile: Option<String>,
+    /// More arguments for the preset's program, or without a preset any command
+    #[arg(last = true, value_name = "ARGS")]
+    args: Vec<String>,
+    #[command(flatten)]
+    policy: PolicyFlags,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl AgentArgs {
+    pub(super) fn assignment(self, context: &Invocation, project: &Project, attended: bool) -> Assignment {
+        let mut options = self.options;
+        let grants = OwnGrants {
+            // A profile that only narrows the fence holds for the checks too.
+            profile: self.command_profile.or(options.profile.take_if(|name| !Profile::is_narrow(name))),
+            env: [std::mem::replace(&mut options.env, self.check_env), self.command_env].concat(),
+            allow_hosts: [
+                std::mem::replace(&mut options.allow_host, self.check_allow_host),
+                self.command_allow_host,
+            ]
+            .concat(),
+        };
+        let Self { preset, args, scratch, pin, fresh, publish, .. } = self;
+        let terms = context.terms(project, self.policy);
+        Assignment { preset, args, scratch, pin, fresh, attended, publish, grants, options, terms }
+    }
+}
