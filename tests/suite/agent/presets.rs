@@ -2,6 +2,7 @@
 
 use super::broken;
 use crate::support::*;
+use crate::terminal::on_terminal;
 
 /// The preset, its program, the folder of its conversations, and the arguments that resume one.
 const AGENTS: [(&str, &str, &str, &str); 5] = [
@@ -124,4 +125,21 @@ fn what_aider_keeps_for_itself_does_not_land() {
         "mkdir .aider.tags.cache.v4; touch .aider.tags.cache.v4/db; echo right >value",
     );
     world.sh("sandbox agent aider --commit").exits(0).says("committed 1 file");
+}
+
+#[test]
+fn an_agent_that_suspends_itself_is_woken_and_going_back_in_resumes_its_conversation() {
+    let suspend = "import os, signal\nsignal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT])\n\
+                   for stop in signal.SIGTSTP, signal.SIGSTOP: os.kill(0, stop); signal.sigwait([signal.SIGCONT])\n\
+                   open('value', 'w').write(input('say>'))";
+    let world = with_stand_in("claude", &format!("echo args $1; exec python3 -c {}", quote(suspend)));
+    let steps = [
+        ("say>", "no\n"),
+        ("[b]ack in", "b\n"),
+        ("args --continue", ""),
+        ("say>", "right\n"),
+        ("[l]and", "l\n"),
+    ];
+    on_terminal(&world, "sandbox agent claude-code", &steps).exits(0).never_says("Stopped");
+    assert_eq!(world.read("value"), "right");
 }
