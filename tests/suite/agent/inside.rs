@@ -57,7 +57,7 @@ fn nothing_of_a_holdout_shows_inside_and_it_still_decides_the_landing() {
     let holdout = "--holdout 'sh tests/holdout.sh' --fix-hook 'echo right enough >value'";
     world
         .sh(&format!(
-            "sandbox loop --journal ../j --prompt-file value --check 'sh tests/test.sh' --scratch s {holdout}"
+            "echo Mend it >../prompt; sandbox loop --journal ../j --prompt-file ../prompt --check 'sh tests/test.sh' --scratch s {holdout}"
         ))
         .exits(3);
     let script = "echo right >value; { ls tests; sandbox verify; sandbox verify --json; } >$SHARED/seen 2>&1";
