@@ -10,7 +10,7 @@ use crate::tree::Change;
 #[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct Landing {
     /// Also make a git commit of the change alone, with this message
-    #[arg(short, long, value_name = "MESSAGE")]
+    #[arg(short, long, value_name = "MESSAGE", allow_hyphen_values = true)]
     pub(super) message: Vec<String>,
     /// Leave the project's files alone, and put the change on a new git branch
     #[arg(long, value_name = "NAME")]

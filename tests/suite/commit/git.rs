@@ -19,11 +19,11 @@ fn the_users_work_in_the_same_file_stays_out_of_the_commit_and_as_it_was() {
     let world = World::new(&[("a", LINES), ("gone", ""), (".gitignore", ".env")]).git();
     world.ok("sed -i s/1/staged/ a; git add a; sed -i s/7/unstaged/ a; touch mine");
     let before = state(&world);
-    world.ok(&format!("{APPLY} -m Subject -m Body -- sh -c 'sed -i s/4/new/ a; rm gone; ln -s a link'"));
+    world.ok(&format!("{APPLY} -m Subject -m '- Body' -- sh -c 'sed -i s/4/new/ a; rm gone; ln -s a link'"));
     assert_eq!(versions(&world, "a"), "1 2 3 new 5 6 7\nstaged 2 3 new 5 6 7\nstaged 2 3 new 5 6 unstaged\n");
     assert_eq!(
         world.ok("git show --format=%an/%s/%b --name-status; git status -s"),
-        "tests/Subject/Body\n\n\nM\ta\nD\tgone\nA\tlink\nMM a\n?? mine\n"
+        "tests/Subject/- Body\n\n\nM\ta\nD\tgone\nA\tlink\nMM a\n?? mine\n"
     );
     world.sh("sandbox undo").exits(0).says("off the branch");
     assert_eq!(state(&world), before);
