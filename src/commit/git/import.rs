@@ -59,9 +59,15 @@ impl HostGit<'_> {
         }
         output(self.command(&["unpack-objects", "-q", "--strict"]).stdin(open()?))?;
         let tip = format!("{tip}^{{commit}}");
-        let own = ["rev-list", "--reverse", "--topo-order", "--no-merges", &tip, "--not"];
-        let ids = self.ask(&[&own[..], &USERS].concat())?;
-        Ok(ids.lines().map(String::from).collect())
+        let list = |which: &[&str]| {
+            self.ask(&[&["rev-list", "--reverse", "--topo-order", "--no-merges"], which].concat())
+        };
+        let own = list(&[&[&tip, "--not"], &USERS[..]].concat())?;
+        // An earlier landing of this scratch may have made some of them again, with other ids.
+        let fresh = |head| list(&["--cherry-pick", "--right-only", &format!("{head}...{tip}")]);
+        let fresh = self.resolve("HEAD")?.map(fresh).transpose()?;
+        let is_fresh = |id: &&str| fresh.as_ref().is_none_or(|fresh| fresh.contains(id));
+        Ok(own.lines().filter(is_fresh).map(String::from).collect())
     }
 
     /// Searches every object in a folder: contents, names and messages.

@@ -142,3 +142,14 @@ fn those_of_several_scratches_follow_each_other() {
     assert_eq!(history(&world, "main"), "y: a x: a base: a b\n");
     assert_eq!(world.ok("echo $(git show HEAD:a); git status -s"), "x 2 3 4 5 6 y\n");
 }
+
+#[test]
+fn a_scratch_that_stays_lands_each_commit_once() {
+    let world = project();
+    let commits = |words| format!("for word in {words}; do echo $word >b; git commit -qam $word; done");
+    inside(&world, &format!("echo aside >a; git stash -q; {}", commits("one two")));
+    world.ok("git commit -qm later --allow-empty; sandbox commit s --check true -m unused");
+    inside(&world, &commits("three"));
+    world.ok("sandbox commit s -m unused");
+    assert_eq!(history(&world, "main"), "three: b two: b one: b later: base: a b\n");
+}
