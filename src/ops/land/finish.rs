@@ -1,7 +1,7 @@
 //! The last steps of every verb that has a scratch: judge its change, land a green if that is asked for, and file what
 //! became of it.
 
-use super::own_commits::landing_of;
+use super::own_commits::{file_landing, landing_of};
 use crate::ops::attempt::{Attempt, Outcome};
 use crate::ops::landing::Landing;
 use crate::ops::settle::{Watch, conclude, conclude_kept};
@@ -36,5 +36,5 @@ pub(in crate::ops) fn finish(
         // A mistake in the flags costs the scratch neither its verdict nor its green.
         return Ok(Attempt { scratch: slot.name.clone(), ..attempt });
     }
-    Ok(slot.file(attempt))
+    Ok(file_landing(slot, landing, attempt))
 }

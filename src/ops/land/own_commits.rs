@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
 
 use crate::commit::HostGit;
 use crate::fence::{Input, Job, Program, Stream};
+use crate::ops::attempt::Attempt;
 use crate::ops::landing::Landing;
 use crate::ops::slot::Slot;
 use crate::support::error::{Context, Error, Result};
@@ -21,13 +22,30 @@ git rev-list --objects --ignore-missing "$tip" --stdin | git pack-objects --quie
 
 /// `landing` as it applies to this scratch.
 pub(super) fn landing_of(slot: &mut Slot<'_>, landing: &Landing) -> Result<Landing> {
-    let has_git_work = slot.view.as_ref().is_some_and(|view| view.state.git_work);
-    let commits = if has_git_work && landing.ends_in_git() { own_commits(slot)? } else { Vec::new() };
+    let commits = if landing.ends_in_git() { own_commits(slot)? } else { Vec::new() };
     Ok(Landing { scratch: slot.name.clone(), commits, ..landing.clone() })
+}
+
+/// Files what became of a landing. One that took only the files says how the scratch's commits can still be had.
+pub(super) fn file_landing(slot: &mut Slot<'_>, landing: &Landing, attempt: Attempt) -> Attempt {
+    let goes = attempt.committed && slot.view.as_ref().is_some_and(|view| !view.state.side_work);
+    if goes
+        && !landing.ends_in_git()
+        && let Some(tip) = own_commits(slot).unwrap_or_default().last()
+    {
+        slot.runner.control.warn(format!(
+            "without -m or --branch only the files land; `git branch NAME {}` keeps the scratch's commits",
+            text::head(tip, 12)
+        ));
+    }
+    slot.file(attempt)
 }
 
 /// Oldest first. The project's repository holds them afterwards.
 fn own_commits(slot: &mut Slot<'_>) -> Result<Vec<String>> {
+    if !slot.view.as_ref().is_some_and(|view| view.state.git_work) {
+        return Ok(Vec::new());
+    }
     let runner = slot.runner;
     let git = HostGit::open(&runner.project)?;
     if !git.is_at_top() {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::own_commits::landing_of;
+use super::own_commits::{file_landing, landing_of};
 use super::ready::ready;
 use crate::ops::attempt::Attempt;
 use crate::ops::landing::Landing;
@@ -87,7 +87,7 @@ pub(crate) fn several(scratches: &[(String, Runner)], terms: &Terms, landing: &L
             Err(attempt) => *attempt,
             Ok((queued, mut entrant)) => {
                 let fate = queued.and_then(|queued| queued.wait(&mut entrant));
-                slot.file(entrant.follow(fate))
+                file_landing(slot, landing, entrant.follow(fate))
             }
         };
         reports.push(NamedReport { name: name.clone(), report: Report::of(runner, || Ok(attempt)) });

@@ -153,3 +153,12 @@ fn a_scratch_that_stays_lands_each_commit_once() {
     world.ok("sandbox commit s -m unused");
     assert_eq!(history(&world, "main"), "three: b two: b one: b later: base: a b\n");
 }
+
+#[test]
+fn a_landing_of_the_files_alone_says_how_to_keep_them() {
+    let world = project();
+    inside(&world, TWO);
+    let report = world.sh("sandbox commit s --check true --json").exits(0).json();
+    world.ok(&report["warnings"][0].as_str().unwrap().split('`').nth(1).unwrap().replace("NAME", "kept"));
+    assert_eq!(history(&world, "kept") + &history(&world, "main"), "two: c one: a base: a b\nbase: a b\n");
+}
