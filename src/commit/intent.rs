@@ -11,7 +11,7 @@ use super::record::{CommitRecord, FolderChanges, Provenance, Purpose, RECORD, li
 use crate::project::store::{Shelf, Store};
 use crate::project::{Project, stored};
 use crate::support::error::{Context, Error, Result};
-use crate::support::files;
+use crate::support::{files, parallel};
 use crate::tree::{Change, Delta, RelPath, Root, STAGING_PREFIX, remove_all};
 
 /// The folder in an intent that holds the undo records of a batch.
@@ -62,10 +62,15 @@ impl Outline {
         }
     }
 
-    fn save(self, folder: &Path) -> Result<CommitRecord> {
+    /// Makes `folder` with the record and its pack, and notes what has to be synced for them to last.
+    fn put(self, folder: &Path, unsynced: &mut Vec<PathBuf>) -> Result<CommitRecord> {
         let Self { id, purpose, change, folders, provenance, refs } = self;
-        let record = CommitRecord { id, purpose, folders, change: change.save(folder)?, provenance, refs };
-        stored::save(&folder.join(RECORD), &record).map(|()| record)
+        fs::create_dir(folder).context("start the intent record")?;
+        let record = CommitRecord { id, purpose, folders, change: change.put(folder)?, provenance, refs };
+        let written = stored::encode(&record).and_then(|bytes| fs::write(folder.join(RECORD), bytes));
+        unsynced.extend(record.change.pack.iter().map(|name| folder.join(name)));
+        unsynced.extend([folder.to_owned(), folder.join(RECORD)]);
+        written.map(|()| record).context("write the intent record")
     }
 }
 
@@ -103,18 +108,20 @@ impl<'a> Intent<'a> {
         let shelf = project.store.shelf(Shelf::Commit)?;
         let (folder, change) = (shelf.join(Phase::Staging.name()), outline.change.clone());
         let save = || {
-            fs::create_dir(&folder).context("start the intent record")?;
-            let is_batch = !parts.is_empty();
+            let mut unsynced = Vec::new();
+            let record = outline.put(&folder, &mut unsynced)?;
+            if !parts.is_empty() {
+                fs::create_dir(folder.join(PARTS)).context("start the intent record")?;
+                unsynced.push(folder.join(PARTS));
+            }
             for part in parts {
                 let own = folder.join(PARTS).join(&part.id);
-                fs::create_dir_all(&own).context("start the intent record")?;
-                part.save(&own)?;
+                part.put(&own, &mut unsynced)?;
             }
-            if is_batch {
-                files::sync_folder(&folder.join(PARTS)).context("write the intent record")?;
-            }
-            let record = outline.save(&folder)?;
-            files::sync_folder(&shelf).context("write the intent record")?;
+            unsynced.push(shelf.clone());
+            // No order is needed among these, since nothing is staged until they are all on disk.
+            let sync = |path: &PathBuf| File::open(path)?.sync_all();
+            parallel::map_weighing(usize::MAX, &unsynced, sync).context("write the intent record")?;
             Ok::<_, Error>(record)
         };
         let record = save().inspect_err(|_| remove_all(&folder))?;
@@ -128,13 +135,17 @@ impl<'a> Intent<'a> {
         let phases = [Phase::Staging, Phase::Swapping, Phase::Swapped, Phase::Landed];
         for phase in phases.into_iter().filter(|phase| names.iter().any(|name| name == phase.name())) {
             let folder = shelf.join(phase.name());
-            match stored::load::<CommitRecord>(&folder.join(RECORD))? {
-                Some(record) => {
+            // Nothing is staged before the record is whole, or after it is removed.
+            match stored::load::<CommitRecord>(&folder.join(RECORD)) {
+                Ok(None) => remove_all(&folder),
+                Err(error) if phase == Phase::Staging && error.code == "damaged_state" => remove_all(&folder),
+                Err(error) => return Err(error),
+                Ok(Some(mut record)) => {
+                    // The pack may not have reached the disk, and removing staged files does not need it.
+                    record.change.pack.take_if(|_| phase == Phase::Staging);
                     let change = record.change.clone().open(&folder)?;
                     return Ok(Some(Self::new(project, lock, phase, record, change)));
                 }
-                // Nothing is staged before the record is whole, or after it is removed.
-                None => remove_all(&folder),
             }
         }
         Ok(None)

@@ -103,7 +103,7 @@ impl Queue<'_> {
     /// Changes with the same `kind` are judged alike, so they can share a run.
     pub fn post(self, kind: Digest, arrival: &Arrival) -> Result<Ticket> {
         let (room, name) = (self.0.workroom()?, format!("{}-{}", kind.short(), units::unique_name()));
-        let (link, change) = (self.0.shelf(Shelf::Queue)?.join(&name), arrival.change.save(room.path())?);
+        let (link, change) = (self.0.shelf(Shelf::Queue)?.join(&name), arrival.change.put(room.path())?);
         let write = || {
             fs::write(room.path().join(REQUEST), serde_json::to_vec(&(change, &arrival.wish))?)?;
             File::create_new(room.path().join(WAITING))?;

@@ -28,10 +28,14 @@ struct Versioned<T> {
     data: T,
 }
 
+pub(crate) fn encode<T: Stored + Serialize>(data: &T) -> io::Result<Vec<u8>> {
+    Ok(serde_json::to_vec(&Versioned { version: T::MIGRATIONS.len() + 1, data })?)
+}
+
 /// Writes a value so that it is whole and on disk when this returns.
 pub(crate) fn save<T: Stored + Serialize>(path: &Path, data: &T) -> Result<()> {
     let write = || {
-        replace(path, &serde_json::to_vec(&Versioned { version: T::MIGRATIONS.len() + 1, data })?, true)?;
+        replace(path, &encode(data)?, true)?;
         sync_folder(path.parent().unwrap_or(path))
     };
     write().context(format_args!("write {}", path.display()))

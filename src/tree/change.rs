@@ -224,11 +224,22 @@ impl Change {
 
     /// Puts the pack in `folder`, synced, and gives the record that finds it there.
     pub fn save(&self, folder: &Path) -> Result<StoredChange> {
+        let stored = self.put(folder)?;
+        let sync = |name| File::open(folder.join(name))?.sync_all();
+        stored
+            .pack
+            .iter()
+            .try_for_each(sync)
+            .context(format_args!("save the change in {}", folder.display()))?;
+        Ok(stored)
+    }
+
+    /// Like `save`, without the sync.
+    pub fn put(&self, folder: &Path) -> Result<StoredChange> {
         let mut stored = StoredChange { pack: None, files: (*self.files).clone() };
         if let Some(pack) = self.pack.as_ref().filter(|_| !self.is_empty()) {
             let name = format!("{}.pack", crate::support::units::unique_name());
-            pack.save(&folder.join(&name))
-                .context(format_args!("save the change in {}", folder.display()))?;
+            pack.put(&folder.join(&name)).context(format_args!("save the change in {}", folder.display()))?;
             stored.pack = Some(name);
         }
         Ok(stored)

@@ -112,14 +112,12 @@ impl Pack {
         blob.confirm(copy_sparse(&self.file, blob.at, blob.size, to, 0)?)
     }
 
-    /// Gives the pack a name, and syncs its bytes.
-    pub fn save(&self, path: &Path) -> io::Result<()> {
+    /// Gives the pack a name.
+    pub fn put(&self, path: &Path) -> io::Result<()> {
         let own = format!("/proc/self/fd/{}", self.file.as_raw_fd());
         if rustix::fs::linkat(CWD, own, CWD, path, AtFlags::SYMLINK_FOLLOW).is_ok() {
-            return self.file.sync_all();
+            return Ok(());
         }
-        let copy = File::create_new(path)?;
-        copy_sparse(&self.file, 0, self.file.metadata()?.len(), &copy, 0)?;
-        copy.sync_all()
+        copy_sparse(&self.file, 0, self.file.metadata()?.len(), &File::create_new(path)?, 0).map(drop)
     }
 }

@@ -239,3 +239,16 @@ fn recovery_does_without_staged_files_that_were_cleaned_away() {
     kill_at_swap(&world, &proposal, 2);
     world.sh("git clean -fq; sandbox run -- cat a b").exits(0).says("oldold").says("rolled back");
 }
+
+#[test]
+fn an_intent_that_a_power_cut_has_torn_before_anything_was_staged_is_dropped() {
+    for tear in ["truncate -s 40 commit.json", "rm *.pack"] {
+        let world = World::new(&[("a", "old")]);
+        let apply = format!("sandbox apply --commit --check true {}", writes(&[("a", "new")]));
+        world.ok(&format!("{apply} && printf old >a"));
+        world.ok(&format!(
+            "cd $W/state/projects/* && mv undo/* commit/staging && cd commit/staging && {tear}"
+        ));
+        assert_eq!(world.ok(&format!("{apply} >&2 && cat a && ls -A")), "newa\n");
+    }
+}
