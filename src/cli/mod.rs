@@ -48,8 +48,8 @@ pub(crate) fn main() -> u8 {
     if let Some(folder) = std::env::var_os(AGENT_CHANNEL).filter(|folder| !folder.is_empty()) {
         return agent::inside(folder.as_ref()).unwrap_or_else(refuse);
     }
-    if seems_to_be("run") {
-        crate::fence::start_early();
+    if let Some(verb) = ["run", "apply", "commit", "verify"].into_iter().find(|verb| seems_to_be(verb)) {
+        crate::fence::start_early(verb == "run");
     }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,

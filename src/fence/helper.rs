@@ -25,10 +25,10 @@ static EARLY: Mutex<Option<(Helper, Outputs)>> = Mutex::new(None);
 /// Standard output, standard error, and room for a terminal.
 type Outputs = [Option<File>; 3];
 
-/// Forks the usual helper for an attached command, which is cheaper than loading the program again. Call it first
-/// in `main`.
-pub(crate) fn start_early() {
-    *locked(&EARLY) = Helper::connect(true, child::fork_helper).ok();
+/// Forks the usual helper for the first command, which is cheaper than loading the program again. Call it first in
+/// `main`.
+pub(crate) fn start_early(attached: bool) {
+    *locked(&EARLY) = Helper::connect(attached, child::fork_helper).ok();
 }
 
 /// It ends everything when its socket closes.
@@ -41,7 +41,10 @@ pub(super) struct Helper {
 
 impl Helper {
     pub fn start(program: &Path, mode: &[&str], attached: bool) -> io::Result<(Self, Outputs)> {
-        if let Some(early) = locked(&EARLY).take().filter(|_| attached && mode == [spec::PRIVATE_NETWORK]) {
+        let fits = |(_, [_, stderr, _]): &(Self, Outputs)| {
+            stderr.is_some() == attached && mode == [spec::PRIVATE_NETWORK]
+        };
+        if let Some(early) = locked(&EARLY).take().filter(fits) {
             return Ok(early);
         }
         Self::connect(attached, |[socket, stdout, stderr]| {
