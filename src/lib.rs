@@ -44,5 +44,7 @@ pub fn init() {
 /// The body of the `sandbox` program. It is no part of the stable interface.
 #[doc(hidden)]
 pub fn command_line() -> std::process::ExitCode {
-    cli::main().into()
+    let code = cli::main();
+    support::parallel::finish_aside();
+    code.into()
 }

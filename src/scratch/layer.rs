@@ -88,6 +88,14 @@ impl<'a> Layer<'a> {
         Ok(Self { spec, files, view, copy, built, packs: store.packs(), _room: room })
     }
 
+    /// What follows the checks, such as a landing, need not wait for their layer to be removed.
+    pub(super) fn close(self) {
+        if self.spec.keep_caches {
+            drop(self.files);
+            parallel::drop_aside((self._room, self.view));
+        }
+    }
+
     pub fn view(&self) -> &View {
         &self.view
     }

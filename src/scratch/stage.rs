@@ -47,7 +47,10 @@ impl Runner {
                 choice,
             };
             match work(&stage) {
-                Ok(value) => return Ok(value),
+                Ok(value) => {
+                    stage.layer.close();
+                    return Ok(value);
+                }
                 Err(error) => stage.fall_back(error)?,
             }
         }

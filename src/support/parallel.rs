@@ -46,6 +46,23 @@ pub(crate) fn map_weighing<T: Sync, R: Send, E: Send>(
     }
 }
 
+/// The threads of `drop_aside` that may still be at work.
+static ASIDE: Mutex<Vec<thread::JoinHandle<()>>> = Mutex::new(Vec::new());
+
+/// Drops a value on a thread of its own, or here if there is none to be had.
+pub(crate) fn drop_aside(value: impl Send + 'static) {
+    let thread = thread::Builder::new().spawn(move || drop(value));
+    let mut threads = locked(&ASIDE);
+    threads.retain(|thread| !thread.is_finished());
+    threads.extend(thread);
+}
+
+/// Waits until all that was dropped aside is gone.
+pub(crate) fn finish_aside() {
+    let threads = std::mem::take(&mut *locked(&ASIDE));
+    threads.into_iter().for_each(|thread| drop(thread.join()));
+}
+
 /// Does each job, and each of those that a job gives, in any order.
 pub(crate) fn work_off<T: Send>(mut jobs: Vec<T>, work: impl Fn(T) -> Vec<T> + Sync) {
     fn spread<'s, T: Send + 's>(scope: &Scope<'s>, jobs: Vec<T>, work: &'s (impl Fn(T) -> Vec<T> + Sync)) {
