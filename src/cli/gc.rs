@@ -15,7 +15,7 @@ pub(super) struct GcArgs {
 }
 
 pub(super) fn run(context: &Invocation, args: &GcArgs) -> Result<Exit> {
-    let collected = gc(&context.project()?.store, args.flags);
+    let collected = gc(&context.project()?.store, args.flags, &context.control)?;
     context.console.show(&collected, || table(&collected));
     Ok(Exit::Green)
 }

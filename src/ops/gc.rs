@@ -1,23 +1,30 @@
 //! `gc`: measures the state folder, and frees what can be built again. It never removes a scratch, an undo record or
 //! a log.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::Stat;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::SCHEMA;
 use crate::project::store::{Shelf, Store};
-use crate::scratch::outputs::{discard, disk_use};
+use crate::scratch::outputs::{discard, is_in_use};
+use crate::scratch::{Bases, Scratches};
+use crate::support::control::Control;
+use crate::support::error::Result;
 use crate::support::files;
+use crate::tree::{RelPath, Root, is_folder, walk};
 
-const REBUILDABLE: [Shelf; 3] = [Shelf::Outputs, Shelf::Setups, Shelf::Greens];
+const REBUILDABLE: [Shelf; 4] = [Shelf::Outputs, Shelf::Setups, Shelf::Greens, Shelf::Bases];
 
 /// The shelves that have a row of their own.
-const KINDS: [(&str, &[Shelf]); 7] = [
+const KINDS: [(&str, &[Shelf]); 8] = [
     ("outputs", &[Shelf::Outputs]),
     ("setups", &[Shelf::Setups]),
     ("greens", &[Shelf::Greens]),
+    ("bases", &[Shelf::Bases]),
     ("scratches", &[Shelf::Named, Shelf::Scratches]),
     ("undo", &[Shelf::Undo]),
     ("loops", &[Shelf::Loops]),
@@ -40,7 +47,7 @@ pub(crate) struct Collected {
 /// One part of the state folder.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct SpaceUse {
-    /// `outputs`, `setups`, `greens`, `scratches`, `undo`, `loops`, `logs`, `other` or `other-projects`.
+    /// `outputs`, `setups`, `greens`, `bases`, `scratches`, `undo`, `loops`, `logs`, `other` or `other-projects`.
     pub kind: &'static str,
     pub bytes: u64,
     pub freed_bytes: u64,
@@ -56,52 +63,82 @@ pub(crate) struct GcFlags {
     pub all: bool,
 }
 
-/// What a running check lies on stays.
-pub(crate) fn gc(store: &Store, flags: GcFlags) -> Collected {
-    let total_bytes = disk_use(store.top());
-    let free = |shelf: PathBuf| -> u64 {
-        let items = files::names(&shelf).into_iter().map(|name| shelf.join(name));
-        let freed = items
-            .map(|item| (disk_use(&item), item))
-            .filter(|(_, item)| flags.dry_run || discard(store, item));
-        freed.map(|(bytes, _)| bytes).sum()
+/// What a scratch or a running command lies on stays.
+pub(crate) fn gc(store: &Store, flags: GcFlags, control: &Control) -> Result<Collected> {
+    let (mut taken, mut kinds, others) = (Tally::default(), Vec::new(), store.others());
+    let mut measure = |kind, paths: Vec<PathBuf>| {
+        let bytes = paths.iter().map(|path| taken.add(path).first_met).sum();
+        kinds.push(SpaceUse { kind, bytes, freed_bytes: 0 });
     };
-    let mut kinds = Vec::new();
     for (kind, shelves) in KINDS {
-        let bytes = shelves.iter().map(|&shelf| disk_use(&store.path(shelf))).sum();
-        let rebuildable = shelves.iter().filter(|shelf| REBUILDABLE.contains(shelf));
-        kinds.push(SpaceUse {
-            kind,
-            bytes,
-            freed_bytes: rebuildable.map(|&shelf| free(store.path(shelf))).sum(),
-        });
+        measure(kind, shelves.iter().map(|&shelf| store.path(shelf)).collect());
     }
-    let mut others = SpaceUse { kind: "other-projects", bytes: 0, freed_bytes: 0 };
-    for project in other_projects(store) {
-        others.bytes += disk_use(&project);
-        for shelf in REBUILDABLE.into_iter().filter(|_| flags.all) {
-            others.freed_bytes += free(project.join(store.path(shelf).file_name().unwrap_or_default()));
+    measure("other-projects", others.iter().map(|other| other.part().to_owned()).collect());
+    measure("other", vec![store.top().to_owned()]);
+
+    let mut going = Tally::default();
+    for ((_, shelves), row) in KINDS.iter().zip(&mut kinds) {
+        for &shelf in shelves.iter().filter(|shelf| REBUILDABLE.contains(shelf)) {
+            row.freed_bytes += free(store, shelf, flags, &mut going, control)?;
         }
     }
-    let named: u64 = kinds.iter().chain([&others]).map(|row| row.bytes).sum();
-    kinds.extend([
-        SpaceUse { kind: "other", bytes: total_bytes.saturating_sub(named), freed_bytes: 0 },
-        others,
-    ]);
-    Collected {
+    for other in others.iter().filter(|_| flags.all) {
+        for shelf in REBUILDABLE {
+            kinds[KINDS.len()].freed_bytes += free(other, shelf, flags, &mut going, control)?;
+        }
+    }
+    Ok(Collected {
         schema: SCHEMA,
         state_dir: store.top().to_string_lossy().into_owned(),
         dry_run: flags.dry_run,
-        total_bytes,
+        total_bytes: kinds.iter().map(|row| row.bytes).sum(),
         freed_bytes: kinds.iter().map(|row| row.freed_bytes).sum(),
         kinds,
-    }
+    })
 }
 
-/// Their parts of the state folder lie beside this project's.
-fn other_projects(store: &Store) -> Vec<PathBuf> {
-    let shelf = store.path(Shelf::Outputs);
-    let own = shelf.parent().unwrap_or(Path::new(""));
-    let all = files::names(&own.with_file_name("")).into_iter().map(|name| own.with_file_name(name));
-    all.filter(|project| project != own).collect()
+/// Gives the bytes that come free.
+fn free(store: &Store, shelf: Shelf, flags: GcFlags, going: &mut Tally, control: &Control) -> Result<u64> {
+    let folder = store.path(shelf);
+    let bases =
+        (shelf == Shelf::Bases && folder.is_dir()).then(|| Bases::lock(store, control)).transpose()?;
+    let mut names = files::names(&folder);
+    if shelf == Shelf::Bases {
+        let in_use = bases.as_ref().and_then(|_| Scratches(store).bases_in_use());
+        names.retain(|name| in_use.as_ref().is_some_and(|in_use| !in_use.contains(name)));
+    }
+    let items = names.into_iter().map(|name| folder.join(name)).filter(|item| !is_in_use(item));
+    let measured = items.map(|item| (going.add(&item).last_met, item));
+    Ok(measured.filter(|(_, item)| flags.dry_run || discard(store, item)).map(|(bytes, _)| bytes).sum())
+}
+
+/// Counts each file once, however many names it has. For each inode, it holds how many of them are still to come.
+#[derive(Default)]
+struct Tally(HashMap<u64, u64>);
+
+/// The bytes of the files whose first name was met, and of those whose last one was.
+#[derive(Default)]
+struct MetBytes {
+    first_met: u64,
+    last_met: u64,
+}
+
+impl Tally {
+    /// What cannot be read counts for nothing.
+    fn add(&mut self, path: &Path) -> MetBytes {
+        let mut met = MetBytes::default();
+        let mut note = |stat: &Stat| {
+            let (bytes, is_new) = (stat.st_blocks as u64 * 512, !self.0.contains_key(&stat.st_ino));
+            let names = if is_folder(stat) { 1 } else { stat.st_nlink as _ };
+            let left = self.0.entry(stat.st_ino).or_insert(names);
+            met.first_met += if is_new { bytes } else { 0 };
+            met.last_met += if *left == 1 { bytes } else { 0 };
+            *left = left.saturating_sub(1);
+            is_new
+        };
+        if rustix::fs::lstat(path).is_ok_and(|stat| note(&stat) && is_folder(&stat)) {
+            let _ = Root::open(path).and_then(|root| walk(&root, &RelPath::ROOT, |_, stat| Ok(note(stat))));
+        }
+        met
+    }
 }

@@ -138,6 +138,19 @@ impl Store {
         Ok(())
     }
 
+    /// The other projects' parts. Their origins are not known, so they serve only for the shelves that they have.
+    pub fn others(&self) -> Vec<Self> {
+        let all = self.top.join("projects");
+        let parts =
+            files::names(&all).into_iter().map(|name| all.join(name)).filter(|part| *part != self.project);
+        parts.map(|project| Self { top: self.top.clone(), project, origin: PathBuf::new() }).collect()
+    }
+
+    /// The folder of this project's shelves.
+    pub fn part(&self) -> &Path {
+        &self.project
+    }
+
     pub fn top(&self) -> &Path {
         &self.top
     }

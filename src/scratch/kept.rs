@@ -222,17 +222,20 @@ impl Scratches<'_> {
         }
     }
 
-    /// Frees the shared layers that no scratch needs. One that cannot be read may need any of them.
+    /// Frees the shared layers that no scratch needs.
     pub fn prune_bases(&self, bases: &Bases, keep_newest: bool) -> Result<()> {
+        self.bases_in_use().map_or(Ok(()), |in_use| bases.prune(&in_use, keep_newest))
+    }
+
+    /// It holds while the bases are locked. `None` if a scratch cannot be read, which may need any of them.
+    pub fn bases_in_use(&self) -> Option<BTreeSet<String>> {
         let mut in_use = BTreeSet::new();
         for (folder, _) in self.names().iter().filter_map(|name| self.find(name)) {
-            let Ok(record) = stored::load::<ScratchRecord<IgnoredAny>>(&folder.join(RECORD)) else {
-                return Ok(());
-            };
+            let record = stored::load::<ScratchRecord<IgnoredAny>>(&folder.join(RECORD)).ok()?;
             in_use.extend(
                 record.and_then(|record| record.view).iter().flat_map(|(state, _)| state.bases().cloned()),
             );
         }
-        bases.prune(&in_use, keep_newest)
+        Some(in_use)
     }
 }

@@ -95,13 +95,17 @@ pub(super) fn claim(folder: &Path, to: &Path) -> bool {
     File::open(folder).is_ok_and(|lock| lock.try_lock().is_ok() && fs::rename(folder, to).is_ok())
 }
 
+pub(crate) fn is_in_use(item: &Path) -> bool {
+    File::open(item).is_ok_and(|lock| lock.try_lock().is_err())
+}
+
 /// Removes an item of a shelf, unless someone uses it. It leaves its place in one step, so that no half of it is found.
 pub(crate) fn discard(store: &Store, item: &Path) -> bool {
     store.workroom().is_ok_and(|room| claim(item, &room.path().join("discarded")))
 }
 
 /// The bytes that a file or a folder takes on the disk; none if it is not there.
-pub(crate) fn disk_use(path: &Path) -> u64 {
+pub(super) fn disk_use(path: &Path) -> u64 {
     let Ok(meta) = path.symlink_metadata() else { return 0 };
     let inside = if meta.is_dir() { Root::open(path).and_then(|root| disk_usage(&root)).ok() } else { None };
     meta.blocks().max(1) * 512 + inside.unwrap_or(0)

@@ -14,7 +14,7 @@ pub(crate) type Dates = BTreeMap<RelPath, Duration>;
 /// Older than any source, and still a date that a zip file can hold: 2 January 1980.
 pub(super) const LONG_AGO: Duration = Duration::from_secs(315_619_200);
 
-pub(super) fn modified(stat: &Stat) -> Duration {
+pub(crate) fn modified(stat: &Stat) -> Duration {
     Duration::new(stat.st_mtime.try_into().unwrap_or(0), stat.st_mtime_nsec as u32)
 }
 

@@ -20,9 +20,9 @@ mod survey;
 
 pub(crate) use aftermath::{Disturbance, stood_still};
 pub(super) use bundle::Bundle;
-pub(crate) use bundle::{discard, disk_use};
+pub(crate) use bundle::{discard, is_in_use};
 pub(crate) use dates::Dates;
-pub(super) use dates::{age, set_date};
+pub(super) use dates::{age, modified, set_date};
 pub(crate) use elsewhere::TARGET_VARIABLE;
 pub(crate) use kept::KeptOutputs;
 pub(crate) use shelf::adopt;
