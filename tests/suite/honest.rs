@@ -3,6 +3,7 @@
 mod differential;
 mod inputs;
 mod kept;
+mod scratches;
 mod setups;
 mod stale;
 mod streaming;

@@ -51,6 +51,7 @@ impl Workspace {
         for name in self.state.git.iter().map(|git| &git.name).chain(&self.state.loose) {
             copy_whole(&Root::open(&layer(project, name))?, copy)?;
         }
+        let mut shown = Vec::new();
         for folder in &self.state.ignored_folders {
             if folder
                 .folders()
@@ -64,8 +65,12 @@ impl Workspace {
             if project.root.has_folder(folder)? {
                 copy_whole(&Root::open(&project.root.path().join(folder.as_path()))?, &Root::open(&inner)?)?;
             }
-            lay_over(&self.output_of(folder), &Root::open(&inner)?)?;
+            shown.push((self.output_of(folder), inner));
         }
+        if let Some(borrowed) = &self.state.borrowed {
+            lay_over(&layer(project, &borrowed.outputs), copy)?;
+        }
+        shown.iter().try_for_each(|(own, inner)| lay_over(own, &Root::open(inner)?))?;
         lay_over(upper, copy)
     }
 }

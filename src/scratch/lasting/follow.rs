@@ -29,6 +29,7 @@ impl Workspace {
             snapshot: String::new(),
             git: None,
             loose: None,
+            borrowed: None,
             source: None,
             ignored_folders: BTreeSet::new(),
             empty_folders: Vec::new(),
@@ -74,6 +75,7 @@ impl Workspace {
         let ignored = IgnoredPaths::find(&project.root, manifest, control)?;
         let earlier = self.state.loose.as_ref().and_then(|name| Root::open(&layer(project, name)).ok());
         self.state.loose = ignored.layer(bases, &project.root, earlier.as_ref())?;
+        self.borrow(runner, today, bases);
         // One that the host has removed may still hold outputs of the scratch's own.
         let mut folders = std::mem::take(&mut self.state.ignored_folders);
         folders.retain(|folder| {

@@ -5,13 +5,16 @@
 //! upper     the scratch's work, its .git and its outputs, and what the project has changed since the snapshot
 //! mask      hidden paths, mount points, empty folders, and the place of git's objects
 //! git       the project's .git without its objects      \
+//! dated     source with the dates that the outputs need  |
 //! snapshot  the project's source at one moment           > shared by all scratches, on the shelf `bases`
+//! kept      the outputs of landed greens                 |
 //! loose     small ignored files                         /
 //! ```
 //!
 //! On the copy back end, all of them are copied into one folder. This reads the project, and writes only the state folder.
 
 mod bases;
+mod borrowed;
 mod files;
 mod flatten;
 mod follow;

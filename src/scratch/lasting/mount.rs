@@ -20,13 +20,14 @@ impl Workspace {
         let mut mount = || {
             self.hide(runner.hidden())?;
             let files = ViewFiles::open(&runner.project, self)?;
+            self.settle_borrowed(&runner.project, &files, work)?;
             let mut lasting = self.lasting(None)?;
             if files.backend == Backend::Overlay {
                 lasting.mounts = self.output_mounts(runner, &files)?;
                 let git = self.state.git.iter().map(|git| &git.name);
-                let loose = self.state.loose.iter().filter(|_| !runner.options.clean);
-                let shared =
-                    git.chain([&self.state.snapshot]).chain(loose).map(|name| layer(&runner.project, name));
+                let shared = git
+                    .chain(self.source_layers(runner.options.clean))
+                    .map(|name| layer(&runner.project, name));
                 lasting.lower = [self.mask(runner, &lasting.mounts)?].into_iter().chain(shared).collect();
             }
             if let Some(store) = self.shown(runner) {
@@ -36,7 +37,8 @@ impl Workspace {
                 name_store(&Root::open(lasting.lower.first().unwrap_or(&lasting.files))?, &store)?;
             }
             // The host may have built since the work was written, and until the scratch builds, those outputs show.
-            let borrows = !lasting.mounts.is_empty() || self.state.loose.is_some();
+            let borrows =
+                !lasting.mounts.is_empty() || self.state.loose.is_some() || self.state.borrowed.is_some();
             if borrows && self.state.built.is_none() {
                 work.paths().for_each(|path| _ = touch(&files.own, path));
             }
@@ -83,7 +85,7 @@ impl Workspace {
             let hosts = if is_hosts { project.path().join(at.as_path()) } else { nothing.clone() };
             mounts.push(OutputMount {
                 at: at.clone(),
-                lower: mask.into_iter().chain([hosts]).collect(),
+                lower: mask.into_iter().chain(self.layers_below(runner, at, hosts)).collect(),
                 upper,
             });
         }

@@ -1,6 +1,6 @@
 //! What is known of one lasting view, and where its parts lie. The files beside this one hold what can be done to it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -43,6 +43,7 @@ pub(crate) struct ViewState {
     pub(super) snapshot: String,
     pub(super) git: Option<GitLayer>,
     pub(super) loose: Option<String>,
+    pub(super) borrowed: Option<Borrowed>,
     /// Names the project's source as the view last followed it, unless a file was too new to tell.
     pub(super) source: Option<Digest>,
     pub(super) ignored_folders: BTreeSet<RelPath>,
@@ -65,6 +66,16 @@ pub(super) struct GitLayer {
     pub objects: String,
 }
 
+/// The layers that show the outputs of landed greens.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Borrowed {
+    pub outputs: String,
+    /// Its name ends with that of the snapshot whose files it holds.
+    pub dated: Option<String>,
+    /// The folders that hold only their differences from the host's, each with the mark of that.
+    pub partial: BTreeMap<RelPath, Option<u64>>,
+}
+
 pub(crate) struct Workspace {
     pub(super) folder: PathBuf,
     pub state: ViewState,
@@ -76,7 +87,9 @@ impl ViewState {
     /// What it needs on the shelf of bases.
     pub fn bases(&self) -> impl Iterator<Item = &String> {
         let git = self.git.iter().flat_map(|git| [&git.name, &git.objects]);
-        git.chain(&self.loose).chain([&self.snapshot])
+        let borrowed =
+            self.borrowed.iter().flat_map(|borrowed| borrowed.dated.iter().chain([&borrowed.outputs]));
+        git.chain(borrowed).chain(&self.loose).chain([&self.snapshot])
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds the kept outputs that a layer or a new scratch may start from. It never alters them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
@@ -54,6 +54,8 @@ pub(crate) struct KeptOutputs {
     /// The source files that need another date beside these outputs: a later one if they have changed since, and an
     /// earlier one if they have only landed since.
     pub dates: Dates,
+    /// The other files that have changed, whose own dates tell of it.
+    own_dates: Dates,
 }
 
 impl KeptOutputs {
@@ -77,13 +79,25 @@ impl KeptOutputs {
     pub fn for_scratch(runner: &Runner, base: &Base) -> io::Result<Option<Self>> {
         let Some(manifest) = base.manifest().filter(|_| !runner.options.clean) else { return Ok(None) };
         let (line, hidden) = (Line::new(runner, &Sight::default()), runner.hidden());
-        let ignored = manifest.ignored().cloned().collect();
         let is_seen = |path: &RelPath| !hidden.iter().any(|top| path.starts_with(top));
-        for folder in items(&runner.project.store, &format!("{KEPT}{}-", line.view)) {
+        let mut folders = items(&runner.project.store, &format!("{KEPT}{}-", line.view));
+        folders.sort_by_cached_key(|folder| folder.to_string_lossy().rsplit('-').next().map(String::from));
+        for folder in folders.into_iter().rev() {
             let Some((bundle, record)) = Bundle::open::<OutputsRecord>(folder) else { continue };
             if (!record.saw_secrets || bundle.name().contains(&line.name()))
-                && let Some(kept) = Self::fit((bundle, record), base, manifest, &ignored, is_seen)?
+                && let Some(mut kept) = Self::fit(
+                    (bundle, record),
+                    base,
+                    manifest,
+                    &manifest.ignored().cloned().collect(),
+                    is_seen,
+                )?
             {
+                // The same dates each time, so that scratches can share the files that have them.
+                let just_later = kept.record.origin.finished + Duration::from_millis(1);
+                kept.dates.values_mut().for_each(|date| *date = just_later.min(*date));
+                // A scratch's copy of a file that was edited and put back has the date from before that.
+                kept.dates.append(&mut kept.own_dates);
                 return Ok(Some(kept));
             }
         }
@@ -113,7 +127,7 @@ impl KeptOutputs {
         let dates = record.origin.dates(root, manifest, is_seen, host_built)?;
         Ok(dates.map(|dates| {
             bundle.mark_used();
-            Self { bundle, record, dates }
+            Self { bundle, record, dates: dates.needed, own_dates: dates.own }
         }))
     }
 
@@ -127,6 +141,19 @@ impl KeptOutputs {
     pub fn link_into(&self, files: &Root) -> io::Result<()> {
         link_tree(&Root::open(&self.bundle.folder.join(View::FILES))?, files)?;
         self.record.on_setup.iter().try_for_each(|top| files.remove_all(top))
+    }
+
+    /// The folders that hold only their differences from the host's, each with the mark of that.
+    pub fn partial_marks(&self) -> BTreeMap<RelPath, Option<u64>> {
+        let OutputsRecord { tops, partial, on_setup, .. } = &self.record;
+        let on_hosts = tops.iter().filter(|(top, _)| partial.contains(*top) && !on_setup.contains(*top));
+        on_hosts.map(|(top, mark)| (top.clone(), *mark)).collect()
+    }
+
+    /// Whether the host's folders are still as `partial_marks` has them.
+    pub fn still_lie_on(root: &Root, marks: &BTreeMap<RelPath, Option<u64>>) -> bool {
+        let host = Survey::take(root, marks.keys(), &marks.keys().cloned().collect());
+        host.is_ok_and(|host| marks.iter().all(|(top, mark)| host.mark(top) == *mark))
     }
 
     pub fn lower(&self) -> Lower {

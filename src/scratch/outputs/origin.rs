@@ -20,7 +20,16 @@ pub(super) struct Origin {
     /// the host's build sees it, and here it must not look newer than what was built from it.
     dated: BTreeMap<RelPath, (Entry, Duration)>,
     /// No output is dated later.
-    finished: Duration,
+    pub finished: Duration,
+}
+
+/// The source files that are not as the build saw them.
+#[derive(Default)]
+pub(super) struct Redating {
+    /// Those that need another date than they have.
+    pub needed: Dates,
+    /// The others, with their own.
+    pub own: Dates,
 }
 
 fn hash(path: &RelPath) -> u64 {
@@ -51,8 +60,8 @@ impl Origin {
         manifest: &Manifest,
         is_seen: impl Fn(&RelPath) -> bool,
         host_built: Duration,
-    ) -> io::Result<Option<Dates>> {
-        let (mut dates, mut found, now) = (Dates::new(), 0, units::now());
+    ) -> io::Result<Option<Redating>> {
+        let (mut dates, mut found, now) = (Redating::default(), 0, units::now());
         for (path, mark) in manifest.marks().filter(|(path, _)| is_seen(path)) {
             let earlier = self.marks.get(&hash(&path));
             found += usize::from(earlier.is_some());
@@ -61,17 +70,19 @@ impl Origin {
             }
             let Some(stat) = root.stat(&path)? else { return Ok(None) };
             let is_link = Mode::from_stat(stat.st_mode) == Some(Mode::Link);
-            match self.dated.get(&path) {
+            let own = modified(&stat);
+            let needed = match self.dated.get(&path) {
+                // What the host has built since may come from other bytes, so it must not look newer.
                 Some(&(entry, date)) if root.entry(&path).ok().flatten() == Some(entry) => {
-                    // What the host has built since may come from other bytes, so it must not look newer.
-                    if host_built < date || modified(&stat) < date {
-                        dates.insert(path, date);
-                    }
+                    (host_built < date || own < date).then_some(date)
                 }
                 _ if escapes_times(&path, is_link) || sets_ignore_rules(&path) => return Ok(None),
-                _ if modified(&stat) <= self.finished => drop(dates.insert(path, now)),
-                _ => {}
-            }
+                _ => (own <= self.finished).then_some(now),
+            };
+            match needed {
+                Some(date) => dates.needed.insert(path, date),
+                None => dates.own.insert(path, own),
+            };
         }
         let is_gone = |path: &RelPath| !root.mode(path).is_ok_and(|mode| mode.is_some());
         Ok((found == self.marks.len() && !self.dated.keys().any(is_gone)).then_some(dates))
