@@ -1,6 +1,6 @@
 //! System calls that the kernel holds for pid 1 to look at. It reads their arguments through `/proc`.
 //!
-//! The caller can change an argument after it was read, so no refusal may ever rest on one.
+//! The caller can change an argument after it was read, so no protection may ever rest on one.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -10,6 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 
 use super::sys;
 
@@ -41,10 +42,10 @@ impl Listener {
         None
     }
 
-    /// The kernel goes on with the call, and judges it as it would have without us.
-    pub fn release(&self, call: &HeldCall) {
+    /// Without an `error`, the kernel goes on with the call, and judges it as it would have without us.
+    pub fn release(&self, call: &HeldCall, error: Option<Errno>) {
         // The caller may have been killed meanwhile.
-        let _ = self.fd().map(|fd| sys::release_call(fd, call.0.id));
+        let _ = self.fd().map(|fd| sys::release_call(fd, call.0.id, error.map(Errno::raw_os_error)));
     }
 }
 

@@ -54,13 +54,13 @@ pub(super) fn supervise(
         lookups.tell(&call, parent);
         // A large folder takes long to lift, and the limits and orders hold meanwhile.
         let mut end = None;
-        overlays.prepare(&call, parent, &mut || {
+        let error = overlays.prepare(&call, parent, &mut || {
             end = end.or_else(|| duties.turn(None, Some(Duration::ZERO)));
             end.is_none()
         })?;
         match end {
             Some(end) => return Ok(end),
-            None => listener.release(&call),
+            None => listener.release(&call, error),
         }
     };
     let end = until_end();

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use libc::c_long;
+use rustix::io::Errno;
 
 use super::calls::HeldCall;
 use super::{outputs, watchdog};
@@ -36,6 +37,8 @@ pub(super) struct Overlays(Vec<Overlay>);
 /// What stands in the way of a call.
 enum Obstacle {
     Mount(RelPath),
+    /// A mount that the call would remove, and that still holds something.
+    Contents,
     /// A folder that may lie in a lower layer.
     Folder(RelPath),
 }
@@ -71,22 +74,25 @@ impl Overlays {
         renames.chain(REMOVALS.iter().filter(|_| self.has_outputs())).copied().collect()
     }
 
-    /// Clears the way for a call, if it is one of ours.
+    /// Clears the way for a call, if it is one of ours. Gives the error that the host would give, where the kernel would
+    /// give another: programs empty a folder after `ENOTEMPTY`, and give up after a mount's `EBUSY`.
     pub fn prepare(
         &self,
         call: &HeldCall,
         parent: &UnixStream,
         go_on: &mut dyn FnMut() -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<Option<Errno>, Fault> {
         let hint = |text: String| drop(wire::send(parent, &Event::Hint(text), None));
         let found = match call.number() {
             number if RENAMES.contains(&number) => self.before_rename(call),
             number if REMOVALS.contains(&number) => self.before_removal(call),
             _ => None,
         };
-        let Some((overlay, obstacles)) = found else { return Ok(()) };
+        let Some((overlay, obstacles)) = found else { return Ok(None) };
         for obstacle in obstacles {
-            let (Obstacle::Mount(folder) | Obstacle::Folder(folder)) = &obstacle;
+            let (Obstacle::Mount(folder) | Obstacle::Folder(folder)) = &obstacle else {
+                return Ok(Some(Errno::NOTEMPTY));
+            };
             let path = overlay.root.path().join(folder.as_path());
             let (occupied, name) = (is_occupied(&path), path.display());
             match overlay.clear(&obstacle, go_on) {
@@ -105,7 +111,7 @@ impl Overlays {
                 }
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// The overlay that holds a path, and the path in it.
@@ -120,7 +126,7 @@ impl Overlays {
         let path =
             if call.number() == libc::SYS_unlinkat { call.path(Some(0), 1) } else { call.path(None, 0) };
         let (overlay, folder) = self.locate(&path?)?;
-        overlay.is_empty_mount(&folder).then(|| (overlay, vec![Obstacle::Mount(folder)]))
+        Some((overlay, vec![overlay.against_removal(&folder)?]))
     }
 
     fn before_rename(&self, call: &HeldCall) -> Option<(&Overlay, Vec<Obstacle>)> {
@@ -146,11 +152,9 @@ impl Overlays {
         let mut mounts = overlay.crossed_mounts(&source, &target)?;
         mounts
             .extend(overlay.mounts().filter(|at| moved.iter().any(|folder| at.starts_with(folder))).cloned());
-        mounts.extend((moves_folder && !exchange && overlay.is_empty_mount(&target)).then_some(target));
-        Some((
-            overlay,
-            mounts.into_iter().map(Obstacle::Mount).chain(moved.into_iter().map(Obstacle::Folder)).collect(),
-        ))
+        let replaced = overlay.against_removal(&target).filter(|_| moves_folder && !exchange);
+        let others = mounts.into_iter().map(Obstacle::Mount).chain(moved.into_iter().map(Obstacle::Folder));
+        Some((overlay, replaced.into_iter().chain(others).collect()))
     }
 }
 
@@ -164,10 +168,10 @@ impl Overlay {
         Some((at, outputs::open(&self.root, at)?))
     }
 
-    fn is_empty_mount(&self, folder: &RelPath) -> bool {
-        self.outputs.contains(folder)
-            && outputs::open(&self.root, folder).is_some()
-            && outputs::is_empty(&self.root, folder)
+    fn against_removal(&self, folder: &RelPath) -> Option<Obstacle> {
+        outputs::open(&self.root, self.outputs.iter().find(|at| *at == folder)?)?;
+        let is_empty = outputs::is_empty(&self.root, folder);
+        Some(if is_empty { Obstacle::Mount(folder.clone()) } else { Obstacle::Contents })
     }
 
     /// The mounts whose edges lie between two paths; `None` if one is too large or too busy to absorb for that.
@@ -182,6 +186,7 @@ impl Overlay {
     fn clear(&self, obstacle: &Obstacle, go_on: &mut dyn FnMut() -> bool) -> Result<bool, LiftFailure> {
         match obstacle {
             Obstacle::Mount(at) => outputs::absorb(&self.root, at, go_on).map(|()| true),
+            Obstacle::Contents => Ok(false),
             Obstacle::Folder(folder) => match self.mount_around(folder) {
                 Some((at, mount)) => RelPath::within(at.as_path(), folder.as_path())
                     .map_or(Ok(false), |inner| lift(&mount, &inner, go_on)),

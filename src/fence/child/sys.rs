@@ -219,9 +219,10 @@ pub(super) fn receive_call(listener: BorrowedFd<'_>) -> io::Result<libc::seccomp
     }
 }
 
-pub(super) fn release_call(listener: BorrowedFd<'_>, id: u64) -> io::Result<()> {
-    let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-    let answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };
+/// With an `errno`, the call fails and the kernel never sees it.
+pub(super) fn release_call(listener: BorrowedFd<'_>, id: u64, errno: Option<i32>) -> io::Result<()> {
+    let flags = if errno.is_some() { 0 } else { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 };
+    let answer = libc::seccomp_notif_resp { id, val: 0, error: -errno.unwrap_or(0), flags };
     // SAFETY: the answer outlives the call, and is the type that this ioctl reads.
     check(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) }).map(drop)
 }

@@ -123,7 +123,11 @@ fn an_ignored_folder_of_a_lasting_scratch_is_removed_and_renamed_as_on_the_host(
         python("os.rename('sub dir', 'moved')"),
         python("os.rename('out/b', 'sub dir/out/b'); os.rename('out/deep', 'out2')"),
         python("os.remove('sub dir/out/c'); os.rename('out', 'sub dir/out')"),
-        python("assert libc.rmdir(b'out') != 0"),
+        python(
+            "for call in lambda: os.rmdir('out'), lambda: os.rename('sub dir', 'out'):\n\
+             \x20   try: call()\n\
+             \x20   except OSError as error: assert error.strerror == 'Directory not empty', error",
+        ),
     ] {
         let world = with_outputs();
         let inside = |script: &str| world.ok(&format!("sandbox run --scratch s -- sh -ec {}", quote(script)));
