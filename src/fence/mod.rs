@@ -39,6 +39,7 @@ pub(crate) use isolation::{Backend, Isolation, Tier};
 pub(crate) use lasting::{Entrance, Lasting, OutputMount, Peer, Presence};
 pub(crate) use lift::finish_lifts;
 pub(crate) use publish::PublishedPort;
+pub(crate) use resolver::Resolver;
 pub(crate) use spec::End;
 pub(crate) use witness::{Denials, Witness};
 

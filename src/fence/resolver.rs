@@ -10,7 +10,7 @@ use std::path::{Component, Path, PathBuf};
 const MOST_LINKS: usize = 40;
 
 #[derive(Clone, Debug)]
-pub(super) struct RealPath {
+pub(crate) struct RealPath {
     pub path: PathBuf,
     pub folder: bool,
     /// Where each link that was followed really lies, and what it resolves to.
@@ -26,7 +26,7 @@ impl RealPath {
 
 /// Remembers its answers, since the paths of a profile share most of their folders.
 #[derive(Default)]
-pub(super) struct Resolver {
+pub(crate) struct Resolver {
     known: HashMap<OsString, Option<RealPath>>,
 }
 

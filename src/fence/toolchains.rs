@@ -3,6 +3,7 @@
 //! Nobody asked for these grants by name, so each is judged by what it resolves to: none shows a private folder
 //! whole, and none is steered by a link in the project.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -31,7 +32,7 @@ pub(super) struct Toolchains<'a> {
 impl Toolchains<'_> {
     pub fn on_path(&mut self, host: &Host) -> Vec<RealPath> {
         let mut needed = Vec::new();
-        for folder in host.search_path() {
+        for folder in BTreeSet::from_iter(host.search_path()) {
             let Some(folder) = self.grantable(&folder) else { continue };
             let whole = self.is_shown(&folder.path) || self.installation(&folder.path).is_some();
             if !whole || folder.path == Path::new(LOCAL_BIN) {
@@ -79,7 +80,9 @@ impl Toolchains<'_> {
             let Some(program) = self.grantable(&link.path()).filter(|program| !program.folder) else {
                 continue;
             };
-            if !self.is_shown(&program.path) {
+            // A folder often holds many names for one program.
+            let is_known = needed.iter().any(|known: &RealPath| known.path == program.path);
+            if !is_known && !self.is_shown(&program.path) {
                 if !program.path.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o111 != 0) {
                     continue;
                 }

@@ -8,17 +8,18 @@ use std::path::{Path, PathBuf};
 use super::paths::{expand, is_same, overreaches};
 use super::settings::without_logins;
 use super::{BUILT_IN, Profile};
-use crate::fence::Grants;
+use crate::fence::{Grants, Resolver};
 use crate::support::error::{Error, Result};
 use crate::support::host::Host;
 
 impl Profile {
     /// Fills in `~`, variables and relative paths, which start at the project's root.
     pub fn resolve(&self, host: &Host, project: &Path) -> Result<Grants> {
-        let paths = |list: &[String]| -> Vec<PathBuf> {
+        let mut resolver = Resolver::default();
+        let mut paths = |list: &[String]| -> Vec<PathBuf> {
             let expanded = list.iter().filter_map(|entry| Some((entry, expand(entry, host, project)?)));
             expanded
-                .filter(|(entry, path)| !overreaches(entry, path, host, project))
+                .filter(|(entry, path)| !overreaches(entry, path, host, project, &mut resolver))
                 .map(|(_, path)| path)
                 .collect()
         };
@@ -34,7 +35,7 @@ impl Profile {
         let is_named = |file: &Path| named.iter().any(|path| is_same(path, file, host));
         hide.retain(|hidden| !is_named(hidden));
         // What is hidden in the project is left out of its view, which knows only real names.
-        let real = hide.iter().filter(|path| path.exists()).filter_map(|path| path.canonicalize().ok());
+        let real = hide.iter().filter_map(|path| Some(resolver.find(path)?.path));
         let in_project: Vec<_> =
             real.filter(|real| real.starts_with(project) && !hide.contains(real)).collect();
         hide.extend(in_project);

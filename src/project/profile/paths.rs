@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::fence::Resolver;
 use crate::support::host::Host;
 
 /// `None` where the path starts with a variable that is not set.
@@ -23,16 +24,19 @@ pub(super) fn is_too_wide(folder: &Path, host: &Host, project: &Path) -> bool {
 
 /// Whether a variable, which the user set for some other purpose, would show too much or follow a link out of the
 /// project. `path` is what `entry` expands to.
-pub(super) fn overreaches(entry: &str, path: &Path, host: &Host, project: &Path) -> bool {
+pub(super) fn overreaches(
+    entry: &str,
+    path: &Path,
+    host: &Host,
+    project: &Path,
+    resolver: &mut Resolver,
+) -> bool {
     if !entry.starts_with('$') || entry.split('/').next() == Some("$HOME") {
         return false;
     }
-    let Ok(real) = path.canonicalize() else { return false };
-    let is_project_link = |part: &Path| {
-        part.is_symlink() && part.parent().is_some_and(|folder| host.resolve(folder).starts_with(project))
-    };
-    host.home().is_some_and(|home| host.resolve(home) == real)
-        || real != path && path.ancestors().any(is_project_link)
+    let home = host.home().and_then(|home| resolver.find(home));
+    let is_home = |real: &Path| home.is_some_and(|home| home.path == real);
+    resolver.find(path).is_some_and(|found| is_home(&found.path) || found.is_steered_from(project))
 }
 
 pub(super) fn is_same(one: &Path, other: &Path, host: &Host) -> bool {
