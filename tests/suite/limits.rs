@@ -18,7 +18,7 @@ fn what_a_run_could_leave_behind_shows_while_it_runs() {
     let look = |_: &_| {
         until("the daemon to start", || is_running(&daemon));
         assert!(is_mounted(&world));
-        assert_ne!(world.ok("find $W/state/work -mindepth 1"), "");
+        assert_ne!(world.ok("ls -A $W/state/work"), "");
     };
     world.during(&line, look).exits(0);
     assert!(!is_running(&daemon));
@@ -50,7 +50,7 @@ fn a_runaway_ends_at_its_limit_which_the_verdict_names() {
             });
             ran.exits(1).has("/checks/0/limit", limit).has("/isolation/limits", "watchdog");
             assert!(!is_running(&daemon));
-            assert_eq!(world.ok("find $W/state/work -mindepth 1"), "");
+            assert_eq!(world.ok("ls -A $W/state/work"), "");
             until("the mounts to go", || !is_mounted(&world));
         }
     }

@@ -146,8 +146,10 @@ fn the_right_to_unmount_stays_with_pid_1() {
     assert_eq!(ran.out.matches(":\t0000000000000000").count(), 5, "{}", ran.out);
 }
 
+/// Only root may trace pid 1.
 #[test]
-fn a_kill_at_any_step_of_a_rename_loses_nothing_of_a_lasting_scratch() {
+#[ignore = "needs root"]
+fn as_root_a_kill_at_any_step_of_a_rename_loses_nothing_of_a_lasting_scratch() {
     let files = "find . -type f -printf '%P %m ' -exec cat {} ';' -printf '\\n' | sort";
     let rename = python("os.rename('old', 'new')");
     let mut kills = 0;
