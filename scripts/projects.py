@@ -48,10 +48,12 @@ NPM = "echo node_modules >>.gitignore; npm install --ignore-scripts"
 MAVEN = """
 dh_auto_configure --buildsystem maven
 mkdir -p ~/.m2 .mvn
-[ -e ~/.m2/repository ] || cp -r --symbolic-link /usr/share/maven-repo ~/.m2/repository
-rm -r debian/maven-repo
+rm -rf ~/.m2/repository
+mv debian/maven-repo ~/.m2/repository
 echo "-Duser.home=$HOME" >.mvn/jvm.config
 """
+# Debian's source lacks the pages that these two tests read.
+NO_BAIDU = "sed -i -E 's/public void testBaidu(Variant)?[(]/@org.junit.jupiter.api.Disabled &/' src/test/java/org/jsoup/*/ParseTest.java"
 
 CODEC = "src/main/java/org/apache/commons/codec/binary/BaseNCodec.java"
 JSOUP = "src/main/java/org/jsoup/internal/Normalizer.java"
@@ -74,7 +76,7 @@ PROJECTS = [
             "timeHi |= 0x1000", "timeHi |= 0x2000", "timeHi |= 1 << 12"),
     Project("Go", "golang-github-gorilla-mux", "1.8.0", DEBIAN, "true", "regexp.go",
             'defaultPattern := "[^/]+"', 'defaultPattern := "[^/]"', "defaultPattern := `[^/]+`"),
-    Project("Java", "jsoup", "1.15.3", DEBIAN, MAVEN, JSOUP,
+    Project("Java", "jsoup", "1.15.3", DEBIAN, MAVEN + NO_BAIDU, JSOUP,
             "input != null ? input.toLowerCase", "input != null ? input.toUpperCase", "null != input ? input.toLowerCase"),
     Project("Java", "libcommons-codec-java", "1.15", DEBIAN, MAVEN, CODEC,
             "PAD_DEFAULT = '='", "PAD_DEFAULT = '!'", "PAD_DEFAULT = 0x3d"),
