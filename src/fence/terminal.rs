@@ -2,14 +2,18 @@
 //! terminal, so it cannot type into it.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
 use rustix::stdio::{stdin, stdout};
 use rustix::termios::{self, OptionalActions, OutputModes, Termios};
 
 use super::spec::Terminal;
 use crate::support::cancel::Cancel;
+
+const RETRY: Duration = Duration::from_millis(5);
 
 /// A background job that reads its terminal is stopped.
 pub(super) fn in_foreground() -> bool {
@@ -29,13 +33,15 @@ pub(super) struct Relay {
     saved: Option<Termios>,
     resized: Cancel,
     typing: bool,
+    /// Keys for which the command's input had no room. No more are read until they have gone.
+    waiting: Vec<u8>,
 }
 
 impl Relay {
     pub fn start(master: OwnedFd, typing: bool) -> io::Result<Self> {
         let resized = Cancel::new().map_err(io::Error::other)?;
         resized.on_signals(&[libc::SIGWINCH]).map_err(io::Error::other)?;
-        let mut relay = Self { master: master.into(), saved: None, resized, typing };
+        let mut relay = Self { master: master.into(), saved: None, resized, typing, waiting: Vec::new() };
         rustix::io::ioctl_fionbio(&relay.master, true)?;
         if typing {
             let mut raw = termios::tcgetattr(stdin())?;
@@ -56,20 +62,32 @@ impl Relay {
     }
 
     pub fn keys(&self) -> Option<BorrowedFd<'_>> {
-        self.typing.then(stdin)
+        (self.typing && self.waiting.is_empty()).then(stdin)
+    }
+
+    /// When `pass_keys` has to be called although no key has come.
+    pub fn next_try(&self) -> Option<Instant> {
+        (!self.waiting.is_empty()).then(|| Instant::now() + RETRY)
     }
 
     pub fn resizes(&self) -> BorrowedFd<'_> {
         self.resized.fd()
     }
 
-    /// Passes on what was typed. Keys that find the command's input full are dropped, as a terminal drops them.
-    pub fn pass_keys(&mut self) {
-        let mut keys = [0; 1024];
-        match rustix::io::read(io::stdin().as_fd(), &mut keys) {
-            Ok(size) if size > 0 => drop(self.master.write_all(&keys[..size])),
-            Err(rustix::io::Errno::INTR) => {}
+    /// Passes on what waits, and with `typed` what has come since.
+    pub fn pass_keys(&mut self, typed: bool) {
+        let mut keys = [0; 4096];
+        match typed.then(|| rustix::io::read(io::stdin().as_fd(), &mut keys)) {
+            Some(Ok(size)) if size > 0 => self.waiting.extend(&keys[..size]),
+            None | Some(Err(Errno::INTR)) => {}
             _ => self.typing = false,
+        }
+        if !self.waiting.is_empty() {
+            match rustix::io::write(&self.master, &self.waiting) {
+                Ok(size) => drop(self.waiting.drain(..size)),
+                Err(Errno::AGAIN | Errno::INTR) => {}
+                Err(_) => self.waiting.clear(),
+            }
         }
     }
 

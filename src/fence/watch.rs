@@ -55,8 +55,11 @@ impl Watch<'_> {
             let cancel = self.ordered.is_none().then(|| self.fence.cancel.fd());
             let (keys, resizes) =
                 (self.relay.as_ref().and_then(Relay::keys), self.relay.as_ref().map(Relay::resizes));
-            let wake =
-                self.deadline.into_iter().chain(self.scratch.as_ref().map(|scratch| scratch.next)).min();
+            let growth = self.scratch.as_ref().map(|scratch| scratch.next);
+            let wake = [self.deadline, growth, self.relay.as_ref().and_then(Relay::next_try)]
+                .into_iter()
+                .flatten()
+                .min();
             let fds = [out, err, pty, Some(self.helper.socket.as_fd()), cancel, keys, resizes];
             let ready = readable(&fds, wake.map(|wake| wake.saturating_duration_since(Instant::now())));
             let [out, err, pty, event, cancel, keys, resizes] = ready.context("wait for the command")?;
@@ -70,7 +73,7 @@ impl Watch<'_> {
                 self.pass_cancel();
             }
             if let Some(relay) = &mut self.relay {
-                keys.then(|| relay.pass_keys());
+                relay.pass_keys(keys);
                 resizes.then(|| relay.pass_size());
             }
             if self

@@ -40,6 +40,13 @@ fn an_interactive_shell_has_job_control_and_the_window_size() {
 }
 
 #[test]
+fn a_long_paste_reaches_a_busy_command_whole() {
+    let paste = "x".repeat(100_000) + "\n";
+    let line = "sandbox run -- sh -c 'stty raw -echo; echo ready; sleep 0.5; head -n 1 | wc -c'";
+    on_terminal(&World::new(&[]), line, &[("ready", &paste)]).exits(0).says("100001");
+}
+
+#[test]
 fn a_command_never_holds_the_outer_terminal() {
     let world = World::new(&[(
         "t.py",
