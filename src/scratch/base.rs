@@ -2,7 +2,7 @@
 
 mod outlets;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use crate::support::digest::Digest;
 use crate::support::error::{Context, Result};
 use crate::support::parallel::locked;
 use crate::support::units;
-use crate::tree::{Change, Entry, Ignores, Manifest, RelPath, Root, Rules};
+use crate::tree::{Change, Delta, Entry, Ignores, Manifest, RelPath, Root, Rules};
 
 /// The project's source as it was at one moment.
 pub(crate) struct Base {
@@ -26,8 +26,17 @@ pub(crate) struct Base {
     pub time: Duration,
     /// From then on another walk costs little beside the time that has passed.
     old_at: Option<Instant>,
-    /// Paths that changed while a copy of this base was being made.
-    torn: Mutex<BTreeSet<RelPath>>,
+    copies: Mutex<CopyNotes>,
+}
+
+/// What is known of the copies that were made of a base.
+#[derive(Default)]
+struct CopyNotes {
+    count: usize,
+    /// Paths that changed before a copy was finished.
+    torn: BTreeSet<RelPath>,
+    /// What each copy got for these, and for other paths that are likely to change.
+    got: BTreeMap<RelPath, Vec<Option<Entry>>>,
 }
 
 impl Base {
@@ -39,7 +48,7 @@ impl Base {
             config: None,
             time: Duration::ZERO,
             old_at: None,
-            torn: Mutex::default(),
+            copies: Mutex::default(),
         }
     }
 
@@ -95,18 +104,40 @@ impl Base {
         outlets::outlets().iter().filter_map(|file| RelPath::within(self.root().path(), file)).collect()
     }
 
+    /// Has each copy note what it gets for these paths.
+    pub fn follow(&self, paths: &BTreeSet<RelPath>) {
+        locked(&self.copies).got.extend(paths.iter().map(|path| (path.clone(), Vec::new())));
+    }
+
     /// Hears of a copy of this base with `change` on top, and notes where it may not be true to the walk.
-    pub fn note_copy(&self, copy: &Manifest, change: &Change) -> io::Result<()> {
+    pub fn note_copy(&self, files: &Root, copy: &Manifest, change: &Change) -> io::Result<()> {
         let Some(manifest) = self.manifest() else { return Ok(()) };
         let (mut torn, stirred) = self.drift_and_stir()?;
         if !stirred.is_empty() {
             torn.extend(copy.files_beyond(manifest).filter(|path| !change.has(path)));
         }
-        locked(&self.torn).append(&mut torn);
+        let notes = &mut *locked(&self.copies);
+        for path in torn {
+            notes.got.entry(path.clone()).or_default();
+            notes.torn.insert(path);
+        }
+        notes.count += 1;
+        for (path, got) in &mut notes.got {
+            let own = change.files().get(path).map(Delta::before);
+            got.extend(own.or_else(|| files.entry(path).ok()));
+        }
         Ok(())
     }
 
+    /// Whether the path is known to hold today what every copy got for it, whatever it held in between.
+    pub fn is_as_copied(&self, path: &RelPath) -> bool {
+        let notes = locked(&self.copies);
+        let got = notes.got.get(path).filter(|got| got.len() == notes.count && notes.count > 0);
+        got.is_some_and(|got| self.root().entry(path).is_ok_and(|today| got.iter().all(|got| *got == today)))
+    }
+
+    /// The paths at which a copy may differ from the walk.
     pub fn torn(&self) -> BTreeSet<RelPath> {
-        locked(&self.torn).clone()
+        locked(&self.copies).torn.clone()
     }
 }

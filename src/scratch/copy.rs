@@ -73,9 +73,8 @@ impl Copy {
         }
         let ready = files.stat(&RelPath::ROOT)?.as_ref().map_or((0, 0), changed_at);
         let manifest = Manifest::take(files, &spec.base.rules)?;
-        spec.base.note_copy(&manifest, change)?;
         if let Some(moment) = spec.trusted_until {
-            spec.base.note_copy(&manifest, change)?;
+            spec.base.note_copy(files, &manifest, change)?;
             manifest.ignored().try_for_each(|top| age(files, top, moment, change))?;
         }
         Ok(Self { manifest, ready })

@@ -44,7 +44,11 @@ pub(super) fn conclude(
                 let (on_head, pinned) = (on_head(runner, policy, arrival, &view)?, watch.steady(runner));
                 let verdict =
                     oracle::judge(pinned.as_ref().unwrap_or(runner), &watch.base, &view.change, &on_head)?;
-                if let drift @ (Drift::Seen(_) | Drift::Stirred(_)) = watch.drift(&verdict)? {
+                // The view is true only to the tree as it was walked.
+                let torn = Some(watch.base.torn()).filter(|torn| !torn.is_empty()).map(Drift::Seen);
+                if let drift @ (Drift::Seen(_) | Drift::Stirred(_)) =
+                    torn.map_or_else(|| watch.drift(&verdict), Ok)?
+                {
                     watch.allow_again(&drift, true)?;
                     continue;
                 }

@@ -41,6 +41,8 @@ pub(in crate::ops) struct Watch<'a> {
     is_pinned: bool,
     /// Of a pinned base.
     content: Option<Digest>,
+    /// The files that have drifted so far.
+    drifted: BTreeSet<RelPath>,
     retries: u32,
 }
 
@@ -56,6 +58,7 @@ impl<'a> Watch<'a> {
             config,
             is_pinned: false,
             content: None,
+            drifted: BTreeSet::new(),
             retries,
         }
     }
@@ -63,6 +66,7 @@ impl<'a> Watch<'a> {
     /// Takes today's tree as the base.
     pub(super) fn renew(&mut self) -> Result<()> {
         self.base = self.runner.base()?;
+        self.base.follow(&self.drifted);
         self.content = self.is_pinned.then(|| self.base.content(&self.runner.project.store)).flatten();
         Ok(())
     }
@@ -85,10 +89,16 @@ impl<'a> Watch<'a> {
     }
 
     pub(super) fn drift(&self, verdict: &Verdict) -> Result<Drift> {
-        let (files, folders) = self.base.drift_and_stir().context("read the project")?;
+        let (mut files, folders) = self.base.drift_and_stir().context("read the project")?;
         self.runner.control.cancel.check()?;
         let in_copy = self.is_pinned || verdict.runs().all(|run| run.isolation.backend == Backend::Copy);
-        let torn = self.base.torn();
+        let mut torn = self.base.torn();
+        if in_copy {
+            // A build may write the same bytes again and again.
+            for paths in [&mut torn, &mut files] {
+                paths.retain(|path| !self.base.is_as_copied(path));
+            }
+        }
         let has_same_bytes = || {
             let today = self.runner.base().ok().and_then(|base| base.content(&self.runner.project.store));
             today == self.content
@@ -140,6 +150,7 @@ impl<'a> Watch<'a> {
                     return Err(restless(text::some(files)));
                 }
                 self.retries -= u32::from(pin);
+                self.drifted.extend(files.iter().cloned());
                 text::some(files)
             }
         };
@@ -168,8 +179,9 @@ impl<'a> Watch<'a> {
         let manifest = self.base.manifest()?;
         let mut record = green.record(manifest.recent());
         record.stamps = Some(manifest.digest());
-        // Nothing keeps the green of an empty change, or of one that is applied already.
-        if !green.change().is_empty() && !self.policy.applied {
+        // Nothing keeps the green of an empty change or of one that is applied already, and a torn copy may not have had
+        // the bytes of the walk.
+        if !green.change().is_empty() && !self.policy.applied && self.base.torn().is_empty() {
             record.content = self.content.or_else(|| self.base.content(&self.runner.project.store));
         }
         Some(record)

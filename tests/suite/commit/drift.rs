@@ -115,6 +115,18 @@ fn on_a_pinned_base_only_other_bytes_are_drift() {
 }
 
 #[test]
+fn a_build_that_keeps_writing_the_same_bytes_costs_one_run() {
+    let world = World::new(&[("a", "old"), ("made", "same")]);
+    let mut build = world.spawn(
+        "mkfifo $W/quiet; for i in $(seq 20000); do printf same 1<>made; read -t 0.003 <>$W/quiet; done",
+    );
+    let ran = beside(&world, "--commit --drift-retries 1", |_| "touch made".into());
+    build.kill().and_then(|()| build.wait()).unwrap();
+    ran.exits(0);
+    assert_eq!((runs(&world), &*world.read("a")), (2, "new"));
+}
+
+#[test]
 fn a_conflict_names_the_ways_out() {
     let world = World::new(&[("a", "old")]);
     world.ok(&format!("sandbox apply --scratch s --check true {}; echo mine >a", writes(&[("a", "new")])));
