@@ -28,7 +28,7 @@ impl Trial {
     pub fn run(runner: &Runner, mut base: Base, mut change: Change, policy: &Policy) -> Result<Self> {
         let mut rebases = 0;
         loop {
-            match ops::settle(runner, base, &change, policy, false) {
+            match ops::settle(runner, base, &change, policy) {
                 Ok(settled) => return Ok(Self { green: settled.record(), verdict: settled.verdict, change }),
                 Err(error) if error.kind == ErrorKind::Conflict && rebases < MOST_REBASES => rebases += 1,
                 Err(error) => return Err(error),

@@ -19,7 +19,7 @@ pub(crate) fn verify_tree(runner: &Runner, terms: &Terms) -> Report {
         let mut policy = Policy::new(&runner.project, terms)?;
         policy.require_check()?;
         policy.exits.retain(|exit| exit.kind != ExitType::TreeChanged);
-        Ok(Attempt { change: None, ..conclude(runner, runner.base()?, Change::default(), &policy, None) })
+        Ok(Attempt { change: None, ..conclude(runner, runner.base()?, Change::default(), &policy) })
     })
 }
 
@@ -52,7 +52,7 @@ pub(crate) fn verify_revision(
         policy.protect = with_own_files(&runner, &policy)?;
         let base = runner.base()?;
         let change = revision.change(&base.rules, base.manifest(), &project.store.packs())?;
-        Ok(conclude(&runner, base, change, &policy, None))
+        Ok(conclude(&runner, base, change, &policy))
     }))
 }
 

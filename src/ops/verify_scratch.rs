@@ -54,7 +54,7 @@ fn attempt(slot: &mut Slot<'_>, inquiry: Inquiry) -> Result<Attempt> {
     {
         return Ok(Attempt { held: watch.isolation, ..Attempt::of(change) });
     }
-    let (prepared, attempt) = (slot.prepared, conclude(runner, watch.base, change.clone(), &policy, None));
+    let (prepared, attempt) = (slot.prepared, conclude(runner, watch.base, change.clone(), &policy));
     runner.control.cancel.check()?;
 
     slot.acquire(&runner.control)?;

@@ -4,7 +4,7 @@
 use super::own_commits::{file_landing, landing_of};
 use crate::ops::attempt::{Attempt, Outcome};
 use crate::ops::landing::Landing;
-use crate::ops::settle::{Watch, conclude, conclude_kept};
+use crate::ops::settle::{Watch, conclude, judge_and_land};
 use crate::ops::slot::Slot;
 use crate::oracle::GreenRecord;
 use crate::scratch::Base;
@@ -20,13 +20,13 @@ pub(in crate::ops) fn finish(
 ) -> Result<Attempt> {
     let (runner, policy) = (slot.runner, slot.policy()?);
     let Some(landing) = landing.filter(|_| !change.is_empty()) else {
-        return Ok(slot.file(conclude(runner, base, change, &policy, None)));
+        return Ok(slot.file(conclude(runner, base, change, &policy)));
     };
     let is_saved = slot.change().digest() == change.digest();
     let attempt = match landing_of(slot, landing) {
         Err(error) => Attempt::of(change).failed(error),
         Ok(landing) => {
-            conclude_kept(Watch::new(runner, base, &policy), change, &landing, kept, &mut |change| {
+            judge_and_land(Watch::new(runner, base, &policy), change, &landing, kept, &mut |change| {
                 // If this fails, the change can still land, or be kept afterwards.
                 let _ = (!is_saved).then(|| slot.keep(change, Outcome::Unverified, None));
             })

@@ -105,7 +105,7 @@ fn judge_alone<'a>(
     policy.require_check()?;
     let attempt = match ready(runner, slot, landing, None)? {
         Break(attempt) => return Ok(Err(attempt.into())),
-        Continue((base, change)) if change.is_empty() => conclude(runner, base, change, policy, None),
+        Continue((base, change)) if change.is_empty() => conclude(runner, base, change, policy),
         Continue((base, change)) => {
             let arrival = landing_of(slot, landing)?.arrival(runner, &change, policy);
             let entrant = Entrant::new(Watch::new(runner, base, policy), arrival)?;

@@ -22,30 +22,17 @@ use crate::tree::Change;
 /// How often the queue may turn a change down that then passes by itself.
 const MOST_REFUSALS: usize = 3;
 
-/// Judges a sealed change, and with `landing` lands a green.
-pub(in crate::ops) fn conclude(
-    runner: &Runner,
-    base: Base,
-    change: Change,
-    policy: &Policy,
-    landing: Option<&Landing>,
-) -> Attempt {
-    let attempt = match landing.filter(|_| !change.is_empty()) {
-        Some(landing) => {
-            return conclude_kept(Watch::new(runner, base, policy), change, landing, None, &mut |_| ());
-        }
-        None => settle(runner, base, &change, policy, false).map(|settled| Attempt {
-            green: settled.record(),
-            verdict: settled.verdict,
-            ..Attempt::of(change.clone())
-        }),
-    };
-    attempt.unwrap_or_else(|error| Attempt::of(change).failed(error))
+/// Judges a sealed change that is not to land now.
+pub(in crate::ops) fn conclude(runner: &Runner, base: Base, change: Change, policy: &Policy) -> Attempt {
+    match settle(runner, base, &change, policy) {
+        Ok(settled) => Attempt { green: settled.record(), verdict: settled.verdict, ..Attempt::of(change) },
+        Err(error) => Attempt::of(change).failed(error),
+    }
 }
 
 /// Lands a change that is not empty, without a run of its own if its `kept` green still holds. Before the change waits
 /// for others, `keep` gets it, so that a kill in the queue loses nothing.
-pub(in crate::ops) fn conclude_kept(
+pub(in crate::ops) fn judge_and_land(
     watch: Watch<'_>,
     change: Change,
     landing: &Landing,

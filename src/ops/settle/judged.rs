@@ -22,19 +22,12 @@ impl Settled {
     }
 }
 
-/// Judges until it has judged a tree that stood still. If the change is `to_land`, a red on a tree that did not is
-/// judged again too.
-pub(crate) fn settle(
-    runner: &Runner,
-    base: Base,
-    change: &Change,
-    policy: &Policy,
-    to_land: bool,
-) -> Result<Settled> {
+/// Judges until it has judged a tree that stood still.
+pub(crate) fn settle(runner: &Runner, base: Base, change: &Change, policy: &Policy) -> Result<Settled> {
     let mut watch = Watch::new(runner, base, policy);
     watch.freshen(change)?;
     loop {
-        let verdict = watch.judge_once_or_twice(change, to_land)?;
+        let verdict = watch.judge_once_or_twice(change, false)?;
         if verdict.colour() != Colour::Green {
             return Ok(Settled { verdict, green: None });
         }

@@ -11,7 +11,7 @@ mod queue;
 mod watch;
 
 pub(super) use bisect::side_by_side;
-pub(super) use conclude::{conclude, conclude_kept, enter, land_entrant};
+pub(super) use conclude::{conclude, enter, judge_and_land, land_entrant};
 pub(super) use entrant::Entrant;
 pub(super) use judged::green_today;
 pub(crate) use judged::{is_judged_source, settle};
