@@ -43,9 +43,6 @@ impl Campaign<'_> {
         }
         self.results.clone_from(&trial.verdict.checks);
         if trial.green.is_none() {
-            if self.driver.state.run.counts.keys().all(|name| !trial.verdict.counts.contains_key(name)) {
-                self.driver.state.run.counts.extend(trial.verdict.counts);
-            }
             return Ok(false);
         }
         self.driver.trial = Some(trial);
@@ -77,24 +74,18 @@ impl Campaign<'_> {
         self.trees.extend(result.round.tree.take());
         self.dropped = (!kept).then(|| result.round.why.clone());
         let stays = result.trial.filter(|_| kept);
-        result.round.counts = stays.as_ref().map(|trial| trial.verdict.counts.clone()).unwrap_or_default();
         self.driver.conclude(result.round, stays)
     }
 
-    /// Counts the tests once, and sees that the keep check can judge at all.
+    /// Sees once that the keep check can judge at all.
     fn try_baseline(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.has_baseline, true) && !self.keep.checks.is_empty() {
-            let mut policy = self.driver.policy(&Policy { exits: Vec::new(), ..self.keep.clone() }, false);
-            policy.least_tests.clear();
+            let policy = self.driver.policy(&Policy { exits: Vec::new(), ..self.keep.clone() }, false);
             let (runner, work) = (self.driver.for_checks(), self.driver.work.change.clone());
             let trial = Trial::run(&runner, runner.base()?, work, &policy)?;
             let result = RoundResult::default().with(trial, Instant::now());
-            let is_fault = result.judged_nothing() && !self.driver.is_out_of_time();
-            if let Some(trial) = result.trial {
-                if is_fault {
-                    return Err(trial.verdict.fault());
-                }
-                self.driver.state.run.counts.extend(trial.verdict.counts);
+            if result.judged_nothing() && !self.driver.is_out_of_time() {
+                return result.trial.map_or(Ok(()), |trial| Err(trial.verdict.fault()));
             }
         }
         Ok(())

@@ -14,10 +14,9 @@ use crate::support::error::{Error, ErrorKind, Result};
 use crate::tree::{self, Change};
 
 impl Driver<'_> {
-    /// The policy as it stands now that the tests have been counted. Without hooks, only its checks and exits run.
+    /// The policy for this round. Without hooks, only its checks and exits run.
     pub fn policy(&self, policy: &Policy, with_hooks: bool) -> Policy {
         let mut policy = policy.clone();
-        policy.least_tests.extend(self.state.run.counts.clone());
         if let Some((judge, tier)) = policy.terms.judge.as_mut().zip(self.tier()) {
             judge.variables.insert("MODEL_TIER".into(), tier.into());
         }
@@ -121,7 +120,6 @@ impl Driver<'_> {
             Outcome::Red
         };
         self.record(round.into())?;
-        self.work.slot.terms.least_tests.extend(self.state.run.counts.clone());
         match moved {
             Some(change) => self.work.set(change, verdict)?,
             None => self.work.clear_pending(),

@@ -1,6 +1,5 @@
 //! The journal's records. Pure. Other programs write this format too, so a reader asks for as few fields as it can.
 
-use std::collections::BTreeMap;
 use std::ops::Not;
 
 use serde::de::IgnoredAny;
@@ -39,7 +38,6 @@ pub(crate) enum Event {
     /// A plan's acceptance criteria have been tried.
     Goal {
         green: bool,
-        counts: BTreeMap<String, u64>,
     },
 
     /// A campaign starts its runner.
@@ -220,9 +218,6 @@ pub(crate) struct Round {
     pub tree: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed_edits: Vec<String>,
-    /// How many tests each check counted.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub counts: BTreeMap<String, u64>,
     /// The plan's step that it finishes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,

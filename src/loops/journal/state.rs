@@ -48,7 +48,6 @@ pub(crate) struct TierState {
     pub failures: u64,
     pub failed_edits: BTreeMap<String, u64>,
     pub trees: HashSet<u64>,
-    pub counts: BTreeMap<String, u64>,
     pub steps_done: usize,
 }
 
@@ -85,10 +84,7 @@ impl LoopState {
             }
             Event::Tier => (self.tier, self.run, self.work) = (self.tier + 1, TierState::default(), None),
             Event::RedGate { result } => self.red_gate = result,
-            Event::Goal { green, counts } => {
-                self.run.goal = green;
-                self.run.counts.extend(counts);
-            }
+            Event::Goal { green } => self.run.goal = green,
             Event::Iter { i } => {
                 self.iterations = i.unwrap_or(0).max(self.iterations.saturating_add(1));
                 self.since_progress += 1;
@@ -151,7 +147,6 @@ impl LoopState {
             run.failures = 0;
         }
         round.failed_edits.iter().for_each(|path| *run.failed_edits.entry(path.clone()).or_default() += 1);
-        run.counts.extend(round.counts.clone());
         run.trees.extend(round.tree);
         run.steps_done += usize::from(round.step.is_some());
         run.rounds.push(Round { kind, ..round });

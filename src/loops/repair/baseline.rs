@@ -47,7 +47,6 @@ impl Repair<'_> {
         let round = &mut result.round;
         (round.kind, round.goal, round.tree) =
             (RoundKind::Baseline, round.passed, Some(self.driver.work.change.fingerprint()));
-        round.counts = result.trial.as_ref().map(|trial| trial.verdict.counts.clone()).unwrap_or_default();
         round.wall = (round.rejected == HOLDOUT).then(|| round.why.clone());
         self.conclude(result, true)
     }

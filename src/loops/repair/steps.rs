@@ -64,8 +64,7 @@ impl<'a> Repair<'a> {
             result.round.wall = Some(result.round.why.clone());
             return self.conclude(result, false);
         }
-        let counts = result.trial.as_ref().filter(|_| is_first).map(|trial| trial.verdict.counts.clone());
-        self.driver.record(Event::Goal { green: result.round.passed, counts: counts.unwrap_or_default() })?;
+        self.driver.record(Event::Goal { green: result.round.passed })?;
         self.driver.trial = result.trial;
         Ok(())
     }
