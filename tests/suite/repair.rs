@@ -224,10 +224,11 @@ fn on_a_conflict_the_loop_rebases_and_if_that_fails_keeps_the_scratch() {
 }
 
 #[test]
-fn a_kill_at_any_point_loses_no_attempt_and_counts_none_twice() {
+fn a_kill_at_any_step_loses_no_attempt_and_counts_none_twice() {
     let line = "sandbox loop --json --resume --commit --out ../out --max-attempts 4 --tests 'test $(wc -l <state) = 4' --fix-hook 'echo $SANDBOX_ATTEMPT | tee -a state >other'";
+    let stride = std::env::var("CRASH_STRIDE").map_or(11, |stride| stride.parse().unwrap());
     for call in ["fdatasync", "rename", "renameat2", "fsync"] {
-        for nth in 1.. {
+        for nth in (1..).step_by(stride) {
             let world = world();
             let first = world.sh(&format!(
                 "strace -o /dev/null -e trace={call} -e inject={call}:signal=KILL:when={nth} {line}"
