@@ -94,7 +94,9 @@ pub(super) fn run(context: &Invocation, JournalArgs { journal, verb }: JournalAr
             (LoopState::default(), path.exists().then(|| Journal::open_to_read(&path)).transpose()?);
         // The lock is looked at first, so that a driver which ends meanwhile does not look orphaned.
         let driven = journal.as_ref().is_some_and(Journal::is_driven);
-        journal.iter().try_for_each(|journal| journal.catch_up(&mut state)).map(|()| (state, driven, journal))
+        journal.iter().try_for_each(|journal| journal.catch_up(&mut state))?;
+        state.warning().iter().for_each(|warning| console.warn(warning));
+        Ok::<_, Error>((state, driven, journal))
     };
     match verb {
         JournalVerb::Status => {

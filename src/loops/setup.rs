@@ -71,6 +71,7 @@ impl<'a> LoopSetup<'a> {
         opening: Opening<'a>,
     ) -> Result<Driver<'a>> {
         let (Opening { id, scratch, limits, campaign }, runner) = (opening, &self.runner);
+        state.warning().into_iter().for_each(|warning| runner.control.warn_now(warning));
         let slot = Slot::open(runner, Keep::Named(scratch), self.terms.clone())?;
         let mut work = Work::open(slot, scratch, own_folder(runner, id)?)?;
         if let Some(change) = work.pending(state.work).filter(|_| state.sealed.is_none()) {

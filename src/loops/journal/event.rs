@@ -233,6 +233,12 @@ impl From<Round> for Event {
     }
 }
 
+/// The kind of a record that starts with it, as ours and grind's do; otherwise empty.
+fn leading_kind(line: &[u8]) -> &[u8] {
+    let rest = line.strip_prefix(br#"{"kind":""#).unwrap_or_default();
+    rest.split(|&byte| byte == b'"').next().unwrap_or_default()
+}
+
 impl Event {
     pub fn record(&self) -> Result<Value> {
         serde_json::to_value(self).context("write a record")
@@ -251,13 +257,15 @@ impl Event {
         serde_json::from_str(str::from_utf8(line).ok()?).ok()
     }
 
-    /// A quicker `parse` for `status`, which has no use for half of the kinds, nor for the fields of a round.
+    /// Whether it is of a kind that `status` has no use for.
+    pub(super) fn is_beneath_status(line: &[u8]) -> bool {
+        matches!(leading_kind(line), b"iter_end" | b"attempt" | b"note" | b"wait" | b"sealed" | b"landed")
+    }
+
+    /// A quicker `parse` for `status`, which has no use for the fields of a round.
     pub(super) fn skim(line: &[u8]) -> Option<Self> {
-        let kind =
-            line.strip_prefix(br#"{"kind":""#).and_then(|rest| rest.split(|&byte| byte == b'"').next());
         let is_whole = || serde_json::from_slice::<IgnoredAny>(line).is_ok();
-        match kind.unwrap_or_default() {
-            b"iter_end" | b"attempt" | b"note" | b"wait" | b"sealed" | b"landed" => None,
+        match leading_kind(line) {
             b"kept" => is_whole().then(|| Self::Kept(Box::default())),
             b"dropped" => is_whole().then(|| Self::Dropped(Box::default())),
             _ => Self::parse(line),

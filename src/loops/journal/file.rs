@@ -175,7 +175,10 @@ impl Journal {
                 each(&buffer[std::mem::replace(&mut start, filled)..filled]);
             }
             // A line that fills the buffer is no record.
-            start = if start == 0 && filled == buffer.len() { filled } else { start };
+            if start == 0 && filled == buffer.len() {
+                each(&buffer);
+                start = filled;
+            }
             buffer.copy_within(start..filled, 0);
             (filled, *offset) = (filled - start, *offset + start as u64);
             if more == 0 {

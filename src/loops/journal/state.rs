@@ -8,6 +8,7 @@ use super::event::{Event, Observation, Round, RoundKind, Start};
 use super::memory::Memory;
 use crate::loops::decision::{LoopFacts, LoopLimits};
 use crate::support::digest::Digest;
+use crate::support::text;
 
 #[derive(Default)]
 pub(crate) struct LoopState {
@@ -19,6 +20,8 @@ pub(crate) struct LoopState {
     pub since_progress: u64,
     pub memory: Memory,
     pub stop: Option<String>,
+    /// The lines that were passed over.
+    unread: usize,
     /// Whether the fields below are kept up; `status` does without them.
     detailed: bool,
     /// The runner's progress in this iteration, which counts only once its work is kept.
@@ -62,8 +65,18 @@ impl LoopState {
         Self { detailed: true, ..Self::default() }
     }
 
+    pub fn warning(&self) -> Option<String> {
+        let (lines, why) =
+            (text::count(self.unread, "line"), "cut short, or no JSON object of a known `kind`");
+        (self.unread > 0).then(|| format!("passed over {lines} of the journal: {why}"))
+    }
+
     pub fn feed(&mut self, line: &[u8]) {
+        if !self.detailed && Event::is_beneath_status(line) {
+            return;
+        }
         let Some(event) = (if self.detailed { Event::parse(line) } else { Event::skim(line) }) else {
+            self.unread += usize::from(!line.trim_ascii().is_empty());
             return;
         };
         if self.detailed
