@@ -360,3 +360,14 @@ fn with_a_message_a_loop_ends_in_a_git_commit_that_undo_takes_back() {
     assert_eq!(world.ok("git status -s; git log --format=%s; git show HEAD:state"), "Mend\nbase\nfixed\n");
     assert_eq!(world.ok("sandbox undo >&2; git log --format=%s; cat state"), "base\nbroken\n");
 }
+
+#[test]
+fn usage_counts_however_a_script_spells_it_and_is_named_if_it_cannot() {
+    let world = world();
+    let flags = "--fix-hook 'echo fixed >state; cp $SHARED/usage $SANDBOX_USAGE'";
+    world.write("../shared/usage", "\u{feff}{\"input_tokens\": 4.0,\r\n\"output_tokens\": \"2\"}\r\n");
+    repair(&world, flags).exits(0).never_says("SANDBOX_USAGE");
+    assert_eq!(world.json("../out/taskstate.json")["budget"]["tokens"]["spent"], 6);
+    world.write("../shared/usage", "input_tokens=4");
+    repair(&world, flags).exits(0).says("$SANDBOX_USAGE holds no JSON");
+}

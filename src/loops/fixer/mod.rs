@@ -122,8 +122,16 @@ impl Fixer {
             Some(channel) => channel.serve_during(&mailbox.outbox(), run)?,
             None => run()?,
         };
-        let read = |name| runner.masker.text(&String::from_utf8_lossy(&mailbox.take(name, 1 << 20)));
-        let said = output::read(&self.preset, &output, &read("usage"));
+        let read = |name| {
+            runner.masker.text(&String::from_utf8_lossy(&text::decode_input(&mailbox.take(name, 1 << 20))))
+        };
+        let usage = read("usage");
+        let said = output::read(&self.preset, &output, &usage);
+        if said.tokens.is_none() && self.preset.tokens.is_empty() && !usage.trim().is_empty() {
+            runner
+                .control
+                .warn("$SANDBOX_USAGE holds no JSON object with input_tokens or output_tokens".into());
+        }
         let mut made = FixerRun {
             change,
             exit_code: outcome.end.code(),

@@ -22,6 +22,12 @@ fn select<'v>(value: &'v Value, path: &str) -> Vec<&'v Value> {
     })
 }
 
+/// Scripts also write a count as `4.0` or `"4"`.
+fn whole_number(value: &Value) -> Option<u64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    (number.is_finite() && number >= 0.0).then(|| number.ceil() as u64)
+}
+
 /// Each JSON object that starts a line, among other output.
 fn objects(text: &str) -> impl Iterator<Item = Value> {
     let starts = std::iter::once(0).chain(text.match_indices("\n{").map(|(at, _)| at + 1)).take(100_000);
@@ -35,7 +41,7 @@ pub(super) fn read(preset: &Preset, output: &str, usage: &str) -> SelfReport {
     let written = objects(usage.trim_start()).map(|value| (value, &["input_tokens", "output_tokens"][..]));
     for (value, plain) in printed.chain(written) {
         let paths = preset.tokens.iter().map(String::as_str).chain(plain.iter().copied());
-        let numbers = paths.flat_map(|path| select(&value, path)).filter_map(Value::as_u64);
+        let numbers = paths.flat_map(|path| select(&value, path)).filter_map(whole_number);
         said.tokens = said.tokens.into_iter().chain(numbers).reduce(u64::saturating_add);
         let marks = |mark: &String| {
             let (path, wanted) = mark.split_once('=').unwrap_or((mark, ""));
