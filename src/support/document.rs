@@ -53,7 +53,7 @@ pub(crate) fn decode(name: &str, bytes: &[u8]) -> Result<String> {
 pub(crate) fn toml<T: DeserializeOwned>(name: &str, source: &str) -> Result<T> {
     let fail = |field: String, error: toml::de::Error| {
         let before = error.span().and_then(|span| source.get(..span.start));
-        explain(name, before.map(|before| before.matches('\n').count() + 1), &field, error.message())
+        explain(name, source, before.map(|before| before.matches('\n').count() + 1), &field, error.message())
     };
     let parsed = toml::Deserializer::parse(source).map_err(|error| fail(String::new(), error))?;
     serde_path_to_error::deserialize(parsed)
@@ -65,13 +65,19 @@ pub(crate) fn json<T: DeserializeOwned>(name: &str, source: &str) -> Result<T> {
     let value = serde_path_to_error::deserialize(&mut input).map_err(|error| {
         let message = error.inner().to_string();
         let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
-        explain(name, Some(error.inner().line()), &error.path().to_string(), message)
+        explain(name, source, Some(error.inner().line()), &error.path().to_string(), message)
     })?;
     input.end().map_err(|error| bad(name, error, "remove what follows the JSON value"))?;
     Ok(value)
 }
 
-fn explain(name: &str, line: Option<usize>, field: &str, message: &str) -> Error {
+fn explain(name: &str, source: &str, line: Option<usize>, field: &str, message: &str) -> Error {
+    let typed = line.and_then(|line| source.lines().nth(line.saturating_sub(1))).unwrap_or_default();
+    let pasted = [
+        (typed.trim_start().starts_with("```"), "remove the Markdown fence around the text"),
+        (typed.contains('\u{a0}'), "that line holds a no-break space; type a plain one"),
+        (typed.contains(['“', '”']), "that line holds curly quotes; type plain ones"),
+    ];
     let line = line.map(|line| format!("line {line}: ")).unwrap_or_default();
     let field = if matches!(field, "" | "." | "?") { String::new() } else { format!("{field}: ") };
     // Serde writes "unknown field `a`, expected one of `b`, `c`".
@@ -80,7 +86,11 @@ fn explain(name: &str, line: Option<usize>, field: &str, message: &str) -> Error
         .next()
         .filter(|_| message.starts_with("unknown"))
         .and_then(|typed| text::nearest(typed, quoted));
-    let hint = nearest.map_or("correct it and try again".into(), |name| format!("did you mean `{name}`?"));
+    let hint = match (pasted.iter().find(|(applies, _)| *applies), nearest) {
+        (_, Some(name)) => format!("did you mean `{name}`?"),
+        (Some((_, hint)), _) => (*hint).into(),
+        _ => "correct it and try again".to_owned(),
+    };
     bad(name, format_args!("{line}{field}{}", message.trim().replace("unknown field", "unknown key")), hint)
 }
 

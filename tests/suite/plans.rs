@@ -182,3 +182,16 @@ fn a_bad_bareloop_plan_is_refused_with_the_field_named() {
     let line = "rm sandbox.toml; sed -i 's/\"\"/\"plan-v1\"/' ../plan.json; sandbox loop --task ../plan.json --fix-hook true";
     world.sh(line).exits(2).says("--tests");
 }
+
+#[test]
+fn a_task_that_was_pasted_from_a_page_is_refused_with_the_cause() {
+    let world = World::new(&[]);
+    for (name, text, cause) in [
+        ("t.json", format!("```json\n{}\n```\n", task()), "Markdown fence"),
+        ("t.toml", "objective =\u{a0}\"x\"\n".into(), "no-break space"),
+        ("t.toml", "objective = “x”\n".into(), "curly quotes"),
+    ] {
+        world.write(name, text);
+        world.sh(&format!("sandbox loop --task {name} --fix-hook true")).exits(2).says("line 1").says(cause);
+    }
+}

@@ -21,7 +21,7 @@ pub(super) fn load(runner: &Runner, path: &Path, given: &[GivenCheck]) -> Result
     let bad =
         |problem| Error::refused("bad_task", format_args!("{name}: {problem}"), "correct it and try again");
     let source = document::read(&path)?.ok_or_else(missing)?;
-    let is_json = source.trim_start().starts_with('{');
+    let is_json = source.trim_start().starts_with('{') || path.extension().is_some_and(|end| end == "json");
     if is_json && bareloop::is_plan(&document::json(&name, &source)?) {
         let plan: BareloopPlan = document::json(&name, &source)?;
         let (objective, criteria) = operators_goal(given, configured).ok_or_else(|| {
