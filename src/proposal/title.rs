@@ -9,6 +9,9 @@ const LEAD_WORDS: [&str; 32] = [
     "next", "now", "step", "the", "then", "to", "update", "write", "path",
 ];
 
+/// Characters of no width, which come along when text is copied from a page.
+const UNSEEN: [char; 6] = ['\u{200b}', '\u{200c}', '\u{200d}', '\u{200e}', '\u{2060}', '\u{feff}'];
+
 pub(super) struct Title {
     /// What it may mean, likeliest first. There is at least one.
     pub names: Vec<String>,
@@ -124,6 +127,7 @@ fn unwrapped(name: &str) -> String {
     let mut name = name;
     // Real decoration is a few layers thick.
     for _ in 0..8 {
+        name = name.trim_matches(|c: char| c.is_whitespace() || UNSEEN.contains(&c));
         name = name.trim_start_matches(|c: char| "#* ".contains(c) || c > '\u{2020}' && !c.is_alphanumeric());
         name = name.trim_end_matches(['*', ' ', ':']);
         name = ["File:", "file:", "Path:", "path:"]

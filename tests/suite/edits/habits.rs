@@ -175,6 +175,7 @@ fn a_new_files_name_loses_its_decoration() {
         "### 3. New file: d/n_1.py",
         "> 'd/n_1.py'",
         "📄 d/n_1.py",
+        "\u{200b}d/n_1.py\u{a0}\u{200b}",
         "d/n_1.py (new file)",
         "[d/n_1.py](d/n_1.py)",
         "<!-- d/n_1.py -->",
