@@ -58,13 +58,18 @@ fn a_checkout_through_lfs_lands_the_content() {
 
 #[test]
 fn a_filter_that_cannot_run_in_the_fence_lands_nothing() {
-    let world = home(&[("scripts/flip", "#!/bin/sh\nrev")]);
-    world.ok("for way in clean smudge; do git config --global filter.flip.$way ~/scripts/flip; done");
-    world.ok("echo 'm filter=flip' >.gitattributes; for n in one two; do echo $n >m; git add -A; git commit -qm $n; done");
-    let apply = |flags| format!("sandbox apply {flags} --commit --check true -- git checkout HEAD~ -- m");
-    world.untouched(|| world.sh(&apply("")).fails().says("flip"));
-    world.ok(&apply("--read ~/scripts"));
-    assert_eq!(world.read("m"), "one\n");
+    for place in ["--global", "--local", "--file ~/included"] {
+        let world = home(&[("scripts/flip", "#!/bin/sh\nrev")]);
+        world.ok("git config include.path ~/included");
+        world.ok(&format!(
+            "for way in clean smudge; do git config {place} filter.flip.$way ~/scripts/flip; done"
+        ));
+        world.ok("echo 'm filter=flip' >.gitattributes; for n in one two; do echo $n >m; git add -A; git commit -qm $n; done");
+        let apply = |flags| format!("sandbox apply {flags} --commit --check true -- git checkout HEAD~ -- m");
+        world.untouched(|| world.sh(&apply("")).fails().says("flip"));
+        world.ok(&apply("--read ~/scripts"));
+        assert_eq!(world.read("m"), "one\n");
+    }
 }
 
 #[test]

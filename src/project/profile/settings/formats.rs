@@ -15,7 +15,10 @@ pub(super) fn git(config: &GitConfig, host: &Host, sieve: &mut Sieve<'_>) -> Str
         settings
             .extend(file.filter(|file| file.is_file()).map(|file| (key.into(), file.display().to_string())));
     }
-    for setting in config.settings.iter().filter(|setting| !setting.local) {
+    // The repository's own filters count too, since it may include them from a file that the fence hides.
+    for setting in
+        config.settings.iter().filter(|setting| !setting.local || setting.key.starts_with("filter."))
+    {
         let value = String::from_utf8_lossy(&setting.value);
         // Such an alias is a whole command line, which can hold anything.
         if !(setting.key.starts_with("alias.") && value.starts_with(['!', '-'])) {
