@@ -100,7 +100,14 @@ class Trial:
     def sh(self, step: str, line: str, code: int = 0, stdin: str = "") -> str:
         names = {"NAME": self.project.name, "VERSION": self.project.version}
         done = subprocess.run(
-            ["bash", "-ec", line], cwd=self.folder, env=os.environ | names, input=stdin, capture_output=True, text=True, errors="replace"
+            ["bash", "-ec", line],
+            cwd=self.folder,
+            env=os.environ | names,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
         )
         with self.log.open("a") as log:
             log.write(f"== {step}: exit {done.returncode}\n{done.stdout}{done.stderr}")
