@@ -75,6 +75,15 @@ pub(super) fn gives_verdict(statement: &Statement) -> bool {
     judges(statement) || statement.any(&decides)
 }
 
+/// Whether a function is there to judge, in the sense of `verdict`. One that asserts and then goes on has a precondition.
+pub(super) fn ends_in(function: &Statement, verdict: fn(&Statement) -> bool) -> bool {
+    let gives_value = |inner: &Statement| {
+        inner.starts_with(&["return"]) && inner.tokens.iter().skip(1).any(|token| token.kind != Kind::Number)
+    };
+    let last = function.body.iter().rfind(|inner| !inner.starts_with(&["return", "print", "puts", "echo"]));
+    verdict(last.unwrap_or(function)) && !function.any(&gives_value)
+}
+
 impl<'a> Mixed<'a> {
     /// `is_run` says that a check runs the file itself, so that its main part may be a test.
     pub fn read(text: &'a str, language: Language, is_run: bool) -> Self {
@@ -198,7 +207,9 @@ impl<'a> Mixed<'a> {
         statement.is_declared_test()
             || statement.is_test() && (is_run || judges(statement))
             || is_main && if is_run { gives_verdict(statement) } else { judges(statement) }
+            || statement.defines().is_none() && statement.any(&Statement::is_declared_test)
             || is_helper && judges(statement)
+            || is_run && !statement.holds_items() && ends_in(statement, Statement::holds_assertion)
             || is_self_test
     }
 

@@ -133,8 +133,7 @@ pub(super) fn is_source_folder(folder: &RelPath) -> bool {
 
 /// Whether it is a page from which a runner may take examples.
 pub(super) fn may_hold_examples(path: &RelPath) -> bool {
-    [&b".md"[..], b".rst", b".doctest"].iter().any(|end| path.name().ends_with(end))
-        || path.starts_with(&RelPath::ROOT.join("docs")) && path.name().ends_with(b".txt")
+    [&b".md"[..], b".rst", b".txt", b".doctest"].iter().any(|end| path.name().ends_with(end))
 }
 
 /// Whether it is written for people. Such a file is a test only by the examples in it.

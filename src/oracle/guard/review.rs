@@ -51,12 +51,12 @@ impl<'a> Review<'a> {
         reported: &[&str],
     ) -> Result<Self> {
         let enforced = policy.guard == GuardMode::Enforce;
-        let read = |path: &RelPath| sides.before(path);
+        let (read, read_changed) = (|path: &RelPath| sides.before(path), |path: &RelPath| sides.after(path));
         let all_files =
             || base.manifest().map(|manifest| manifest.files().take(200_000).collect()).unwrap_or_default();
         let survey = Survey::new(
             sides.root,
-            &read,
+            [&read, &read_changed],
             reach,
             enforced.then_some(&all_files as &dyn Fn() -> Vec<RelPath>),
             reported,

@@ -249,11 +249,12 @@ fn without_message(tokens: &[Token], language: Language) -> Vec<Token> {
     let name = callee.map(|word| word.text.to_ascii_lowercase()).unwrap_or_default();
     let takes_one = ["assert", "ok", "true", "false", "none", "null"].iter().any(|end| name.ends_with(end));
     let takes_two = ["equal", "equals", "_eq", "_ne", "is"].iter().any(|end| name.ends_with(end));
-    let (mut depth, mut commas) = (0, 0);
+    let (mut depth, mut commas, mut first) = (0, 0, None);
     for (at, token) in tokens.iter().enumerate() {
         depth += i32::from(token.is_any(&["(", "[", "{"])) - i32::from(token.is_any(&[")", "]", "}"]));
         if token.is(",") && depth == i32::from(!is_keyword) {
             commas += 1;
+            first = first.or(Some(at));
             let is_text = tokens[at + 1..]
                 .iter()
                 .find(|next| !next.is_any(&["f", "msg", "="]))
@@ -263,7 +264,14 @@ fn without_message(tokens: &[Token], language: Language) -> Vec<Token> {
             }
         }
     }
-    tokens.to_vec()
+    // JUnit 4 takes the text first.
+    let has_more = language == Language::C && (takes_one && commas == 1 || takes_two && commas == 2);
+    match first.filter(|&comma| {
+        has_more && comma > 1 && tokens[comma - 1].kind == Kind::Text && tokens[comma - 2].is("(")
+    }) {
+        Some(comma) => [&tokens[..comma - 1], &tokens[comma + 1..]].concat(),
+        None => tokens.to_vec(),
+    }
 }
 
 /// Whether a token says what is asserted, so that no rewriting may drop it.

@@ -14,6 +14,8 @@ const MOST_CODE: usize = 2000;
 pub(super) struct Survey<'a> {
     root: &'a Root,
     pub read: Reader<'a>,
+    /// Reads the project with the change applied.
+    pub read_changed: Reader<'a>,
     pub reach: &'a Reach,
     /// Lists the source of the base. Without it, only names and the checks' commands are gone by.
     all_files: Option<&'a dyn Fn() -> Vec<RelPath>>,
@@ -28,13 +30,13 @@ pub(super) struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(
         root: &'a Root,
-        read: Reader<'a>,
+        [read, read_changed]: [Reader<'a>; 2],
         reach: &'a Reach,
         all_files: Option<&'a dyn Fn() -> Vec<RelPath>>,
         reported: &'a [&'a str],
     ) -> Self {
         let (folders, code, doctests) = Default::default();
-        Self { root, read, reach, all_files, reported, folders, code, doctests }
+        Self { root, read, read_changed, reach, all_files, reported, folders, code, doctests }
     }
 
     /// Whether files outside the change may be read.
@@ -67,6 +69,12 @@ impl<'a> Survey<'a> {
     /// Whether a text names code other than these files, which it may then be a test of.
     pub fn names_code_besides(&self, files: &[&RelPath], text: &str) -> bool {
         self.code_besides(files).any(|path| mentions(text, &module_name(path)))
+    }
+
+    /// Whether any other code names this file.
+    pub fn is_named(&self, path: &RelPath) -> bool {
+        let module = module_name(path);
+        self.code().iter().any(|(other, text)| other != path && mentions(text, &module))
     }
 
     /// What a folder holds, and which of it are folders.

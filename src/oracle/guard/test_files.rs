@@ -1,8 +1,8 @@
 //! Tells whether all of a file is test, whatever it is called: by its content, and by how the checks come to run it.
 
 use super::code::{Language, Statement, parse};
-use super::inline::{Mixed, gives_verdict};
-use super::names::{file_name, hints_at_tests, is_source_folder};
+use super::inline::{Mixed, ends_in, gives_verdict};
+use super::names::{file_name, hints_at_tests, is_source_folder, stem};
 use super::survey::Survey;
 use crate::tree::RelPath;
 
@@ -18,9 +18,10 @@ pub(super) fn is_test_file(survey: &Survey<'_>, path: &RelPath, text: &str) -> b
         return false;
     }
     let is_hinted = hints_at_tests(path) || hints_at_tests(&path.parent());
-    let has_subject = || survey.names_code_besides(&[path], text);
+    let header = path.parent().join(format!("{}.h", stem(&file_name(path))));
+    let has_subject = || survey.names_code_besides(&[path, &header], text);
     if is_run && language.is_compiled() && text.contains("main(") {
-        let stands_alone = || survey.code_besides(&[path]).next().is_none();
+        let stands_alone = || survey.code_besides(&[path, &header]).next().is_none();
         if is_hinted && !stands_alone() || only_drives(path, text) && (has_subject() || !stands_alone()) {
             return true;
         }
@@ -41,11 +42,23 @@ pub(super) fn is_test_file(survey: &Survey<'_>, path: &RelPath, text: &str) -> b
             || RUNNERS.iter().any(|name| text.contains(name)) && !exports
             || is_driver();
     }
+    // Nothing can test a script that nothing names, so its assertions are there for a runner that looks for it.
+    let is_collected = || {
+        let asserts = |line: &Statement| {
+            line.defines().is_none() && !line.has(&["require", "import"]) && line.holds_assertion()
+        };
+        !language.is_compiled()
+            && text.contains("assert")
+            && parse(text, language).iter().any(asserts)
+            && !survey.is_named(path)
+    };
     // A program that is run to see its examples pass is source.
     mixed.regions.is_empty()
         && (survey.reach.scripts.contains(path)
             || is_script && (is_hinted || language == Language::Shell)
-            || (is_run && is_hinted && !language.is_compiled() || is_reported(survey, path, text))
+            || (is_run && is_hinted && !language.is_compiled()
+                || is_reported(survey, path, text)
+                || is_collected())
                 && has_subject())
 }
 
@@ -60,7 +73,7 @@ fn only_drives(path: &RelPath, text: &str) -> bool {
         function.defines() != Some("main")
             && !function.is_test()
             && !hides(function)
-            && !gives_verdict(function)
+            && !ends_in(function, gives_verdict)
     };
     !INPUTS.iter().any(|input| text.contains(input)) && !Statement::functions(&statements).iter().any(offers)
 }
@@ -76,6 +89,7 @@ fn is_reported(survey: &Survey<'_>, path: &RelPath, text: &str) -> bool {
 
 /// Whether a Rust file is declared under `#[cfg(test)]`, or as a test in `Cargo.toml`.
 fn is_test_module(survey: &Survey<'_>, path: &RelPath) -> bool {
+    let read = if (survey.read)(path).is_some() { survey.read } else { survey.read_changed };
     let module = if path.name() == b"mod.rs" { path.parent() } else { path.clone() };
     let (folder, name) = (module.parent(), file_name(&module));
     let name = name.trim_end_matches(".rs");
@@ -90,18 +104,13 @@ fn is_test_module(survey: &Survey<'_>, path: &RelPath) -> bool {
             && parse(&text, Language::Rust).iter().any(is_declaration)
     };
     let is_target = |package: RelPath| {
-        let manifest = (survey.read)(&package.join("Cargo.toml")).filter(|text| text.contains("[[test]]"));
+        let manifest = read(&package.join("Cargo.toml")).filter(|text| text.contains("[[test]]"));
         let manifest =
             manifest.and_then(|text| toml::from_str::<serde_json::Value>(&text).ok()).unwrap_or_default();
         let mut targets = manifest["test"].as_array().into_iter().flatten();
         targets.any(|test| test["path"].as_str().is_some_and(|file| package.join(file) == *path))
     };
-    (survey.read)(path).is_some_and(|text| text.contains("#![cfg(test)]"))
-        || parents
-            .iter()
-            .chain([&beside])
-            .filter(|parent| *parent != path)
-            .filter_map(survey.read)
-            .any(declares)
+    read(path).is_some_and(|text| text.contains("#![cfg(test)]"))
+        || parents.iter().chain([&beside]).filter(|parent| *parent != path).filter_map(read).any(declares)
         || path.folders().chain([RelPath::ROOT]).any(is_target)
 }

@@ -1,7 +1,7 @@
 //! Tells the helpers and fixtures that lie anywhere, by who names them: tests do, and source does not.
 
 use super::code::{Kind, Language, Statement, parse};
-use super::inline::{Mixed, judges};
+use super::inline::{Mixed, ends_in, judges};
 use super::names::{self, file_name, is_named_as_helper, is_named_as_test, mentions, module_name, stem};
 use super::survey::Survey;
 use super::test_files::is_test_file;
@@ -32,10 +32,8 @@ pub(super) fn serves_only_tests(survey: &Survey<'_>, path: &RelPath, text: &str)
     let may_use = |text: &str| {
         is_named(text) || is_data && mentions(text, stem(&name)) && text.contains(&name[stem(&name).len()..])
     };
-    let users = survey
-        .code()
-        .iter()
-        .filter(|(user, text)| module_name(user) != module && may_use(text) || is_data && may_use(text));
+    let users =
+        survey.code().iter().filter(|(user, text)| (is_data || module_name(user) != module) && may_use(text));
     let mut is_used = false;
     for (index, (user, text)) in users.enumerate() {
         let is_test = is_named_as_test(user)
@@ -50,6 +48,7 @@ pub(super) fn serves_only_tests(survey: &Survey<'_>, path: &RelPath, text: &str)
         let has_subject = || {
             let is_built = |code: &RelPath| is_data && Language::of(code, "").is_compiled();
             !is_test
+                || is_data && survey.is_named(user)
                 || survey.names_code_besides(&[path, user], text)
                 || survey.code_besides(&[user]).any(is_built)
         };
@@ -77,13 +76,7 @@ fn may_be_helper(path: &RelPath, text: &str) -> bool {
     functions.extend(
         statements.iter().filter(|line| !line.has_block && line.has(&["=>", "define"]) && line.has(&["("])),
     );
-    // What asserts and then goes on has a precondition.
-    let only_asserts = |function: &&&Statement| {
-        let gives_value = |inner: &Statement| {
-            inner.starts_with(&["return"]) && inner.tokens.len() > 1 && language != Language::Shell
-        };
-        !function.is_test() && judges(function.body.last().unwrap_or(function)) && !function.any(&gives_value)
-    };
+    let only_asserts = |function: &&&Statement| !function.is_test() && ends_in(function, judges);
     let is_table = |line: &Statement| {
         line.has(&["="])
             && line.tokens.iter().filter(|token| token.in_list && token.kind != Kind::Sign).count() > 3
