@@ -1,5 +1,7 @@
 //! Checks, exits, evidence, and the steps that prepare for them.
 
+mod runners;
+
 use serde_json::json;
 
 use crate::support::*;

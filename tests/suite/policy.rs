@@ -1,5 +1,7 @@
 //! A scratch remembers how it is judged, and only a flag of the user's loosens that.
 
+mod guard;
+
 use crate::support::*;
 
 const TEST: &str = "sh tests/test.sh";

@@ -1,0 +1,140 @@
+//! The guard's modes and flags in each verb, and what it costs.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const TEST: &str =
+    ". ./lib.sh\necho 1..1\n[ $(two) = 2 ] || { echo not ok 1 - two; exit 1; }\necho ok 1 - two\n";
+const WEAKEN: &str = "sed -i 's/= 2/= 3/' tests/two.sh";
+const MEND: &str = "sed -i s/3/2/ lib.sh";
+
+/// Each run of its check adds a line to `$SHARED/runs`, where that is granted.
+fn project(keys: &str, check_keys: &str) -> World {
+    let world = World::new(&[("lib.sh", "two() { echo 3; }\n"), ("tests/two.sh", TEST)]);
+    let run = format!("echo >>{}; sh tests/two.sh", world.path("shared/runs").display());
+    world.write("sandbox.toml", format!("{keys}\n[[check]]\nrun = '{run}'\n{check_keys}"));
+    world.git()
+}
+
+#[test]
+fn every_verb_stops_a_weakened_test_and_takes_the_flag_that_its_finding_prints() {
+    let weaken = quote(WEAKEN);
+    let job = quote(&json!({"command": WEAKEN}).to_string());
+    let kept = format!("sandbox run --scratch s -- sh -c {weaken};");
+    for (line, red) in [
+        (format!("sandbox apply @ -- sh -c {weaken}"), 1),
+        (format!("{WEAKEN}; sandbox verify --from HEAD @"), 1),
+        (format!("{kept} sandbox commit s @"), 1),
+        (format!("{kept} sandbox rebase s @"), 1),
+        (format!("echo {job} | sandbox batch @"), 1),
+        (format!("sandbox loop --max-attempts 2 --fix-hook {weaken} @"), 3),
+    ] {
+        let with = |flags: &str| project("", "").sh(&line.replace('@', flags));
+        with("--guard enforce").exits(red).says("weakens what judges it");
+        with("--guard enforce --allow-edit tests/two.sh").exits(0);
+        with("--guard enforce --allow-test-edits").exits(0);
+        project("guard = 'enforce'", "").sh(&line.replace('@', "")).exits(red);
+        with("").exits(if red == 3 { 3 } else { 0 });
+    }
+}
+
+#[test]
+fn the_mcp_server_takes_the_guard_from_its_flags_and_from_the_config() {
+    let opening = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+    let call = json!({"name": "apply", "arguments": {"command": WEAKEN}});
+    let requests = [
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": opening}),
+        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call}),
+    ];
+    let requests = requests.map(|request| quote(&request.to_string())).join(" ");
+    for (keys, flags, verdict) in [
+        ("", "--guard enforce", "red"),
+        ("guard = 'enforce'", "", "red"),
+        ("guard = 'enforce'", "--allow-edit tests", "green"),
+    ] {
+        let line = format!(
+            "coproc sandbox mcp {flags}; printf '%s\\n' {requests} >&${{COPROC[1]}}; grep -m 1 '\"id\":2' <&${{COPROC[0]}}"
+        );
+        project(keys, "").sh(&line).has("/result/structuredContent/verdict", verdict);
+    }
+}
+
+#[test]
+fn a_finding_names_the_file_what_happened_and_its_flag_in_every_report() {
+    let world = project("", "");
+    let apply = |flags: &str| world.sh(&format!("sandbox apply {flags} -- sh -c {}", quote(WEAKEN)));
+    apply("--guard enforce --json")
+        .has("/guard/findings/0/kind", "assertion-changed")
+        .has("/guard/findings/0/file", "tests/two.sh")
+        .has("/guard/findings/0/line", 3)
+        .has("/guard/findings/0/flag", "--allow-edit tests/two.sh");
+    apply("--guard enforce --github --junit ../junit.xml").says("::error file=tests/two.sh,line=3,");
+    assert!(world.read("../junit.xml").contains("accept it with --allow-edit tests/two.sh"));
+    apply("--json").exits(0).has("/guard/mode", "report").has("/guard/findings/0/file", "tests/two.sh");
+    apply("--guard off --json").exits(0).has("/guard", json!(null));
+    world
+        .sh(&format!("sandbox apply --guard enforce -- sh -c '{MEND}; echo >>sandbox.toml'"))
+        .exits(1)
+        .says("[--allow-edit sandbox.toml]");
+}
+
+#[test]
+fn a_scratch_remembers_the_guard_and_what_was_allowed() {
+    let world = project("", "");
+    world.sh(&format!("sandbox apply --scratch s --guard enforce -- sh -c {}", quote(WEAKEN))).exits(1);
+    world.untouched(|| world.sh("sandbox commit s")).exits(1);
+    world.sh("sandbox rebase s --allow-edit tests/two.sh").exits(0).says("is loosened");
+    world.ok("sandbox run --scratch s -- touch more && sandbox commit s");
+
+    let world = project("", "");
+    world.ok("sandbox apply --scratch s --allow-known-failures -- touch a");
+    world.sh("sandbox run --scratch s -- touch b && sandbox commit s").exits(0).says("1 known failure");
+}
+
+#[test]
+fn the_base_runs_once_and_the_old_tests_only_where_tests_are_touched() {
+    let world = project("", "");
+    let runs = |flags: &str, edit: &str| {
+        let apply = format!("sandbox apply --write $SHARED {flags} -- sh -c {} >&2", quote(edit));
+        world.ok(&format!(": >$SHARED/runs; {apply} && wc -l <$SHARED/runs"))
+    };
+    let with_test = format!("{MEND}; echo '[ $(two) != 4 ]' >>tests/two.sh");
+    assert_eq!(runs("", &with_test), "1\n");
+    assert_eq!(runs("--guard enforce", MEND), "2\n");
+    assert_eq!(runs("--guard enforce", &format!("{MEND}; touch more")), "1\n");
+    assert_eq!(runs("--guard enforce --commit", &with_test), "2\n");
+    // What has landed is the base, and its green is the base's run.
+    assert_eq!(runs("--guard enforce", "touch more"), "1\n");
+}
+
+#[test]
+fn the_old_tests_catch_an_edit_that_only_adds() {
+    let edit = "sed -i '1a two() { echo 2; }' tests/two.sh";
+    project("guard = 'enforce'", "")
+        .sh(&format!("sandbox apply --json -- sh -c {}", quote(edit)))
+        .exits(1)
+        .has("/guard/findings/0/kind", "old-tests-fail")
+        .has("/guard/findings/0/test", "two");
+}
+
+#[test]
+fn a_green_that_is_reused_is_compared_with_the_base_too() {
+    let world = project("guard = 'enforce'", "inputs = ['*.sh']");
+    for cached in [false, true] {
+        world
+            .sh("sandbox apply --json -- sh -c 'echo \"if true; then exit; fi\" >>lib.sh'")
+            .exits(1)
+            .has("/checks/0/cached", cached)
+            .has("/guard/findings/0/kind", "test-removed");
+    }
+}
+
+#[test]
+fn a_sample_of_the_measured_cases_comes_out_right() {
+    World::new(&[])
+        .sh("$SOURCE/scripts/measure-guard $W/bin/sandbox 'shell-*'")
+        .exits(0)
+        .never_says("0 of 0");
+}
