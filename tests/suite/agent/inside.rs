@@ -54,7 +54,7 @@ fn the_checks_come_from_the_projects_config_as_it_is_now_and_never_from_the_scra
 fn nothing_of_a_holdout_shows_inside_and_it_still_decides_the_landing() {
     let world = broken();
     world.write("tests/holdout.sh", "echo hidden-words; grep -q exactly value\n");
-    let holdout = "--holdout 'sh tests/holdout.sh' --fix-hook 'echo right enough >value'";
+    let holdout = "--holdout 'sh tests/holdout.sh' --fix-hook 'echo nearly >value'";
     world
         .sh(&format!(
             "echo Mend it >../prompt; sandbox loop --journal ../j --prompt-file ../prompt --check 'sh tests/test.sh' --scratch s {holdout}"
