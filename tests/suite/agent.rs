@@ -92,15 +92,17 @@ fn the_agents_keys_and_hosts_never_reach_the_checks_or_the_project() {
 }
 
 #[test]
-fn agents_work_side_by_side_and_each_lands() {
-    let world = World::new(&[("sandbox.toml", "[[check]]\nrun = 'true'\n")]);
-    let meet = "touch $0 $SHARED/$0; until [ -e $SHARED/a -a -e $SHARED/b -a -e $SHARED/c ]; do sleep 0.02; done; \
-                test $(ls [abc] | wc -l) = 1 && sandbox verify";
-    let start = |file| world.spawn(&format!("{} {file}", agent(&format!("--commit {SHARING}"), meet)));
+fn agents_work_side_by_side_on_one_file_and_each_lands() {
+    let world =
+        World::new(&[("sandbox.toml", "[[check]]\nrun = 'true'\n"), ("list", "a\n1\n2\nb\n3\n4\nc\n")]);
+    let meet = "sed -i s/$0/new-$0/ list; touch $SHARED/$0; \
+                until [ -e $SHARED/a -a -e $SHARED/b -a -e $SHARED/c ]; do sleep 0.02; done; \
+                test $(grep -c new list) = 1";
+    let start = |line| world.spawn(&format!("{} {line}", agent(&format!("--commit {SHARING}"), meet)));
     for child in ["a", "b", "c"].map(start) {
         Ran::of(child, meet).exits(0).says("committed 1 file").never_says("exited with");
     }
-    assert_eq!(world.ok("ls [abc]"), "a\nb\nc\n");
+    assert_eq!(world.ok("xargs <list; sandbox list"), "new-a 1 2 new-b 3 4 new-c\n");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use rustix::termios::{QueueSelector, tcflush};
 
 use crate::cli::console::Tone;
 use crate::cli::invocation::Invocation;
+use crate::ops::agent::is_conflict;
 use crate::ops::{Outcome, Report};
 use crate::support::cancel::{Cancel, readable};
 use crate::support::text;
@@ -45,10 +46,10 @@ impl Choice {
         typed == self.word() || self != Self::Discard && !typed.is_empty() && self.word().starts_with(typed)
     }
 
-    fn is_open_after(self, report: &Report) -> bool {
+    fn is_open_after(self, report: &Report, may_land: bool) -> bool {
         match self {
-            Self::Land => report.verdict == Outcome::Green,
-            Self::Rebase => report.error.as_ref().is_some_and(|error| error.code == "conflict"),
+            Self::Land => may_land,
+            Self::Rebase => is_conflict(report),
             Self::Diff => report.verdict != Outcome::Unchanged,
             Self::Verify => !report.passed,
             Self::Resume | Self::Keep | Self::Discard => true,
@@ -62,11 +63,11 @@ pub(super) fn drop_typeahead() {
 }
 
 /// Ctrl-C and Ctrl-D keep the work.
-pub(super) fn ask(context: &Invocation, report: &Report) -> Choice {
+pub(super) fn ask(context: &Invocation, report: &Report, may_land: bool) -> Choice {
     use Choice::{Diff, Discard, Keep, Land, Rebase, Resume, Verify};
     let console = context.console;
     let all = [Land, Rebase, Diff, Resume, Verify, Keep, Discard];
-    let open = all.into_iter().filter(|choice| choice.is_open_after(report));
+    let open = all.into_iter().filter(|choice| choice.is_open_after(report, may_land));
     let labels: Vec<_> = open.clone().map(Choice::label).collect();
     let verdict =
         console.out.paint(if report.passed { Tone::Good } else { Tone::Bad }, &text::word(&report.verdict));

@@ -69,8 +69,8 @@ impl AgentArgs {
             ]
             .concat(),
         };
-        let Self { preset, args, scratch, pin, fresh, publish, .. } = self;
+        let Self { preset, args, scratch, pin, fresh, publish, landing, .. } = self;
         let terms = context.terms(project, self.policy);
-        Assignment { preset, args, scratch, pin, fresh, attended, publish, grants, options, terms }
+        Assignment { preset, args, scratch, pin, fresh, attended, publish, landing, grants, options, terms }
     }
 }

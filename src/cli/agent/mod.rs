@@ -17,7 +17,7 @@ use super::invocation::Invocation;
 use super::{Exit, diff, render, run};
 use crate::fence::End;
 use crate::ops::agent::{Agent, Stint};
-use crate::ops::{self, Diff, Discarded, Landing, Outcome, Report};
+use crate::ops::{self, Diff, Discarded, Outcome, Report};
 use crate::project::Project;
 use crate::support::cancel::Cancel;
 use crate::support::error::{Error, Result};
@@ -29,7 +29,6 @@ struct Session<'a> {
     agent: Agent,
     /// What is passed on to the agent while it runs.
     signals: Cancel,
-    landing: Landing,
     lands_unasked: bool,
     asks: bool,
     preset: Option<String>,
@@ -37,9 +36,8 @@ struct Session<'a> {
 
 pub(super) fn run(context: &Invocation, args: AgentArgs) -> Result<Exit> {
     let attended = io::stdin().is_terminal() && io::stdout().is_terminal();
-    let (asks, lands_unasked, landing) =
-        (attended && !context.console.json, args.commit, args.landing.clone());
-    landing.clone().when(lands_unasked || asks)?;
+    let (asks, lands_unasked) = (attended && !context.console.json, args.commit);
+    args.landing.clone().when(lands_unasked || asks)?;
     let preset = args.preset.clone();
     let (project, signals) = (context.project()?, Cancel::new()?);
     project.store.prune();
@@ -47,7 +45,7 @@ pub(super) fn run(context: &Invocation, args: AgentArgs) -> Result<Exit> {
     signals.on_signals(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT])?;
     context.stop_on_signals()?;
     let agent = Agent::engage(project.clone(), assignment, lands_unasked, &context.control)?;
-    Session { context, project, agent, signals, landing, lands_unasked, asks, preset }.run()
+    Session { context, project, agent, signals, lands_unasked, asks, preset }.run()
 }
 
 impl Session<'_> {
@@ -57,17 +55,21 @@ impl Session<'_> {
         self.show(&report);
         loop {
             let is_stopped = self.context.control.cancel.raised();
-            let choice = match report.verdict {
-                _ if report.committed || is_stopped => Choice::Keep,
-                Outcome::Green if self.lands_unasked => Choice::Land,
-                _ if self.asks => choice::ask(self.context, &report),
-                _ => Choice::Keep,
+            let may_land = self.agent.may_land(&report);
+            let choice = if report.committed || is_stopped {
+                Choice::Keep
+            } else if may_land && self.lands_unasked {
+                Choice::Land
+            } else if self.asks {
+                choice::ask(self.context, &report, may_land)
+            } else {
+                Choice::Keep
             };
             report = match choice {
-                Choice::Land => self.agent.land(report, &self.landing),
+                Choice::Land => self.agent.land(report, !self.lands_unasked),
                 Choice::Resume => self.work().unwrap_or_else(|error| self.kept(error)),
                 Choice::Verify => self.agent.judge(false),
-                Choice::Rebase => self.agent.rebase(),
+                Choice::Rebase => self.agent.rebase(true),
                 Choice::Diff => {
                     let kept = ops::load_scratch(&self.project, Some(&self.agent.scratch))?;
                     diff::print(self.context, kept.name, &kept.change)?;

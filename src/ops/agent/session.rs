@@ -10,7 +10,7 @@ use crate::ops::note::Note;
 use crate::ops::run::execute;
 use crate::ops::visit::Visit;
 use crate::ops::{
-    Inquiry, Keep, Landing, Report, Slot, land, open_runner, rebase, recalled_options, recover,
+    Inquiry, Keep, Landing, Outcome, Report, Slot, land, open_runner, rebase, recalled_options, recover,
     verify_scratch,
 };
 use crate::oracle;
@@ -42,6 +42,7 @@ pub(crate) struct Assignment {
     /// Someone at a terminal ends the agent, so only `--timeout` limits its time.
     pub attended: bool,
     pub publish: Vec<PublishedPort>,
+    pub landing: Landing,
     /// These never reach the checks.
     pub grants: OwnGrants,
     pub options: Options,
@@ -208,22 +209,38 @@ impl Agent {
         report
     }
 
-    /// With `recalls_green`, the checks do not run again on work that the agent has seen pass.
+    /// With `recalls_green`, the checks do not run again on work that the agent has seen pass. Work that has met other
+    /// edits of its files is merged with them, as it was for the agent's own verdicts, unless the two overlap.
     pub fn judge(&self, recalls_green: bool) -> Report {
         let inquiry = Inquiry { from_inside: false, recalls_green };
-        self.step(|checks, name, terms| verify_scratch(checks, name, terms, inquiry))
+        let report = self.step(|checks, name, terms| verify_scratch(checks, name, terms, inquiry));
+        let stays = self.assignment.pin || self.assignment.landing.branch.is_some();
+        if is_conflict(&report) && !stays { self.rebase(false) } else { report }
     }
 
-    /// Overlaps are left as conflict markers, which the agent can resolve.
-    pub fn rebase(&self) -> Report {
-        self.step(|checks, name, terms| rebase(checks, name, terms, None, true))
+    /// With `markers`, overlaps are left in the scratch, where the agent can resolve them.
+    pub fn rebase(&self, markers: bool) -> Report {
+        self.step(|checks, name, terms| rebase(checks, name, terms, None, markers))
     }
 
-    /// Lands exactly the change that `green` is about.
-    pub fn land(&self, green: Report, landing: &Landing) -> Report {
-        let digest = green.change.as_ref().map(|change| change.digest.clone());
-        let report = self.step(|checks, name, terms| land(checks, name, terms, landing, digest.as_deref()));
-        if !report.committed || !report.checks.is_empty() {
+    /// A branch starts from `HEAD`, so edits of the project's files are not in its way. It is judged as it lands.
+    pub fn may_land(&self, report: &Report) -> bool {
+        report.verdict == Outcome::Green || is_conflict(report) && self.assignment.landing.branch.is_some()
+    }
+
+    /// If the user `has_seen` the change, exactly that lands. Else it may be merged with what has landed since.
+    pub fn land(&self, green: Report, has_seen: bool) -> Report {
+        let digest_of = |report: &Report| report.change.as_ref().map(|change| change.digest.clone());
+        let digest = digest_of(&green).filter(|_| has_seen);
+        let landing =
+            Landing { merges: !has_seen && !self.assignment.pin, ..self.assignment.landing.clone() };
+        let report = self.step(|checks, name, terms| land(checks, name, terms, &landing, digest.as_deref()));
+        // Where no check ran for the landing, those of the green say more.
+        if !report.committed
+            || !report.checks.is_empty()
+            || !green.passed
+            || digest_of(&report) != digest_of(&green)
+        {
             return report;
         }
         let mut landed = green.landed(report.landing);
@@ -249,6 +266,11 @@ impl Agent {
         };
         self.assignment.scratch.is_none() && dismiss().unwrap_or(false)
     }
+}
+
+/// Whether the project no longer holds what the work started from.
+pub(crate) fn is_conflict(report: &Report) -> bool {
+    report.error.as_ref().is_some_and(|error| matches!(error.code, "conflict" | "merge_conflict"))
 }
 
 fn installed(name: &str, project: &Project) -> Result<Preset> {

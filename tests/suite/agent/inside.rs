@@ -98,12 +98,19 @@ fn an_asker_that_gives_up_does_not_hold_up_the_next_or_the_end() {
 }
 
 #[test]
-fn work_is_judged_from_inside_as_it_would_merge_with_the_users_edits() {
-    let world = World::new(&[("list", "1\n2\n3\n4\n5\n6\n7\n8\n")]);
-    let check = "--check 'grep first list && grep last list'";
-    let line = format!(
-        "sandbox agent --scratch s {SHARING} {check} -- sh -c \"sed -i 1ifirst list; $PAUSE; sandbox verify\""
-    );
-    world.during(&line, |_| drop(world.ok("echo last >>list"))).exits(7).says("green: the checks pass");
-    world.ok("sandbox rebase s --commit");
+fn work_is_merged_with_the_users_edits_unless_they_overlap_or_it_is_to_stay_apart() {
+    let both = "--check 'grep first list && grep last list'";
+    for (flags, edit, code, inside, list) in [
+        (both, "echo last >>list", 0, "green", "first 1 2 3 4 5 last"),
+        (both, "sed -i 1ilast list", 7, "conflict", "last 1 2 3 4 5"),
+        ("--check true --pin", "echo last >>list", 7, "green", "1 2 3 4 5 last"),
+        ("--check true --branch apart", "echo last >>list", 0, "green", "1 2 3 4 5 last"),
+    ] {
+        let world = World::new(&[("list", "1\n2\n3\n4\n5\n")]).git();
+        let script = "sed -i 1ifirst list; $PAUSE; sandbox verify | tail -n 1 >$SHARED/inside";
+        let line = format!("sandbox agent --commit {SHARING} {flags} -- sh -c \"{script}\"");
+        world.during(&line, |_| drop(world.ok(edit))).exits(code);
+        assert!(world.read("../shared/inside").starts_with(inside), "{flags}");
+        assert_eq!(world.ok("xargs <list").trim(), list);
+    }
 }
