@@ -54,6 +54,7 @@ fn the_checks_come_from_the_projects_config_as_it_is_now_and_never_from_the_scra
 fn nothing_of_a_holdout_shows_inside_and_it_still_decides_the_landing() {
     let world = broken();
     world.write("tests/holdout.sh", "echo hidden-words; grep -q exactly value\n");
+    world.ok("sandbox run --scratch s -- touch begun");
     let holdout = "--holdout 'sh tests/holdout.sh' --fix-hook 'echo nearly >value'";
     world
         .sh(&format!(
