@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{ChangeReport, SCHEMA};
 use crate::support::error::{Context, Result};
+use crate::support::steps;
 use crate::tree::{Blob, Change, write_patch};
 
 /// What `sandbox diff --json` prints.
@@ -48,11 +49,11 @@ pub(crate) fn stat(change: &Change) -> Result<Vec<FileStat>> {
         let sides =
             text(delta.old).context("read the scratch")?.zip(text(delta.new).context("read the scratch")?);
         let counts = sides.map(|(old, new)| {
-            let diff = similar::TextDiff::configure()
-                .timeout(std::time::Duration::from_secs(2))
-                .diff_lines(&old[..], &new[..]);
-            let count = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).count();
-            (count(similar::ChangeTag::Insert), count(similar::ChangeTag::Delete))
+            let [old, new] = [&old[..], &new[..]].map(steps::lines);
+            let kept =
+                steps::between(&old, &new).into_iter().filter(|step| step.tag() == similar::DiffTag::Equal);
+            let kept: usize = kept.map(|step| step.old_range().len()).sum();
+            (new.len() - kept, old.len() - kept)
         });
         let (added, removed) = counts.unzip();
         files.push(FileStat { path: path.clone().into(), added, removed });

@@ -3,7 +3,9 @@
 
 use std::collections::HashMap;
 
-use similar::{Algorithm, DiffOp, capture_diff_slices};
+use similar::DiffOp;
+
+use crate::support::steps;
 use unicode_normalization::char::is_combining_mark;
 
 use super::edit::Failure;
@@ -35,7 +37,7 @@ fn shared<T: Ord + std::hash::Hash>(
     old: &[T],
     new: &[T],
 ) -> impl Iterator<Item = (usize, usize, usize)> + use<T> {
-    capture_diff_slices(Algorithm::Myers, old, new).into_iter().filter_map(|step| match step {
+    steps::between(old, new).into_iter().filter_map(|step| match step {
         DiffOp::Equal { old_index, new_index, len } => Some((old_index, new_index, len)),
         _ => None,
     })

@@ -12,5 +12,6 @@ pub(crate) mod host;
 pub(crate) mod lock;
 pub(crate) mod mask;
 pub(crate) mod parallel;
+pub(crate) mod steps;
 pub(crate) mod text;
 pub(crate) mod units;

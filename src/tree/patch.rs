@@ -1,14 +1,14 @@
 //! Prints a change as a diff that `git apply` accepts.
 
 use std::io::{self, Write};
-use std::time::{Duration, Instant};
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use sha1::{Digest, Sha1};
-use similar::{Algorithm, ChangeTag};
+use similar::ChangeTag;
 
 use super::{Blob, Change, Mode, RelPath};
+use crate::support::steps;
 
 /// The digits of git's binary patches.
 pub(crate) const BASE85: &[u8; 85] =
@@ -89,13 +89,9 @@ fn blob_id(change: &Change, side: Option<Blob>) -> io::Result<String> {
 }
 
 fn write_hunks(before: &[u8], after: &[u8], out: &mut dyn Write) -> io::Result<()> {
-    // Git ends a line at a line feed alone, so the lines are split here.
-    let [old, new] =
-        [before, after].map(|text| text.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
-    let deadline = Instant::now() + Duration::from_secs(2);
-    let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
+    let [old, new] = [before, after].map(steps::lines);
     let mut shift = 0isize;
-    for group in similar::group_diff_ops(steps, 3) {
+    for group in similar::group_diff_ops(steps::between(&old, &new), 3) {
         let lines: Vec<_> = group.iter().flat_map(|step| step.iter_changes(&old, &new)).collect();
         let without = |tag| lines.iter().filter(|line| line.tag() != tag).count();
         let (old_count, new_count) = (without(ChangeTag::Insert), without(ChangeTag::Delete));
