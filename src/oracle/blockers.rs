@@ -61,7 +61,7 @@ pub(crate) fn require_resolved(change: &Change, blockers: &Blockers) -> Result<(
         text::some(standing.iter().map(|each| each.path()))
     );
     let mut hint =
-        "in `sandbox run --scratch NAME -- bash`, edit or delete each file that `rebase --markers` marked"
+        "edit or delete each file that `rebase --markers` marked, as in `sandbox run --scratch NAME -- bash`"
             .to_owned();
     if standing.iter().any(|each| matches!(each, Unresolved::Beside(_))) {
         hint += "; move each *.ours or *.theirs into its place, or delete it";
