@@ -101,14 +101,16 @@ impl Crate {
         };
         let mut found: Vec<_> =
             edges.iter().filter(upward).map(|edge| say("which is not below it", edge)).collect();
-        for edge @ (user, used) in &edges {
-            let (mut pending, mut reached) = (vec![used], BTreeSet::new());
-            while let Some(module) = pending.pop() {
-                let next = edges.iter().filter(|(from, _)| from == module).map(|(_, to)| to);
-                pending.extend(next.filter(|to| reached.insert(*to)));
+        // Whatever uses nothing that is left, or is used by nothing that is left, is in no circle.
+        loop {
+            let (users, used): (BTreeSet<_>, BTreeSet<_>) = edges.iter().cloned().unzip();
+            let before = edges.len();
+            edges.retain(|(from, to)| used.contains(from) && users.contains(to));
+            if edges.len() == before {
+                break;
             }
-            found.extend(reached.contains(user).then(|| say("in a circle", edge)));
         }
+        found.extend(edges.iter().map(|edge| say("in a circle", edge)));
         found
     }
 }
