@@ -214,3 +214,12 @@ fn the_projects_new_ignore_rules_neither_hide_work_nor_turn_outputs_into_work() 
         world.sh("sandbox diff s").says("+work").says("+two").never_says("out.o");
     });
 }
+
+#[test]
+fn a_file_that_the_host_has_put_back_looks_newer_than_what_was_built_in_between() {
+    each_way(|world| {
+        world.ok("touch -d '3 hours ago' d/e; inside true; sandbox discard s");
+        world.ok("echo other >d/e; cp d/e e.o; touch -d '1 hour ago' e.o; git checkout -q d/e");
+        assert_eq!(inside(&world, "test d/e -nt e.o; git status -s; cat d/e"), "e\n");
+    });
+}

@@ -41,7 +41,10 @@ impl Workspace {
             .then(|| format!("dated-{}-{snapshot}", Hasher::default().shape(&kept.dates).finish().short()));
         if let Some(name) = &dated {
             let fill = |folder: &std::path::Path, files: &Root| {
-                copy_dated(&Root::open(&layer(project, snapshot))?, files, &kept.dates)?;
+                let snapshot = Root::open(&layer(project, snapshot))?;
+                let mut folders = Folders::new(files, &snapshot)?;
+                copy_dated(&snapshot, files, &mut folders, &kept.dates)?;
+                folders.finish()?;
                 fs::write(folder.join(DATES), postcard::to_stdvec(&kept.dates).map_err(io::Error::other)?)
             };
             bases.make(name, fill).ok()?;
@@ -106,8 +109,12 @@ impl Workspace {
     }
 }
 
-fn copy_dated(snapshot: &Root, files: &Root, dates: &Dates) -> io::Result<()> {
-    let mut folders = Folders::new(files, snapshot)?;
+pub(super) fn copy_dated(
+    snapshot: &Root,
+    files: &Root,
+    folders: &mut Folders<'_>,
+    dates: &Dates,
+) -> io::Result<()> {
     for (path, &date) in dates {
         if snapshot.mode(path)?.is_some() {
             folders.reach(path)?;
@@ -115,5 +122,5 @@ fn copy_dated(snapshot: &Root, files: &Root, dates: &Dates) -> io::Result<()> {
             set_date(files, path, date)?;
         }
     }
-    folders.finish()
+    Ok(())
 }

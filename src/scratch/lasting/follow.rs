@@ -33,6 +33,7 @@ impl Workspace {
             source: None,
             ignored_folders: BTreeSet::new(),
             empty_folders: Vec::new(),
+            newer: Vec::new(),
             ruled_folders: Vec::new(),
             ignore: Vec::new(),
             hidden: Vec::new(),
@@ -104,10 +105,11 @@ impl Workspace {
                 break;
             }
         }
-        let (snapshot, delta) = match near {
+        let (snapshot, (delta, newer)) = match near {
             Some(near) => near,
-            None => (Snapshot::take(bases, &project.root, manifest, control)?, Change::default()),
+            None => (Snapshot::take(bases, &project.root, manifest, control)?, Default::default()),
         };
+        self.state.newer = newer.into_iter().collect();
         if let Some(earlier) = own.filter(|own| *own != snapshot.name) {
             let moved = Snapshot::at(&bases.folder, &earlier).differences(&snapshot);
             self.state.known.extend(moved.context("compare the scratches' bases")?);

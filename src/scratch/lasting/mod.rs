@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! upper     the scratch's work, its .git and its outputs, and what the project has changed since the snapshot
-//! mask      hidden paths, mount points, empty folders, and the place of git's objects
+//! mask      hidden paths, mount points, empty folders, files with a later date, and the place of git's objects
 //! git       the project's .git without its objects      \
 //! dated     source with the dates that the outputs need  |
 //! snapshot  the project's source at one moment           > shared by all scratches, on the shelf `bases`

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::{fs, io};
 
+use super::borrowed::copy_dated;
 use super::files::{Found, ViewFiles};
 use super::git_layer::name_store;
 use super::show::touch;
 use super::workspace::{Phase, Workspace, layer};
 use crate::fence::{Backend, Entrance, Lasting, OutputMount, Presence};
+use crate::scratch::outputs::{Dates, modified, set_date};
 use crate::scratch::overlay::{Folders, white_out};
 use crate::scratch::runner::Runner;
 use crate::support::error::{Context, Result};
@@ -28,7 +30,13 @@ impl Workspace {
                 let shared = git
                     .chain(self.source_layers(runner.options.clean))
                     .map(|name| layer(&runner.project, name));
-                lasting.lower = [self.mask(runner, &lasting.mounts)?].into_iter().chain(shared).collect();
+                lasting.lower =
+                    [self.mask(runner, &files, &lasting.mounts)?].into_iter().chain(shared).collect();
+            }
+            for (path, date) in self.newer() {
+                if files.own.stat(&path)?.is_some_and(|stat| modified(&stat) < date) {
+                    set_date(&files.own, &path, date)?;
+                }
             }
             if let Some(store) = self.shown(runner) {
                 if let Some(mask) = lasting.lower.first() {
@@ -57,6 +65,12 @@ impl Workspace {
     pub fn shown(&self, runner: &Runner) -> Option<PathBuf> {
         let git = self.state.git.as_ref().filter(|_| !self.is_hidden(&RelPath::ROOT.join(".git")));
         git.map(|git| layer(&runner.project, &git.objects))
+    }
+
+    /// Borrowed outputs bring dates of their own.
+    fn newer(&self) -> Dates {
+        let is_due = |(path, _): &&(RelPath, _)| self.state.borrowed.is_none() && !self.is_hidden(path);
+        self.state.newer.iter().filter(is_due).cloned().collect()
     }
 
     fn lasting(&mut self, joins: Option<Entrance>) -> io::Result<Lasting> {
@@ -93,7 +107,7 @@ impl Workspace {
     }
 
     /// The topmost lower layer, which is made anew for each mount.
-    fn mask(&self, runner: &Runner, mounts: &[OutputMount]) -> io::Result<PathBuf> {
+    fn mask(&self, runner: &Runner, files: &ViewFiles, mounts: &[OutputMount]) -> io::Result<PathBuf> {
         let (path, project) = (self.folder.join("mask"), &runner.project);
         remove_all(&path);
         fs::create_dir(&path)?;
@@ -104,6 +118,7 @@ impl Workspace {
         for folder in wanted.filter(|folder| !self.is_hidden(folder)) {
             folders.reach(&folder.join("_"))?;
         }
+        copy_dated(&files.snapshot, &mask, &mut folders, &self.newer())?;
         let hidden = &self.state.hidden;
         for path in hidden.iter().filter(|path| !path.folders().any(|above| hidden.contains(&above))) {
             folders.reach(path)?;

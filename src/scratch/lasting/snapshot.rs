@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bases::{Bases, SNAPSHOT};
 use crate::scratch::copying::{copy_files, set_folder_modes};
+use crate::scratch::outputs::{Dates, modified};
 use crate::support::control::Control;
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Result};
@@ -102,16 +103,17 @@ impl Snapshot {
         Ok(self.unlike(others)?.0)
     }
 
-    /// The change from this to the project; `None` if the two are too far apart.
+    /// The change from this to the project, and the dates of the files that are only newer there. `None` if the two are
+    /// too far apart.
     pub fn delta(
         &self,
         project: &Root,
         manifest: &Manifest,
         packs: &std::path::Path,
-    ) -> Result<Option<Change>> {
+    ) -> Result<Option<(Change, Dates)>> {
         let digest = fs::read_to_string(self.folder.join(DIGEST)).unwrap_or_default();
         if settled_digest(manifest).is_some_and(|today| today.to_string() == digest) {
-            return Ok(Some(Change::default()));
+            return Ok(Some(Default::default()));
         }
         let compare = || {
             let (files, (paths, size)) = (self.files()?, self.unlike(manifest.marks())?);
@@ -123,13 +125,18 @@ impl Snapshot {
             if sizes.iter().flatten().map(|stat| stat.st_size as u64).sum::<u64>() > MOST_BYTES {
                 return Ok(None);
             }
-            let mut builder = ChangeBuilder::new(packs);
-            for path in paths {
+            let (mut builder, mut newer) = (ChangeBuilder::new(packs), Dates::new());
+            for (path, stat) in paths.into_iter().zip(sizes) {
                 let delta =
                     Delta { old: builder.path(&files, &path)?, new: today(&builder, project, &path)? };
+                if let Some((stat, own)) =
+                    stat.zip(files.stat(&path)?).filter(|_| delta.before() == delta.after())
+                {
+                    newer.extend((modified(&stat) > modified(&own)).then(|| (path.clone(), modified(&stat))));
+                }
                 builder.set(path, delta);
             }
-            Ok::<_, io::Error>(Some(builder.seal()))
+            Ok::<_, io::Error>(Some((builder.seal(), newer)))
         };
         compare().context("compare the project with the scratches' base")
     }

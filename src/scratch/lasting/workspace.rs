@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +49,8 @@ pub(crate) struct ViewState {
     pub(super) source: Option<Digest>,
     pub(super) ignored_folders: BTreeSet<RelPath>,
     pub(super) empty_folders: Vec<RelPath>,
+    /// Files with the snapshot's bytes and a later date. The host may have built from other bytes in between.
+    pub(super) newer: Vec<(RelPath, Duration)>,
     /// Those of its base that have a `.gitignore`.
     pub(super) ruled_folders: Vec<RelPath>,
     /// The config's `ignore`, so that the view can be sealed even while the config is broken.
