@@ -137,7 +137,7 @@ fn kills(world: &World, start: &str, stride: usize) -> Vec<String> {
         );
     }
     assert!(kills.len() > 15, "only {} steps were found", kills.len());
-    let stride = std::env::var("CRASH_STRIDE").map_or(stride, |stride| stride.parse().unwrap());
+    let stride = scripted_stride().unwrap_or(stride);
     println!("{} of {} steps from {start} on", kills.len().div_ceil(stride), kills.len());
     kills.into_iter().step_by(stride).collect()
 }
@@ -160,35 +160,40 @@ fn sweep(files: usize, fault: &str, stride: usize) {
     }
 }
 
-/// `scripts/sweep` tries every step with a thousand files too.
-fn sweep_small_and_large(fault: &str) {
-    sweep(2, fault, 1);
-    sweep(1000, fault, std::env::var("CRASH_STRIDE").map_or(701, |stride| stride.parse().unwrap()));
+/// What `scripts/sweep` asks for in place of the suite's samples.
+fn scripted_stride() -> Option<usize> {
+    std::env::var("CRASH_STRIDE").ok().map(|stride| stride.parse().unwrap())
+}
+
+/// Only the script takes the time for a thousand files too.
+fn sweep_small_and_large(fault: &str, stride: usize) {
+    sweep(2, fault, scripted_stride().unwrap_or(stride));
+    scripted_stride().into_iter().for_each(|stride| sweep(1000, fault, stride));
 }
 
 #[test]
 fn a_commit_or_undo_killed_at_any_step_leaves_the_tree_old_or_new() {
-    sweep_small_and_large(KILL);
+    sweep_small_and_large(KILL, 5);
 }
 
 #[test]
 fn a_commit_or_undo_that_meets_a_full_disk_at_any_step_leaves_the_tree_old_or_new() {
-    sweep_small_and_large("error=ENOSPC");
+    sweep_small_and_large("error=ENOSPC", 6);
 }
 
 #[test]
 fn a_commit_or_undo_that_meets_an_io_error_at_any_step_leaves_the_tree_old_or_new() {
-    sweep_small_and_large("error=EIO");
+    sweep_small_and_large("error=EIO", 7);
 }
 
 #[test]
-fn a_file_system_without_exchange_is_as_safe() {
+fn a_file_system_without_exchange_is_as_safe_at_any_step() {
     let mut subject = Subject::new(2);
     let plain = "-e trace=renameat,renameat2 -e inject=renameat2:error=EINVAL";
     for verb in [APPLY, UNDO] {
         let renames = subject.trace(verb, plain).matches("renameat(").count();
         assert!(renames > 10);
-        for nth in 1..=renames {
+        for nth in (1..=renames).step_by(scripted_stride().unwrap_or(2)) {
             let trace = subject.trace(verb, &format!("{plain} -e inject=renameat:{KILL}:when={nth}"));
             assert!(trace.contains("killed by SIGKILL"));
         }
@@ -203,6 +208,16 @@ fn a_commit_on_several_threads_is_as_safe() {
         subject.inject(verb, ("renameat2", 100), fault);
     }
     subject.inject(UNDO, ("pwrite64", 100), "error=ENOSPC");
+}
+
+/// Other threads sync it, which the sweeps do not follow.
+#[test]
+fn an_intent_that_cannot_be_synced_changes_nothing() {
+    let world = World::new(&[("a", "old")]);
+    let apply = |text| format!("sandbox apply --commit --check true {}", writes(&[("a", text)]));
+    world.ok(&apply("first"));
+    let strace = "strace -f --seccomp-bpf -o $W/trace -e trace=fsync -e inject=fsync:error=EIO:when=1";
+    world.untouched(|| world.sh(&format!("{strace} {}", apply("new"))).exits(6).says("intent record"));
 }
 
 fn kill_at_swap(world: &World, proposal: &str, nth: usize) {

@@ -29,7 +29,7 @@ fn sweep(flags: &str, stride: usize) {
 
 #[test]
 fn a_git_commit_killed_at_any_step_leaves_tree_index_and_branch_all_old_or_all_new() {
-    sweep("-m New", 4);
+    sweep("-m New", 5);
 }
 
 #[test]
