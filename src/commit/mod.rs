@@ -18,5 +18,5 @@ pub(crate) use git::{BranchView, Committer, HostGit};
 pub(crate) use landings::{Landings, PastLanding};
 pub(crate) use lock::{Lock, Receipt, recover};
 pub(crate) use record::Provenance;
-pub(crate) use side_effects::side_effects;
+pub(crate) use side_effects::{left_behind, side_effects};
 pub(crate) use ticket::{Arrival, Queue, Rival, Ticket, TicketAnswer, Wish};

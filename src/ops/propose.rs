@@ -1,5 +1,6 @@
 //! From a proposal to a sealed change: edits in memory, or a command in a layer.
 
+use crate::commit;
 use crate::fence::{Input, Job, Program, View};
 use crate::oracle::{self, Verdict};
 use crate::proposal::{self, EditResult, EditStatus, Format, ProposalText};
@@ -71,5 +72,7 @@ pub(crate) fn seal(stage: &Stage<'_>) -> Result<Change> {
             .control
             .warn(format!("writes that are ignored or cannot land were dropped: {}", text::some(dropped)));
     }
+    let notes = commit::left_behind(&stage.layer.view().files(), &change);
+    notes.into_iter().for_each(|note| stage.runner.control.warn(note));
     Ok(change)
 }

@@ -69,6 +69,17 @@ fn mode_and_attributes_survive_and_special_files_never_land() {
 }
 
 #[test]
+fn links_and_mode_bits_that_a_command_made_are_named_as_they_are_left_behind() {
+    for flags in ["", "--scratch s", "--scratch s --backend copy"] {
+        let world = World::new(&[("a", "1"), ("plain", "1")]);
+        let script = "echo 2 >plain; ln a b; touch tool; chmod 4755 tool";
+        let report = world.sh(&format!("sandbox apply --commit --check true {flags} -- sh -c '{script}'"));
+        report.exits(0).says("as separate files: b\n").says("never lands: tool\n");
+        assert_eq!(world.ok("stat -c %h b; stat -c %a tool"), "1\n755\n");
+    }
+}
+
+#[test]
 fn a_symlink_swapped_in_cannot_redirect_the_commit() {
     let world = World::new(&[(".gitignore", "gen"), ("gen/a", "1"), ("../outside/a", "1")]);
     let line = format!(

@@ -1,7 +1,8 @@
 //! The last steps of every verb that has a scratch: judge its change, land a green if that is asked for, and file what
 //! became of it.
 
-use super::own_commits::{file_landing, landing_of};
+use super::own_commits::{landing_of, own_commits};
+use crate::commit::left_behind;
 use crate::ops::attempt::{Attempt, Outcome};
 use crate::ops::landing::Landing;
 use crate::ops::settle::{Watch, conclude, judge_and_land};
@@ -9,6 +10,7 @@ use crate::ops::slot::Slot;
 use crate::oracle::GreenRecord;
 use crate::scratch::Base;
 use crate::support::error::Result;
+use crate::support::text;
 use crate::tree::Change;
 
 /// A `kept` green that still holds lands without a run.
@@ -37,4 +39,22 @@ pub(in crate::ops) fn finish(
         return Ok(Attempt { scratch: slot.name.clone(), ..attempt });
     }
     Ok(file_landing(slot, landing, attempt))
+}
+
+/// Files what became of a landing. It says what of the scratch did not land, and how its commits can still be had.
+pub(super) fn file_landing(slot: &mut Slot<'_>, landing: &Landing, attempt: Attempt) -> Attempt {
+    if let (Some(view), Some(change), true) = (&slot.view, &attempt.change, attempt.committed) {
+        left_behind(&view.own_files(), change).into_iter().for_each(|note| slot.runner.control.warn(note));
+    }
+    let goes = attempt.committed && slot.view.as_ref().is_some_and(|view| !view.state.side_work);
+    if goes
+        && !landing.ends_in_git()
+        && let Some(tip) = own_commits(slot).unwrap_or_default().last()
+    {
+        slot.runner.control.warn(format!(
+            "without -m or --branch only the files land; `git branch NAME {}` keeps the scratch's commits",
+            text::head(tip, 12)
+        ));
+    }
+    slot.file(attempt)
 }

@@ -5,7 +5,6 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
 
 use crate::commit::HostGit;
 use crate::fence::{Input, Job, Program, Stream};
-use crate::ops::attempt::Attempt;
 use crate::ops::landing::Landing;
 use crate::ops::slot::Slot;
 use crate::support::error::{Context, Error, Result};
@@ -26,23 +25,8 @@ pub(super) fn landing_of(slot: &mut Slot<'_>, landing: &Landing) -> Result<Landi
     Ok(Landing { scratch: slot.name.clone(), commits, ..landing.clone() })
 }
 
-/// Files what became of a landing. One that took only the files says how the scratch's commits can still be had.
-pub(super) fn file_landing(slot: &mut Slot<'_>, landing: &Landing, attempt: Attempt) -> Attempt {
-    let goes = attempt.committed && slot.view.as_ref().is_some_and(|view| !view.state.side_work);
-    if goes
-        && !landing.ends_in_git()
-        && let Some(tip) = own_commits(slot).unwrap_or_default().last()
-    {
-        slot.runner.control.warn(format!(
-            "without -m or --branch only the files land; `git branch NAME {}` keeps the scratch's commits",
-            text::head(tip, 12)
-        ));
-    }
-    slot.file(attempt)
-}
-
 /// Oldest first. The project's repository holds them afterwards.
-fn own_commits(slot: &mut Slot<'_>) -> Result<Vec<String>> {
+pub(super) fn own_commits(slot: &mut Slot<'_>) -> Result<Vec<String>> {
     if !slot.view.as_ref().is_some_and(|view| view.state.git_work) {
         return Ok(Vec::new());
     }

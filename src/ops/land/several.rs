@@ -5,7 +5,8 @@ use std::ops::ControlFlow::{Break, Continue};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::own_commits::{file_landing, landing_of};
+use super::finish::file_landing;
+use super::own_commits::landing_of;
 use super::ready::ready;
 use crate::ops::attempt::Attempt;
 use crate::ops::landing::Landing;

@@ -122,6 +122,11 @@ impl Workspace {
         self.folder.join(MARKS)
     }
 
+    /// Holds the files that its commands wrote.
+    pub fn own_files(&self) -> PathBuf {
+        self.files_of(self.state.backend)
+    }
+
     pub(super) fn files_of(&self, backend: Backend) -> PathBuf {
         self.folder.join(match backend {
             Backend::Overlay => "upper",
