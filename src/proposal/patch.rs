@@ -1,6 +1,6 @@
 //! Applies one file's patch to a draft: its names, its mode, and its hunks or binary data.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::draft::{Done, Draft};
 use super::edit::{Edit, EditOp, Failure, GitMode, Patch, PatchKind, Tag, Tolerance, Tolerances};
@@ -20,6 +20,8 @@ pub(super) struct Patcher<'e, 'a> {
     group: Option<usize>,
     /// By edit, the file that a rename or a copy starts from, as it was before its group.
     origins: HashMap<usize, (RelPath, File)>,
+    /// The symlinks that have been renamed or deleted. Git may still take them to be in the way.
+    gone_links: HashSet<RelPath>,
 }
 
 fn patch_of<'e, 'a>(edit: &'e Edit<'a>) -> Option<&'e Patch<'a>> {
@@ -44,7 +46,7 @@ impl<'e, 'a> Patcher<'e, 'a> {
             }
         }
         draft.tolerances.clear();
-        Self { edits, prefixes, group: None, origins: HashMap::new() }
+        Self { edits, prefixes, group: None, origins: HashMap::new(), gone_links: HashSet::new() }
     }
 
     /// All the names of a git diff refer to the tree before it, so that two files can even trade places.
@@ -59,6 +61,9 @@ impl<'e, 'a> Patcher<'e, 'a> {
                 && path.bytes() == origin.path
             {
                 leaving.extend((!origin.stays).then(|| (path.clone(), index)));
+                if !origin.stays && file.mode == Mode::Link {
+                    self.gone_links.insert(path.clone());
+                }
                 self.origins.insert(index, (path, file));
             }
         }
@@ -140,6 +145,7 @@ impl<'e, 'a> Patcher<'e, 'a> {
                 }
                 draft.tolerances.insert(Tolerance::Unseen);
             }
+            self.gone_links.extend((old_mode == Some(Mode::Link)).then(|| path.clone()));
             draft.files.set(path.clone(), None, draft.index);
             return Ok((path.clone(), None));
         }
@@ -152,6 +158,9 @@ impl<'e, 'a> Patcher<'e, 'a> {
             Some(path) => path,
             None => draft.free(self.new_name(edit, patch), None)?,
         };
+        if !self.gone_links.is_empty() && path.folders().any(|folder| self.gone_links.contains(&folder)) {
+            draft.tolerances.insert(Tolerance::Name);
+        }
         for hunk in &patch.hunks {
             draft.watch_for_elision(&path, hunk.tagged(Tag::Removed), hunk.tagged(Tag::Added));
         }

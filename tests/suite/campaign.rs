@@ -307,7 +307,10 @@ fn status_and_tail_read_the_last_records_however_the_journal_was_saved() {
     for (start, end) in [("", "\n"), ("\u{feff}", "\r\n"), ("", "\r")] {
         world.write("j.jsonl", start.to_owned() + &lines.join(end));
         let status = world.sh("sandbox journal status --journal j.jsonl");
-        status.says("lines of the journal").says("floors: 1\n").says("loop record: done\nlast record: note\n");
+        status
+            .says("lines of the journal")
+            .says("floors: 1\n")
+            .says("loop record: done\nlast record: note\n");
         assert_eq!(world.ok("sandbox journal tail -n 2 --journal j.jsonl"), lines[1..3].join("\n") + "\n");
     }
     let follower = world.spawn("exec sandbox journal tail -n 1 --follow --journal j.jsonl >seen");

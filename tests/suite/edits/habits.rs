@@ -238,3 +238,14 @@ fn a_patch_behind_cd_goes_to_that_folder_or_is_refused() {
         assert_eq!(listing(&world), expected, "{reply}");
     }
 }
+
+#[test]
+fn a_link_may_be_renamed_to_below_its_own_place_which_git_refuses() {
+    let world = World::new(&[(
+        "../p",
+        "diff --git a/d b/d/e\nsimilarity index 100%\nrename from d\nrename to d/e\n",
+    )]);
+    world.sh("ln -s far d; git apply ../p").fails();
+    world.sh(&format!("{APPLY} ../p")).exits(0).has("/results/0/tolerances", json!(["name"]));
+    assert_eq!(world.ok("readlink d/e"), "far\n");
+}
