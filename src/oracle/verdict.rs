@@ -1,7 +1,5 @@
 //! The one place where a `Green` is made.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::{CheckRun, ExitRun, GuardReport};
@@ -35,8 +33,6 @@ pub(crate) struct Verdict {
     pub repeats: Vec<(i32, bool)>,
     /// The checks have both passed and failed on this code.
     pub flaky: bool,
-    /// How many tests each check counted.
-    pub counts: BTreeMap<String, u64>,
     pub guard: Option<GuardReport>,
 }
 

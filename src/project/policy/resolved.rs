@@ -1,7 +1,5 @@
 //! The `Policy` itself: stored or given terms together with today's config. Pure.
 
-use std::collections::BTreeMap;
-
 use super::terms::{CheckChoice, GivenCheck, Holdout, Terms};
 use crate::project::Project;
 use crate::project::config::{Check, CheckClass, Exit, GuardMode, runs_nothing};
@@ -20,7 +18,6 @@ pub(crate) struct Policy {
     pub guard: GuardMode,
     /// What the guard lets a change edit.
     pub allow_edit: Globs,
-    pub least_tests: BTreeMap<String, u64>,
     /// Runs first, and its red skips the checks.
     pub lint: Option<Check>,
     /// Runs after a green. Its files are hidden from the other checks even where `overrules` is off.
@@ -59,7 +56,6 @@ impl Policy {
             )?,
             guard: if terms.guard.allow_test_edits { GuardMode::Off } else { guard },
             allow_edit: Globs::new(terms.guard.allow_edit.iter().map(|glob| project.relative(glob)))?,
-            least_tests: terms.least_tests.clone(),
             lint: terms.lint.as_ref().map(GivenCheck::check),
             holdout: terms.holdout.clone(),
             judge: terms.judge.as_ref().map(GivenCheck::check),

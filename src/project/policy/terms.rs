@@ -32,8 +32,6 @@ pub(crate) struct Terms {
     pub repeats: Option<u32>,
     /// The first red check ends the judging.
     pub stop_at_red: bool,
-    /// How many tests each check counted before the work began.
-    pub least_tests: BTreeMap<String, u64>,
     /// An operator set these terms for an agent, so stored ones can only add to them.
     #[serde(skip)]
     pub fixed: bool,
@@ -160,10 +158,8 @@ impl Terms {
         if self.repeats.is_some() && self.repeats < stored.repeats {
             loosened.push("--k asks for fewer repeats".into());
         }
-        let keeps_checks = self.checks.is_empty() || self.checks == stored.checks;
         let merged = Self {
             stop_at_red: if self.checks.is_empty() { stored.stop_at_red } else { self.stop_at_red },
-            least_tests: if keeps_checks { stored.least_tests } else { self.least_tests },
             checks: if self.checks.is_empty() { stored.checks } else { self.checks },
             exits: if self.exits.is_empty() { stored.exits } else { self.exits },
             protect: union(stored.protect, self.protect),
