@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::Exit;
+use super::Status;
 use super::ci::Reports;
 use super::invocation::Invocation;
 use super::proposal_file::read_proposal;
@@ -18,7 +18,7 @@ use crate::support::error::Result;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("source").required(true).args(["proposal", "command"])))]
-pub(super) struct Args {
+pub(super) struct ApplyArgs {
     /// JSON edits, a diff, SEARCH/REPLACE blocks or an envelope; - is standard input
     #[arg(long, value_name = "FILE")]
     proposal: Option<PathBuf>,
@@ -72,12 +72,12 @@ pub(super) struct VerifyArgs {
     options: Options,
 }
 
-pub(super) fn run(context: &Invocation, args: Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, args: ApplyArgs) -> Result<Status> {
     let reports = args.reports.clone();
     reports.publish(context, apply(context, args).unwrap_or_else(Report::from))
 }
 
-fn apply(context: &Invocation, args: Args) -> Result<Report> {
+fn apply(context: &Invocation, args: ApplyArgs) -> Result<Report> {
     let project = ops::open_project(
         context.host.clone(),
         args.root.as_deref().or(context.folder.as_deref()),
@@ -110,7 +110,7 @@ fn apply(context: &Invocation, args: Args) -> Result<Report> {
 pub(super) fn verify(
     context: &Invocation,
     VerifyArgs { from, policy, reports, options }: VerifyArgs,
-) -> Result<Exit> {
+) -> Result<Status> {
     context.stop_on_signals()?;
     let report = context.project().and_then(|project| {
         let terms = context.terms(&project, policy);

@@ -34,9 +34,9 @@ pub(super) enum Verb {
     /// Put a coding agent to work in a scratch, judge its work, and offer to land it
     Agent(Box<agent::AgentArgs>),
     /// Run a command in a scratch view; its writes are dropped, or kept with --scratch
-    Run(run::Args),
+    Run(run::RunArgs),
     /// Try a proposal, run the checks, and with --commit land a green
-    Apply(apply::Args),
+    Apply(apply::ApplyArgs),
     /// Judge the tree as it stands, or against a git revision and by that revision's config
     Verify(apply::VerifyArgs),
     /// List the kept scratches, newest first
@@ -64,7 +64,7 @@ pub(super) enum Verb {
     /// Read or add to a campaign's journal
     Journal(journal::JournalArgs),
     /// Judge many proposals: JSON lines in, JSON lines out
-    Batch(batch::Args),
+    Batch(batch::BatchArgs),
     /// Serve tools that try, judge and land changes to an agent, over standard input and output
     Mcp(mcp::McpArgs),
     /// Answer an agent's stop hook: judge the tree against HEAD, and send a red back

@@ -2,7 +2,7 @@
 
 use super::console::Tone;
 use super::invocation::Invocation;
-use super::{Exit, render};
+use super::{Status, render};
 use crate::ops;
 use crate::ops::land::NamedReport;
 use crate::project::policy::PolicyFlags;
@@ -31,7 +31,7 @@ pub(super) struct CommitArgs {
     options: Options,
 }
 
-pub(super) fn commit(context: &Invocation, args: CommitArgs) -> Result<Exit> {
+pub(super) fn commit(context: &Invocation, args: CommitArgs) -> Result<Status> {
     context.stop_on_signals()?;
     args.landing.check()?;
     let project = context.project()?;
@@ -43,11 +43,11 @@ pub(super) fn commit(context: &Invocation, args: CommitArgs) -> Result<Exit> {
     let (runner, terms) = context.judging(project, Some(&name), args.policy, args.options)?;
     let report = ops::land(&runner, &name, terms, &args.landing, args.digest.as_deref());
     render::show(context.console, &report);
-    Ok(Exit::of_report(&report))
+    Ok(Status::of_report(&report))
 }
 
 /// It exits as the first scratch that did not land would have.
-fn several(context: &Invocation, project: &Project, args: CommitArgs) -> Result<Exit> {
+fn several(context: &Invocation, project: &Project, args: CommitArgs) -> Result<Status> {
     if args.digest.is_some() {
         return Err(Error::usage("--digest names the change of one scratch", "commit that one by itself"));
     }
@@ -70,6 +70,6 @@ fn several(context: &Invocation, project: &Project, args: CommitArgs) -> Result<
             render::show(context.console, report);
         }
     }
-    let mut exits = done.scratches.iter().map(|scratch| Exit::of_report(&scratch.report));
-    Ok(exits.find(|exit| *exit != Exit::Green).unwrap_or(Exit::Green))
+    let mut exits = done.scratches.iter().map(|scratch| Status::of_report(&scratch.report));
+    Ok(exits.find(|exit| *exit != Status::Green).unwrap_or(Status::Green))
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use super::Exit;
+use super::Status;
 use super::console::{Brush, Tone};
 use super::invocation::Invocation;
 use super::scratches::Name;
@@ -30,7 +30,7 @@ pub(super) struct DiffArgs {
     stat: bool,
 }
 
-pub(super) fn run(context: &Invocation, args: &DiffArgs) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, args: &DiffArgs) -> Result<Status> {
     let (project, console) = (context.project()?, context.console);
     let Kept { name, change, .. } = ops::load_scratch(&project, args.name.given())?;
     // A path starts in the caller's folder, as with git.
@@ -51,7 +51,7 @@ pub(super) fn run(context: &Invocation, args: &DiffArgs) -> Result<Exit> {
     } else {
         print(context, name, &change)?;
     }
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
 /// Exactly, unless it goes to a terminal, which must not obey what a file holds.

@@ -4,7 +4,7 @@ use crate::ops::{Outcome, Report};
 use crate::support::error::{Error, ErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Exit {
+pub(crate) enum Status {
     Green = 0,
     /// Or an edit did not apply.
     Red = 1,
@@ -24,7 +24,7 @@ pub(super) const RUN_FAULT: u8 = 125;
 pub(super) const HELP: &str = "Exit codes: 0 green, 1 red, 2 refused, 3 escalated or no isolation, 4 budget spent, \
     5 stopped, 6 fault, 7 conflict. `run` exits with its command's code.";
 
-impl Exit {
+impl Status {
     pub fn of_error(error: &Error) -> Self {
         match error.kind {
             ErrorKind::Refused => Self::Refused,

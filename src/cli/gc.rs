@@ -2,7 +2,7 @@
 
 use indicatif::HumanBytes;
 
-use super::Exit;
+use super::Status;
 use super::invocation::Invocation;
 use crate::ops::gc::{Collected, GcFlags, gc};
 use crate::support::error::Result;
@@ -14,10 +14,10 @@ pub(super) struct GcArgs {
     flags: GcFlags,
 }
 
-pub(super) fn run(context: &Invocation, args: &GcArgs) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, args: &GcArgs) -> Result<Status> {
     let collected = gc(&context.project()?.store, args.flags, &context.control)?;
     context.console.show(&collected, || table(&collected));
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
 fn table(collected: &Collected) -> String {

@@ -6,7 +6,7 @@ use schemars::Schema;
 
 use super::invocation::Invocation;
 use super::json_schema::{input, output};
-use super::{Exit, batch, check, init, journal, trust};
+use super::{Status, batch, check, init, journal, trust};
 use crate::loops;
 use crate::ops::{self, Report, RunReport};
 use crate::support::error::{Context as _, Error, Result};
@@ -63,30 +63,30 @@ const SCHEMAS: &[Named] = &[
     ("journal-records", output::<journal::Records>),
 ];
 
-pub(super) fn schema(context: &Invocation, args: &SchemaArgs) -> Result<Exit> {
+pub(super) fn schema(context: &Invocation, args: &SchemaArgs) -> Result<Status> {
     let names: Vec<_> = SCHEMAS.iter().map(|(name, _)| *name).collect();
     let Some(name) = &args.name else {
         context.console.show(&serde_json::json!({"schemas": names}), || names.join("\n") + "\n");
-        return Ok(Exit::Green);
+        return Ok(Status::Green);
     };
     let unknown = || Error::usage(format_args!("there is no schema `{name}`"), "`sandbox schema` lists them");
     let schema = SCHEMAS.iter().find(|(known, _)| known == name).ok_or_else(unknown)?.1();
     context.console.show(&schema, || format!("{:#}\n", schema.as_value()));
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
 pub(super) fn completions(
     context: &Invocation,
     args: &CompletionsArgs,
     mut program: clap::Command,
-) -> Result<Exit> {
+) -> Result<Status> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut program, "sandbox", &mut script);
     context.console.print(&String::from_utf8_lossy(&script));
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
-pub(super) fn man(ManArgs { pages }: &ManArgs, program: clap::Command) -> Result<Exit> {
+pub(super) fn man(ManArgs { pages }: &ManArgs, program: clap::Command) -> Result<Status> {
     let write = std::fs::create_dir_all(pages).and_then(|()| clap_mangen::generate_to(program, pages));
-    write.map(|()| Exit::Green).context(format_args!("write in {}", pages.display()))
+    write.map(|()| Status::Green).context(format_args!("write in {}", pages.display()))
 }

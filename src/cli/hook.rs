@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::invocation::Invocation;
-use super::{Exit, agent, stop_event};
+use super::{Status, agent, stop_event};
 use crate::ops;
 use crate::ops::hook::{HookAnswer, install, verify_against_head};
 use crate::project::policy::PolicyFlags;
@@ -25,10 +25,10 @@ pub(super) struct HookArgs {
     options: Options,
 }
 
-pub(super) fn run(context: &Invocation, args: HookArgs) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, args: HookArgs) -> Result<Status> {
     Preset::stop_hook(&args.preset)?;
     context.console.print_json(&answer(context, args).unwrap_or_else(|error| HookAnswer::of_error(&error)));
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
 fn answer(context: &Invocation, HookArgs { policy, options, .. }: HookArgs) -> Result<HookAnswer> {

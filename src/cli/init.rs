@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Exit;
+use super::Status;
 use super::hook::InstalledHook;
 use super::invocation::Invocation;
 use crate::ops::SCHEMA;
@@ -32,7 +32,7 @@ pub(super) struct Initialised {
     hook: Option<InstalledHook>,
 }
 
-pub(super) fn run(context: &Invocation, args: &InitArgs) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, args: &InitArgs) -> Result<Status> {
     let project = context.project()?;
     let hook = args.hook.as_deref().map(|preset| InstalledHook::new(&project, preset)).transpose()?;
     let (told, path): (String, _) =
@@ -46,7 +46,7 @@ pub(super) fn run(context: &Invocation, args: &InitArgs) -> Result<Exit> {
     };
     if done.hook.is_some() && path.exists() {
         context.console.show(&done, || told);
-        return Ok(Exit::Green);
+        return Ok(Status::Green);
     }
     let FirstConfig { checks, caveats, needs_trust } = write_first_config(&project)?;
     (done.checks, done.warnings) = (checks, caveats);
@@ -62,5 +62,5 @@ pub(super) fn run(context: &Invocation, args: &InitArgs) -> Result<Exit> {
         text += &told;
         text + "next: `sandbox check --project` tries the checks in the fence, on the tree as it stands\n"
     });
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }

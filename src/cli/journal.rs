@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Exit;
+use super::Status;
 use super::invocation::Invocation;
 use crate::loops::{self, CHANNEL_VARIABLE, Claim, Event, JOURNAL_VARIABLE, Journal, LoopState};
 use crate::ops::SCHEMA;
@@ -80,7 +80,7 @@ pub(super) struct Records {
     records: Vec<Value>,
 }
 
-pub(super) fn run(context: &Invocation, JournalArgs { journal, verb }: JournalArgs) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, JournalArgs { journal, verb }: JournalArgs) -> Result<Status> {
     let (host, console) = (&context.host, context.console);
     let path = journal
         .or_else(|| host.var(JOURNAL_VARIABLE).map(PathBuf::from))
@@ -133,7 +133,7 @@ pub(super) fn run(context: &Invocation, JournalArgs { journal, verb }: JournalAr
             show(vec![stop.record()?], "the driver stops at its next pass\n".into());
         }
     }
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
 fn status(context: &Invocation, state: LoopState, driven: bool, journal: Option<&Journal>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::console::Tone;
 use super::invocation::Invocation;
-use super::{Exit, render};
+use super::{Status, render};
 use crate::loops::{self, CampaignReport, Ending, Ledger, Notice, Replay, Settings};
 use crate::ops;
 use crate::project::Options;
@@ -29,20 +29,20 @@ pub(super) struct ReplayArgs {
     out: Option<PathBuf>,
 }
 
-fn exit_of(result: &str, ending: Ending, error: Option<&Error>) -> Exit {
+fn exit_of(result: &str, ending: Ending, error: Option<&Error>) -> Status {
     match (error, ending) {
-        (Some(error), _) => Exit::of_error(error),
-        (_, Ending::Done) => Exit::Green,
-        (_, Ending::Stopped) => Exit::Stopped,
-        _ if result == "budget" => Exit::BudgetSpent,
-        _ => Exit::Stuck,
+        (Some(error), _) => Status::of_error(error),
+        (_, Ending::Done) => Status::Green,
+        (_, Ending::Stopped) => Status::Stopped,
+        _ if result == "budget" => Status::BudgetSpent,
+        _ => Status::Stuck,
     }
 }
 
-pub(super) fn run(context: &Invocation, LoopArgs { mut settings, options }: LoopArgs) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, LoopArgs { mut settings, options }: LoopArgs) -> Result<Status> {
     let ended = drive(context, &mut settings, options);
     let (state, exit) =
-        ended.as_ref().map_or_else(|error| (error.kind.name(), Exit::of_error(error)), |ended| *ended);
+        ended.as_ref().map_or_else(|error| (error.kind.name(), Status::of_error(error)), |ended| *ended);
     loops::notify(&context.host, &settings, &Notice::Ended { state, exit: exit as u8 });
     ended.map(|(_, exit)| exit)
 }
@@ -51,7 +51,7 @@ fn drive(
     context: &Invocation,
     settings: &mut Settings,
     mut options: Options,
-) -> Result<(&'static str, Exit)> {
+) -> Result<(&'static str, Status)> {
     context.stop_on_signals()?;
     let mut project = context.project()?;
     (*settings, options) = loops::recall(&mut project, settings.clone(), options)?;
@@ -106,7 +106,7 @@ fn summary(
     )
 }
 
-pub(super) fn replay(context: &Invocation, args: ReplayArgs) -> Result<Exit> {
+pub(super) fn replay(context: &Invocation, args: ReplayArgs) -> Result<Status> {
     let replay = Replay::of(&args.ledger.or(args.out).unwrap_or_default())?;
     context.console.show(&replay, || {
         let Replay { result, attempts_run, k, passk_determinism, integrity, attempts, .. } = &replay;
@@ -118,5 +118,5 @@ pub(super) fn replay(context: &Invocation, args: ReplayArgs) -> Result<Exit> {
         let rows: String = attempts.iter().map(row).collect();
         text::visible(&format!("final: {result}\nattempts_run: {attempts_run}\n{rows}k: {k}\npassk_determinism: {passk_determinism}\nintegrity: {integrity}\n"))
     });
-    Ok(if replay.integrity == Replay::MISMATCH { Exit::BudgetSpent } else { Exit::Green })
+    Ok(if replay.integrity == Replay::MISMATCH { Status::BudgetSpent } else { Status::Green })
 }

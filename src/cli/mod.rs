@@ -34,7 +34,7 @@ use std::io::IsTerminal;
 use args::{Cli, Verb};
 use clap::{CommandFactory, Parser};
 use console::Console;
-pub(crate) use exit::Exit;
+pub(crate) use exit::Status;
 
 use invocation::Invocation;
 
@@ -58,9 +58,9 @@ pub(crate) fn main() -> u8 {
     let console = Console { verbose: cli.verbose, ..Console::new(cli.json) };
     let is_run = matches!(cli.verb, Verb::Run(_));
     dispatch(cli, console).unwrap_or_else(|error| {
-        let exit = Exit::of_error(&error);
+        let exit = Status::of_error(&error);
         console.fail(error);
-        if is_run && exit == Exit::Fault { exit::RUN_FAULT } else { exit as u8 }
+        if is_run && exit == Status::Fault { exit::RUN_FAULT } else { exit as u8 }
     })
 }
 
@@ -121,10 +121,10 @@ fn is_stop_hook() -> bool {
 
 /// Refuses a command line that was not parsed.
 fn refuse(error: Error) -> u8 {
-    let (console, exit) = (Console::new(wants_json()), Exit::of_error(&error));
+    let (console, exit) = (Console::new(wants_json()), Status::of_error(&error));
     if is_stop_hook() {
         console.print_json(&HookAnswer::of_error(&error));
-        return Exit::Green as u8;
+        return Status::Green as u8;
     }
     console.fail(error);
     exit as u8
@@ -142,5 +142,5 @@ fn usage(error: &clap::Error) -> u8 {
         // These are eidolons' words, which its scripts look for.
         Console::new(false).hint("Unknown subcommand; `sandbox help` lists them");
     }
-    if error.use_stderr() { Exit::Refused as u8 } else { Exit::Green as u8 }
+    if error.use_stderr() { Status::Refused as u8 } else { Status::Green as u8 }
 }

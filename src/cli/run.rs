@@ -14,7 +14,7 @@ use crate::support::error::{Context as _, Result};
 use crate::support::text;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct RunArgs {
     /// Work in the lasting scratch of this name, which is made if need be
     #[arg(long, value_name = "NAME")]
     scratch: Option<String>,
@@ -57,7 +57,7 @@ pub(super) fn pass_on(console: Console) -> impl FnMut(Stream, &[u8]) -> io::Resu
     }
 }
 
-pub(super) fn run(context: &Invocation, args: Args) -> Result<u8> {
+pub(super) fn run(context: &Invocation, args: RunArgs) -> Result<u8> {
     let console = context.console;
     let mut runner = ops::open_runner(context.project()?, args.options, &context.control)?;
     let out = args.out.map(|out| runner.project.name_output(&out)).transpose()?;

@@ -2,7 +2,7 @@
 
 use super::console::Tone;
 use super::invocation::Invocation;
-use super::{Exit, render, undo};
+use super::{Status, render, undo};
 use crate::ops::{self, Discarded, Listed, Listing, ScratchState};
 use crate::project::Options;
 use crate::project::policy::PolicyFlags;
@@ -57,7 +57,7 @@ impl Name {
     }
 }
 
-pub(super) fn list(context: &Invocation) -> Result<Exit> {
+pub(super) fn list(context: &Invocation) -> Result<Status> {
     let (listing, console) = (Listing::of(&context.project()?), context.console);
     console.show(&listing, || {
         listing.warnings.iter().for_each(|warning| console.warn(warning));
@@ -75,10 +75,10 @@ pub(super) fn list(context: &Invocation) -> Result<Exit> {
         };
         listing.scratches.iter().map(row).collect()
     });
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
-pub(super) fn log(context: &Invocation, LogArgs { name }: &LogArgs) -> Result<Exit> {
+pub(super) fn log(context: &Invocation, LogArgs { name }: &LogArgs) -> Result<Status> {
     let Some(name) = name else { return undo::landings(context) };
     let history = ops::history(&context.project()?, name)?;
     context.console.show(&history, || {
@@ -90,10 +90,10 @@ pub(super) fn log(context: &Invocation, LogArgs { name }: &LogArgs) -> Result<Ex
         });
         rows.collect()
     });
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
-pub(super) fn rewind(context: &Invocation, args: &RewindArgs) -> Result<Exit> {
+pub(super) fn rewind(context: &Invocation, args: &RewindArgs) -> Result<Status> {
     context.stop_on_signals()?;
     let project = context.project()?;
     let name = Scratches(&project.store).pick(args.name.given())?;
@@ -103,21 +103,21 @@ pub(super) fn rewind(context: &Invocation, args: &RewindArgs) -> Result<Exit> {
         let files = render::files(&done.change);
         format!("{files}{name} is back at {to}; `sandbox rewind {name} --to {}` returns\n", done.from)
     });
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
-pub(super) fn rebase(context: &Invocation, args: RebaseArgs) -> Result<Exit> {
+pub(super) fn rebase(context: &Invocation, args: RebaseArgs) -> Result<Status> {
     context.stop_on_signals()?;
     let project = context.project()?;
     let name = Scratches(&project.store).pick(args.name.given())?;
     let (runner, terms) = context.judging(project, Some(&name), args.policy, args.options)?;
     let report = ops::rebase(&runner, &name, terms, args.landing.when(args.commit)?.as_ref(), args.markers);
     render::show(context.console, &report);
-    Ok(Exit::of_report(&report))
+    Ok(Status::of_report(&report))
 }
 
-pub(super) fn discard(context: &Invocation, name: &Name) -> Result<Exit> {
+pub(super) fn discard(context: &Invocation, name: &Name) -> Result<Status> {
     let done = Discarded::of(&context.project()?, name.given(), &context.control)?;
     context.console.show(&done, || format!("discarded {}\n", done.discarded));
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Exit;
+use super::Status;
 use super::invocation::Invocation;
 use crate::ops::SCHEMA;
 use crate::project::trust::{self, Wishes};
@@ -26,7 +26,7 @@ pub(super) struct Trusted {
     digest: Option<String>,
 }
 
-pub(super) fn run(context: &Invocation, args: &TrustArgs) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, args: &TrustArgs) -> Result<Status> {
     let project = context.project()?;
     let wishes =
         if args.revoke { None } else { Some(Wishes::of(&project.read_config()?, project.root.path())?) };
@@ -41,5 +41,5 @@ pub(super) fn run(context: &Invocation, args: &TrustArgs) -> Result<Exit> {
         [] => "sandbox.toml does not widen the fence\n".into(),
         lines => format!("trusted, until any of it changes:\n  {}\n", text::visible(&lines.join("\n  "))),
     });
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }

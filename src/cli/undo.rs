@@ -1,7 +1,7 @@
 //! `undo`, and the list of the landings that it can take back.
 
 use super::invocation::Invocation;
-use super::{Exit, render};
+use super::{Status, render};
 use crate::ops;
 use crate::ops::undo::{LandingLog, LoggedLanding};
 use crate::support::error::Result;
@@ -13,7 +13,7 @@ pub(super) struct UndoArgs {
     id: Option<String>,
 }
 
-pub(super) fn run(context: &Invocation, args: &UndoArgs) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, args: &UndoArgs) -> Result<Status> {
     context.stop_on_signals()?;
     let done = ops::undo(&context.project()?, &context.control, args.id.as_deref())?;
     context.console.show(&done, || {
@@ -22,17 +22,17 @@ pub(super) fn run(context: &Invocation, args: &UndoArgs) -> Result<Exit> {
         let git = done.git.as_ref().map(|told| format!(", and {told}")).unwrap_or_default();
         format!("{files}{which} is undone{git}\nkept as {name}: `sandbox commit {name}` checks it and lands it again\n")
     });
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
 /// `log` without a name.
-pub(super) fn landings(context: &Invocation) -> Result<Exit> {
+pub(super) fn landings(context: &Invocation) -> Result<Status> {
     let log = LandingLog::of(&context.project()?);
     context.console.show(&log, || {
         log.warnings.iter().for_each(|warning| context.console.warn(warning));
         log.landings.iter().map(row).collect()
     });
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
 fn row(LoggedLanding { landed, time, scratch, change }: &LoggedLanding) -> String {

@@ -10,14 +10,14 @@ use crate::tree::Repository;
 const MOST_LENDERS: usize = 5;
 
 #[derive(Default)]
-pub(super) struct History {
+pub(super) struct OuterGit {
     /// Folders that git writes to.
     pub folders: Vec<PathBuf>,
     /// What git only reads.
     pub read: Vec<PathBuf>,
 }
 
-impl History {
+impl OuterGit {
     /// A repository that holds one of the `private` folders, such as one for the dotfiles in HOME, is not the
     /// project's own.
     pub fn of(project: &Path, private: &[PathBuf]) -> Self {

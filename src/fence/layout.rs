@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::history::History;
+use super::history::OuterGit;
 use super::resolver::{RealPath, Resolver};
 use super::toolchains::Toolchains;
 use super::{Fence, Job};
@@ -117,7 +117,7 @@ pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Placement>> {
         }
     }
     let mut shown: Vec<_> = grants.read.iter().filter_map(|path| wishes.add(path, Kind::Read)).collect();
-    let history = History::of(project, &private[1..]);
+    let history = OuterGit::of(project, &private[1..]);
     for path in grants.cache.iter().chain(&history.folders) {
         let Some(found) = wishes.resolver.find(path) else { continue };
         // A file cannot have an overlay, so the command gets a copy that it may replace.

@@ -175,7 +175,7 @@ pub(crate) type Sink<'a> = dyn FnMut(Stream, &[u8]) -> std::io::Result<()> + 'a;
 
 /// How a command went. No process of it is left.
 #[derive(Clone, Debug)]
-pub(crate) struct Outcome {
+pub(crate) struct Finished {
     pub end: End,
     pub duration: Duration,
     pub isolation: Isolation,

@@ -166,7 +166,7 @@ pub(super) struct Fault {
 
 /// From the helper.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Event {
+pub(super) enum HelperEvent {
     Fault(Fault),
     Note(String),
     /// Worth showing only if the command fails.

@@ -10,13 +10,13 @@ use super::proxy::Proxy;
 use super::spec::{self, End, Limit, Spec};
 use super::watch::{GRACE, Watch};
 use super::{
-    AllowList, Fence, Input, Isolation, Job, Network, Outcome, Sink, Tier, View, input, layout, plan,
+    AllowList, Fence, Finished, Input, Isolation, Job, Network, Sink, Tier, View, input, layout, plan,
     terminal, testimony, wire,
 };
 use crate::support::error::{Context, Result};
 
 impl Fence<'_> {
-    pub fn run(&self, view: &View, job: &Job, sink: &mut Sink<'_>) -> Result<Outcome> {
+    pub fn run(&self, view: &View, job: &Job, sink: &mut Sink<'_>) -> Result<Finished> {
         let start = Instant::now();
         view.idle.dismiss();
         let attached = matches!(job.input, Input::Attached);
@@ -85,7 +85,7 @@ impl Fence<'_> {
         if watch.cgroup.is_none() {
             view.idle.hold(watch.helper);
         }
-        Ok(Outcome {
+        Ok(Finished {
             end,
             duration: start.elapsed(),
             isolation,

@@ -11,7 +11,7 @@ use super::growth::Growth;
 use super::helper::Helper;
 use super::lasting::Presence;
 use super::proxy::Proxy;
-use super::spec::{End, Event, Fault, FaultKind, Limit, Lookup, Order};
+use super::spec::{End, Fault, FaultKind, HelperEvent, Limit, Lookup, Order};
 use super::terminal::Relay;
 use super::{Fence, Isolation, Sink, Stream, wire};
 use crate::support::cancel::readable;
@@ -152,28 +152,34 @@ impl Watch<'_> {
             return if self.ran_out_of_memory() { Ok(Some(End::Limit(Limit::Memory))) } else { Err(lost()) };
         };
         match event {
-            (Event::Ended(end), _) => return Ok(Some(end)),
-            (Event::Fault(fault), _) => return Err(fault.into()),
-            (Event::Note(note), _) => self.isolation.notes.push(note),
-            (Event::Hint(hint), _) => self.hints.extend((self.hints.len() < MOST_HINTS).then_some(hint)),
-            (Event::Lookup(lookup), _) => self.lookups.push(lookup),
-            (Event::NotStarted(errno), _) => self.not_started = Some(End::NotStarted(errno)),
-            (Event::Restricted { landlock_abi }, _) => {
+            (HelperEvent::Ended(end), _) => return Ok(Some(end)),
+            (HelperEvent::Fault(fault), _) => return Err(fault.into()),
+            (HelperEvent::Note(note), _) => self.isolation.notes.push(note),
+            (HelperEvent::Hint(hint), _) => {
+                self.hints.extend((self.hints.len() < MOST_HINTS).then_some(hint))
+            }
+            (HelperEvent::Lookup(lookup), _) => self.lookups.push(lookup),
+            (HelperEvent::NotStarted(errno), _) => self.not_started = Some(End::NotStarted(errno)),
+            (HelperEvent::Restricted { landlock_abi }, _) => {
                 self.isolation.landlock_abi = landlock_abi;
                 self.isolation.seccomp = true;
             }
-            (Event::Door(door), Some(socket)) => self.proxy.serve(door, socket).context("start the proxy")?,
-            (Event::Terminal, Some(master)) => {
+            (HelperEvent::Door(door), Some(socket)) => {
+                self.proxy.serve(door, socket).context("start the proxy")?
+            }
+            (HelperEvent::Terminal, Some(master)) => {
                 let relay = Relay::start(master, self.typing).context("set up the terminal")?;
                 self.outputs[2] = Some(relay.output().context("set up the terminal")?);
                 self.relay = Some(relay);
             }
-            (Event::Namespace, Some(namespace)) => self.namespaces.push(namespace),
-            (Event::Joinable, _) => self
+            (HelperEvent::Namespace, Some(namespace)) => self.namespaces.push(namespace),
+            (HelperEvent::Joinable, _) => self
                 .presence
                 .map_or(Ok(()), |presence| presence.announce(&self.namespaces))
                 .context("share the view")?,
-            (Event::Door(_) | Event::Terminal | Event::Namespace, None) => return Err(lost()),
+            (HelperEvent::Door(_) | HelperEvent::Terminal | HelperEvent::Namespace, None) => {
+                return Err(lost());
+            }
         }
         Ok(None)
     }

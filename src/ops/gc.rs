@@ -65,7 +65,7 @@ pub(crate) struct GcFlags {
 
 /// What a scratch or a running command lies on stays.
 pub(crate) fn gc(store: &Store, flags: GcFlags, control: &Control) -> Result<Collected> {
-    let (mut taken, mut kinds, others) = (Tally::default(), Vec::new(), store.others());
+    let (mut taken, mut kinds, others) = (LinkCount::default(), Vec::new(), store.others());
     let mut measure = |kind, paths: Vec<PathBuf>| {
         let bytes = paths.iter().map(|path| taken.add(path).first_met).sum();
         kinds.push(SpaceUse { kind, bytes, freed_bytes: 0 });
@@ -76,7 +76,7 @@ pub(crate) fn gc(store: &Store, flags: GcFlags, control: &Control) -> Result<Col
     measure("other-projects", others.iter().map(|other| other.part().to_owned()).collect());
     measure("other", vec![store.top().to_owned()]);
 
-    let mut going = Tally::default();
+    let mut going = LinkCount::default();
     for ((_, shelves), row) in KINDS.iter().zip(&mut kinds) {
         for &shelf in shelves.iter().filter(|shelf| REBUILDABLE.contains(shelf)) {
             row.freed_bytes += free(store, shelf, flags, &mut going, control)?;
@@ -98,7 +98,13 @@ pub(crate) fn gc(store: &Store, flags: GcFlags, control: &Control) -> Result<Col
 }
 
 /// Gives the bytes that come free.
-fn free(store: &Store, shelf: Shelf, flags: GcFlags, going: &mut Tally, control: &Control) -> Result<u64> {
+fn free(
+    store: &Store,
+    shelf: Shelf,
+    flags: GcFlags,
+    going: &mut LinkCount,
+    control: &Control,
+) -> Result<u64> {
     let folder = store.path(shelf);
     let bases =
         (shelf == Shelf::Bases && folder.is_dir()).then(|| Bases::lock(store, control)).transpose()?;
@@ -114,7 +120,7 @@ fn free(store: &Store, shelf: Shelf, flags: GcFlags, going: &mut Tally, control:
 
 /// Counts each file once, however many names it has. For each inode, it holds how many of them are still to come.
 #[derive(Default)]
-struct Tally(HashMap<u64, u64>);
+struct LinkCount(HashMap<u64, u64>);
 
 /// The bytes of the files whose first name was met, and of those whose last one was.
 #[derive(Default)]
@@ -123,7 +129,7 @@ struct MetBytes {
     last_met: u64,
 }
 
-impl Tally {
+impl LinkCount {
     /// What cannot be read counts for nothing.
     fn add(&mut self, path: &Path) -> MetBytes {
         let mut met = MetBytes::default();

@@ -6,7 +6,7 @@ use super::attempt::Outcome;
 use crate::oracle::GreenRecord;
 use crate::project::policy::{Blockers, Terms};
 use crate::project::{Options, Project};
-use crate::scratch::{Kept, Phase, Scratches};
+use crate::scratch::{Kept, Scratches, ViewPhase};
 use crate::support::digest::Digest;
 use crate::support::error::Result;
 
@@ -48,7 +48,7 @@ pub(crate) fn recalled_options(
 pub(crate) fn load_scratch(project: &Project, name: Option<&str>) -> Result<Kept<Note>> {
     let scratches = Scratches(&project.store);
     let mut kept = scratches.load::<Note>(&scratches.pick(name)?)?.ok_or_else(|| Scratches::missing(name))?;
-    if let Some(view) = kept.view.as_mut().filter(|view| view.state.phase == Phase::Open) {
+    if let Some(view) = kept.view.as_mut().filter(|view| view.state.phase == ViewPhase::Open) {
         let change = view.seal(project, &kept.change)?;
         if change.digest() != kept.change.digest() {
             (kept.change, kept.note.verdict, kept.note.green) = (change, Outcome::Unverified, None);

@@ -5,7 +5,7 @@ use super::note::Note;
 use crate::commit;
 use crate::oracle::{self, GreenRecord};
 use crate::project::policy::{Policy, Terms};
-use crate::scratch::{Base, Bases, KeptLock, Phase, Runner, Scratches, Workspace};
+use crate::scratch::{Base, Bases, KeptLock, Runner, Scratches, ViewPhase, Workspace};
 use crate::support::control::Control;
 use crate::support::digest::Digest;
 use crate::support::error::Result;
@@ -121,14 +121,14 @@ impl<'a> Slot<'a> {
     /// Seals an open view into the record. `what` names the command that has just ended.
     pub(super) fn absorb(&mut self, what: Option<&str>) -> Result<()> {
         let is_idle = !self.is_running();
-        let Some(view) = self.view.as_mut().filter(|view| view.state.phase == Phase::Open) else {
+        let Some(view) = self.view.as_mut().filter(|view| view.state.phase == ViewPhase::Open) else {
             return Ok(());
         };
         if is_idle {
             view.settle()?;
         }
         let work = view.seal(&self.runner.project, &self.work)?;
-        view.state.phase = if is_idle { Phase::Level } else { Phase::Open };
+        view.state.phase = if is_idle { ViewPhase::Level } else { ViewPhase::Open };
         let is_new = work.digest() != self.work.digest();
         let last = self.note.clone().filter(|_| !is_new).unwrap_or_default();
         self.save(&work, last.verdict, last.green, what.or(is_new.then_some("a command that was cut short")))
@@ -205,7 +205,7 @@ impl<'a> Slot<'a> {
             return Ok(None);
         }
         if let Some(view) = self.view.as_mut().filter(|_| change.digest() != self.work.digest()) {
-            view.state.phase = Phase::Behind;
+            view.state.phase = ViewPhase::Behind;
         }
         self.save(change, verdict, green, what).map(|()| self.name.clone())
     }

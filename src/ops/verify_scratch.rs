@@ -9,7 +9,7 @@ use super::report::Report;
 use super::settle::{Watch, conclude, green_today};
 use super::slot::{Keep, Slot};
 use crate::project::policy::Terms;
-use crate::scratch::{Phase, Runner, Scratches};
+use crate::scratch::{Runner, Scratches, ViewPhase};
 use crate::support::error::Result;
 
 #[derive(Clone, Copy, Default)]
@@ -58,7 +58,7 @@ fn attempt(slot: &mut Slot<'_>, inquiry: Inquiry) -> Result<Attempt> {
     runner.control.cancel.check()?;
 
     slot.acquire(&runner.control)?;
-    let is_open = slot.view.as_ref().is_some_and(|view| view.state.phase == Phase::Open);
+    let is_open = slot.view.as_ref().is_some_and(|view| view.state.phase == ViewPhase::Open);
     let is_current = slot.note.is_some() && slot.change().digest() == sealed;
     // What a prepare or a merge has made cannot be written under a running command.
     if is_current && policy.overrules && (!is_open || change.digest() == sealed) {

@@ -3,7 +3,7 @@
 
 use super::slot::Slot;
 use crate::fence::{Backend, Lasting, View};
-use crate::scratch::{Phase, Runner, Scratches, Stage, Workspace};
+use crate::scratch::{Runner, Scratches, Stage, ViewPhase, Workspace};
 use crate::support::control::Control;
 use crate::support::error::{Error, Result};
 use crate::support::lock::Wait;
@@ -105,7 +105,7 @@ impl Slot<'_> {
         if backend == Backend::Copy {
             view.become_copy();
         }
-        if view.state.phase == Phase::Behind {
+        if view.state.phase == ViewPhase::Behind {
             view.expect(&self.work);
             self.save_view()?;
             self.view.iter_mut().try_for_each(|view| view.show(project, &self.work))?;

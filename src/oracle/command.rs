@@ -8,13 +8,13 @@ use echo::Echo;
 
 use super::hints::hints;
 use super::log::{Log, LogWriter};
-use crate::fence::{End, Job, Outcome, Sink, View};
+use crate::fence::{End, Finished, Job, Sink, View};
 use crate::scratch::Stage;
 use crate::support::error::{Context, Result};
 use crate::tree::RelPath;
 
 pub(crate) struct Ran {
-    pub outcome: Outcome,
+    pub outcome: Finished,
     pub log: Log,
     /// The project's folder as the command saw it.
     pub top: PathBuf,
@@ -64,7 +64,7 @@ pub(crate) fn run_watched(
 pub(crate) fn hints_after(
     stage: &Stage<'_, impl AsRef<View>>,
     output: &str,
-    outcome: &Outcome,
+    outcome: &Finished,
     cwd: &RelPath,
 ) -> Vec<String> {
     let top = stage.runner.project.root.path();

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::fence::{Backend, End, Grants, Isolation, Network, Outcome, Tier};
+use crate::fence::{Backend, End, Finished, Grants, Isolation, Network, Tier};
 use crate::support::{host, text};
 
 fn mentions(output: &str, phrases: &[&str]) -> bool {
@@ -33,7 +33,7 @@ fn links_near<'a>(project: &'a Path, cwd: &'a Path) -> impl Iterator<Item = (Pat
 /// `project` is the real one; the command started in `cwd`.
 pub(crate) fn hints(
     output: &str,
-    outcome: &Outcome,
+    outcome: &Finished,
     grants: &Grants,
     project: &Path,
     cwd: &Path,

@@ -10,7 +10,7 @@ use super::verdict::{Colour, Verdict};
 use crate::fence::{Job, Program, Tier};
 use crate::project::config::Setup;
 use crate::project::store::Shelf;
-use crate::scratch::outputs::{Makings, SetupResult, Sight, Start, content_digest, tier, walked};
+use crate::scratch::outputs::{Makings, SetupResult, Sight, WarmStart, content_digest, tier, walked};
 use crate::scratch::{Base, Runner, Stage};
 use crate::support::digest::{Digest, Hasher};
 use crate::support::error::{Context, Error, Result};
@@ -101,7 +101,7 @@ impl SetupRun<'_> {
     fn make(&self, change: &Change) -> Result<Made> {
         let (runner, base, sight) = (self.runner, self.base, Sight::default());
         let makings = Makings { base, change, landing: change, sight: &sight, warm: false, keeps: false };
-        runner.on_stage(&Start::plan(runner, makings, None)?.spec, |stage| {
+        runner.on_stage(&WarmStart::plan(runner, makings, None)?.spec, |stage| {
             let tier = tier(runner);
             if let Some(result) = self.find(tier, change)? {
                 return Ok(Continue(Some(result)));

@@ -21,7 +21,7 @@ mod written;
 
 pub(crate) use base::Base;
 pub(crate) use kept::{Kept, KeptLock, Scratches};
-pub(crate) use lasting::{Bases, Phase, Workspace};
+pub(crate) use lasting::{Bases, ViewPhase, Workspace};
 pub(crate) use layer::{Layer, Sealed, Tampering};
 pub(crate) use runner::{OwnGrants, Runner};
 pub(crate) use spec::LayerSpec;

@@ -7,7 +7,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::outputs::{Bundle, Role, Survey, walked};
+use super::outputs::{Bundle, OutputRole, OutputSurvey, walked};
 use super::spec::Lower;
 use super::{Base, Layer};
 use crate::fence::View;
@@ -73,13 +73,14 @@ impl SetupResult {
             store.shelf(Shelf::Setups)?.join(format!("{key}{}{}", made_with(change), units::unique_name()));
         let keep = || -> io::Result<Self> {
             let (host, tops) = (layer.spec.base.root(), layer.written(&Globs::default())?.ignored);
-            let survey = Survey::take(host, &tops, &BTreeSet::new())?;
+            let survey = OutputSurvey::take(host, &tops, &BTreeSet::new())?;
             let folder = Bundle::gather(layer, &tops, |top| survey.mark(top).is_none())?;
             let files = Root::open(&folder.join(View::FILES))?;
             let partial = Bundle::partial(layer, &folder, &tops)?.into_iter();
             let partial: BTreeMap<_, _> = partial.map(|top| (top.clone(), survey.mark(&top))).collect();
-            let role = |top: &RelPath| Role::of(if partial.contains_key(top) { host } else { &files }, top);
-            let has_outputs = tops.iter().any(|top| role(top) == Role::Output);
+            let role =
+                |top: &RelPath| OutputRole::of(if partial.contains_key(top) { host } else { &files }, top);
+            let has_outputs = tops.iter().any(|top| role(top) == OutputRole::Output);
             let watched = layer.spec.change.files().iter().take(MOST_WATCHED);
             let before = watched.map(|(path, delta)| (path.clone(), delta.before())).collect();
             Bundle::write_record(&folder, &SetupRecord { tops, partial, has_outputs, before })?;
@@ -137,7 +138,7 @@ impl SetupRecord {
                 return Ok(false);
             }
         }
-        let host = Survey::take(base.root(), self.partial.keys(), &BTreeSet::new())?;
+        let host = OutputSurvey::take(base.root(), self.partial.keys(), &BTreeSet::new())?;
         Ok(self.partial.iter().all(|(top, mark)| host.mark(top) == *mark))
     }
 }

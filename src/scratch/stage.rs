@@ -7,7 +7,7 @@ use super::layer::Layer;
 use super::runner::Runner;
 use super::spec::LayerSpec;
 use super::tier_choice::TierChoice;
-use crate::fence::{Backend, End, Fence, Isolation, Job, Lasting, Outcome, Program, Sink, Tier, View};
+use crate::fence::{Backend, End, Fence, Finished, Isolation, Job, Lasting, Program, Sink, Tier, View};
 use crate::support::error::{Error, Result};
 use crate::support::parallel::locked;
 use crate::support::text;
@@ -106,7 +106,7 @@ impl<L: AsRef<View>> Stage<'_, L> {
         self.choice.after(fault, &self.runner.options).map(|next| *locked(&self.runner.choice) = next)
     }
 
-    pub fn stream(&self, job: &Job, sink: &mut Sink<'_>) -> Result<Outcome> {
+    pub fn stream(&self, job: &Job, sink: &mut Sink<'_>) -> Result<Finished> {
         let Runner { project, grants, options, control, .. } = self.runner;
         let (host, via) = (&project.host, options.via.as_deref());
         let fence = Fence {

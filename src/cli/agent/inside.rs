@@ -6,7 +6,7 @@ use clap::Parser;
 
 use super::told::Told;
 use crate::cli::console::Console;
-use crate::cli::{Exit, stop_event};
+use crate::cli::{Status, stop_event};
 use crate::ops::agent::Question;
 use crate::ops::hook::HookAnswer;
 use crate::project::presets::Preset;
@@ -46,7 +46,7 @@ pub(in crate::cli) fn inside(folder: &Path) -> Result<u8> {
         }
         Err(help) => {
             let _ = help.print();
-            return Ok(Exit::Green as u8);
+            return Ok(Status::Green as u8);
         }
     };
     let console = Console::new(cli.json);
@@ -62,7 +62,7 @@ pub(in crate::cli) fn inside(folder: &Path) -> Result<u8> {
             let answer =
                 stop_event::read().and_then(|event| event.answer(ask(Question::Stop)?.assessment, folder));
             console.print_json(&answer.unwrap_or_else(|error| HookAnswer::of_error(&error)));
-            Ok(Exit::Green as u8)
+            Ok(Status::Green as u8)
         }
     }
 }

@@ -14,7 +14,7 @@ pub(super) use told::assessment;
 
 use super::console::Tone;
 use super::invocation::Invocation;
-use super::{Exit, diff, render, run};
+use super::{Status, diff, render, run};
 use crate::fence::End;
 use crate::ops::agent::{Agent, Stint};
 use crate::ops::{self, Diff, Discarded, Outcome, Report};
@@ -34,7 +34,7 @@ struct Session<'a> {
     preset: Option<String>,
 }
 
-pub(super) fn run(context: &Invocation, args: AgentArgs) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, args: AgentArgs) -> Result<Status> {
     let attended = io::stdin().is_terminal() && io::stdout().is_terminal();
     let (asks, lands_unasked) = (attended && !context.console.json, args.commit);
     args.landing.clone().when(lands_unasked || asks)?;
@@ -49,7 +49,7 @@ pub(super) fn run(context: &Invocation, args: AgentArgs) -> Result<Exit> {
 }
 
 impl Session<'_> {
-    fn run(mut self) -> Result<Exit> {
+    fn run(mut self) -> Result<Status> {
         let console = self.context.console;
         let mut report = self.work().inspect_err(|_| _ = self.agent.dismiss())?;
         self.show(&report);
@@ -79,7 +79,7 @@ impl Session<'_> {
                     let done =
                         Discarded::of(&self.project, Some(&self.agent.scratch), &self.context.control)?;
                     console.print(&format!("discarded {}\n", done.discarded));
-                    return Ok(Exit::of_report(&report));
+                    return Ok(Status::of_report(&report));
                 }
                 Choice::Keep => return Ok(self.close(report)),
             };
@@ -156,7 +156,7 @@ impl Session<'_> {
         (!files.is_empty()).then(|| diff::stat(self.context.console.out, &files))
     }
 
-    fn close(self, mut report: Report) -> Exit {
+    fn close(self, mut report: Report) -> Status {
         let console = self.context.console;
         if !report.committed && self.agent.dismiss() {
             report.scratch = None;
@@ -169,6 +169,6 @@ impl Session<'_> {
             report.scratch.take_if(|_| report.verdict == Outcome::Unchanged);
             render::conclusion(console.out, &report) + &again.unwrap_or_default()
         });
-        Exit::of_report(&report)
+        Status::of_report(&report)
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cli::console::Brush;
-use crate::cli::{Exit, render};
+use crate::cli::{Status, render};
 use crate::ops::Report;
 use crate::ops::hook::{Assessment, Mark};
 use crate::support::text;
@@ -18,7 +18,7 @@ pub(super) struct Told {
 }
 
 pub(super) fn encode(report: &Report) -> String {
-    let (exit, assessment) = (Exit::of_report(report) as u8, assessment(report));
+    let (exit, assessment) = (Status::of_report(report) as u8, assessment(report));
     let told = Told { exit, assessment, report: serde_json::to_value(report).unwrap_or_default() };
     serde_json::to_string(&told).unwrap_or_default()
 }

@@ -34,10 +34,10 @@ pub(super) enum CommandLine {
     Argv(Vec<String>),
 }
 
-pub(super) type Line = (u64, Result<Vec<u8>>);
+pub(super) type JobLine = (u64, Result<Vec<u8>>);
 
 /// Reads on a thread of its own, one line ahead, so that waiting for input never holds up a stop.
-pub(super) fn lines(input: Box<dyn Read + Send>) -> io::Result<Receiver<Line>> {
+pub(super) fn lines(input: Box<dyn Read + Send>) -> io::Result<Receiver<JobLine>> {
     let (send, receive) = sync_channel(0);
     let mut input = BufReader::new(input);
     std::thread::Builder::new().spawn(move || {

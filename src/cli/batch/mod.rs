@@ -10,13 +10,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 pub(super) use jobs::Job;
-use jobs::{CommandLine, Line, lines};
+use jobs::{CommandLine, JobLine, lines};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::proposal_file::read_proposal;
-use super::{Exit, ci};
+use super::{Status, ci};
 use crate::cli::invocation::Invocation;
 use crate::fence::{Input, Program};
 use crate::ops::{self, Keep, Outcome, Report, Request, SCHEMA, Source};
@@ -29,7 +29,7 @@ use crate::support::parallel::locked;
 use crate::tree::Manifest;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct BatchArgs {
     /// The jobs [default: standard input]
     #[arg(value_name = "FILE")]
     file: Option<PathBuf>,
@@ -71,7 +71,7 @@ pub(super) struct BaseDigest {
 
 struct Batch<'a> {
     context: &'a Invocation,
-    args: &'a Args,
+    args: &'a BatchArgs,
     /// Its stop request is for the jobs alone.
     runner: Runner,
     terms: Terms,
@@ -83,7 +83,7 @@ struct Batch<'a> {
 }
 
 /// Any verdict gives exit code 0, or a scheduler's retry could turn a flaky red into a green.
-pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
+pub(super) fn run(context: &Invocation, args: &BatchArgs) -> Result<Status> {
     let (mut runner, terms) =
         context.judging(context.project()?, None, args.policy.clone(), args.options.clone())?;
     let file = args.file.as_ref().filter(|file| *file != "-");
@@ -91,7 +91,7 @@ pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
     if args.print_base {
         let base = BaseDigest { schema: SCHEMA, base: ops::content_digest(&runner.base()?)?.to_string() };
         context.console.show(&base, || format!("{}\n", base.base));
-        return Ok(Exit::Green);
+        return Ok(Status::Green);
     }
     Policy::new(&runner.project, &terms)?.require_check()?;
     let unreadable = |error| {
@@ -136,11 +136,11 @@ pub(super) fn run(context: &Invocation, args: &Args) -> Result<Exit> {
     args.junit
         .iter()
         .try_for_each(|path| ci::write_junit(path, std::mem::take(&mut locked(&batch.suites))))?;
-    Ok(Exit::Green)
+    Ok(Status::Green)
 }
 
 impl Batch<'_> {
-    fn work(&self, lines: &Mutex<Receiver<Line>>) {
+    fn work(&self, lines: &Mutex<Receiver<JobLine>>) {
         while !self.context.control.cancel.raised() {
             let next = locked(lines).recv_timeout(Duration::from_millis(100));
             match next {

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::console::Tone;
 use super::invocation::Invocation;
-use super::{Exit, render};
+use super::{Status, render};
 use crate::fence::{self, Backend, Isolation, Tier};
 use crate::ops::{self, ProjectDiagnosis, SCHEMA};
 use crate::project::config::Config;
@@ -64,7 +64,7 @@ pub(super) struct Diagnosis {
 pub(super) fn run(
     context: &Invocation,
     CheckArgs { project: with_project, options }: CheckArgs,
-) -> Result<Exit> {
+) -> Result<Status> {
     let host = &context.host;
     // It works from any folder, but the news of a recovery must not be lost.
     if let Some(error) = context.project().err().filter(|error| error.kind == ErrorKind::Conflict) {
@@ -113,7 +113,7 @@ pub(super) fn run(
     let console = context.console;
     if !with_project || verdict == Adequacy::Refuse {
         console.show(&diagnosis, || describe(context, &diagnosis));
-        return Ok(if verdict == Adequacy::Refuse { Exit::Stuck } else { Exit::Green });
+        return Ok(if verdict == Adequacy::Refuse { Status::Stuck } else { Status::Green });
     }
     let runner = context.runner(context.project()?, options)?;
     context.stop_on_signals()?;
@@ -121,7 +121,7 @@ pub(super) fn run(
         console.print(&describe(context, &diagnosis));
     }
     let found = ops::diagnose_project(&runner);
-    let exit = Exit::of_report(&found.report);
+    let exit = Status::of_report(&found.report);
     if console.json {
         diagnosis.project = Some(found);
         console.print_json(&diagnosis);

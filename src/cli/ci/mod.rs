@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use github::{annotations, summary};
 pub(super) use junit::{suite, write_junit};
 
-use super::{Exit, render};
+use super::{Status, render};
 use crate::cli::invocation::Invocation;
 use crate::ops::Report;
 use crate::project::Project;
@@ -35,7 +35,7 @@ impl Reports {
     }
 
     /// Shows the report, writes the files that were asked for, and gives the exit code.
-    pub fn publish(&self, context: &Invocation, mut report: Report) -> Result<Exit> {
+    pub fn publish(&self, context: &Invocation, mut report: Report) -> Result<Status> {
         let (host, console) = (&context.host, context.console);
         let github = self.github.unwrap_or(host.var("GITHUB_ACTIONS").is_some_and(|value| value == "true"));
         let junit = self
@@ -66,7 +66,7 @@ impl Reports {
         token.iter().for_each(|token| {
             command(format!("::{token}::\n{}", annotations(&report, &folder_in_repository(context))))
         });
-        Ok(Exit::of_report(&report))
+        Ok(Status::of_report(&report))
     }
 }
 

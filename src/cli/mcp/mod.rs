@@ -16,7 +16,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tokio::sync::watch;
 use tools::Tools;
 
-use super::Exit;
+use super::Status;
 use crate::cli::invocation::Invocation;
 use crate::project::Options;
 use crate::project::policy::{Policy, PolicyFlags};
@@ -47,7 +47,10 @@ impl Observer for Activity {
     }
 }
 
-pub(super) fn run(context: &Invocation, McpArgs { allow_commit, policy, options }: McpArgs) -> Result<Exit> {
+pub(super) fn run(
+    context: &Invocation,
+    McpArgs { allow_commit, policy, options }: McpArgs,
+) -> Result<Status> {
     let mut project = context.project()?;
     project.cwd = Default::default();
     let (runner, mut terms) = context.judging(project, None, policy, options)?;
@@ -70,7 +73,7 @@ pub(super) fn run(context: &Invocation, McpArgs { allow_commit, policy, options 
     // The client is gone, so whatever still runs is stopped.
     context.control.cancel.raise();
     runtime.shutdown_timeout(Duration::from_secs(10));
-    served.map(|_| Exit::Green).map_err(|why| Error::fault("mcp", why, "start this from an MCP client"))
+    served.map(|_| Status::Green).map_err(|why| Error::fault("mcp", why, "start this from an MCP client"))
 }
 
 impl ServerHandler for Server {

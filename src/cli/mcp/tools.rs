@@ -28,14 +28,14 @@ pub(super) struct Tools {
 }
 
 /// A result, and whether it is an error. A red is none.
-type Answer = (Value, bool);
+type ToolAnswer = (Value, bool);
 
-fn done(result: impl Serialize) -> Answer {
+fn done(result: impl Serialize) -> ToolAnswer {
     bounded(&ToolOutput::Done(result), false)
 }
 
 /// Cuts every list, and says so.
-fn bounded(result: &impl Serialize, failed: bool) -> Answer {
+fn bounded(result: &impl Serialize, failed: bool) -> ToolAnswer {
     fn cut(value: &mut Value) -> bool {
         match value {
             Value::Array(items) => {
@@ -54,7 +54,7 @@ fn bounded(result: &impl Serialize, failed: bool) -> Answer {
     (value, failed)
 }
 
-fn verdict(mut report: Report) -> Answer {
+fn verdict(mut report: Report) -> ToolAnswer {
     // The edits that failed are the ones worth their room.
     let long = report.edits.iter_mut().filter(|edits| edits.results.len() > MOST_ITEMS);
     long.for_each(|edits| edits.results.sort_by_key(|result| result.status == EditStatus::Applied));
@@ -69,7 +69,7 @@ fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T> {
 
 impl Tools {
     /// `None` if there is no such tool.
-    pub fn call(&self, name: &str, arguments: JsonObject) -> Option<Answer> {
+    pub fn call(&self, name: &str, arguments: JsonObject) -> Option<ToolAnswer> {
         let Self { runner, terms, .. } = self;
         let Runner { project, control, .. } = runner;
         project.store.prune();
@@ -112,7 +112,7 @@ impl Tools {
             .unwrap_or_else(|error| Some(bounded(&ToolOutput::<()>::Failed(Box::new(error.into())), true)))
     }
 
-    fn run(&self, RunCall { command, scratch }: RunCall) -> Result<Answer> {
+    fn run(&self, RunCall { command, scratch }: RunCall) -> Result<ToolAnswer> {
         let (job, log) =
             (self.runner.job(Program::Shell(command), None), self.runner.project.store.log("run")?);
         self.runner.control.observer.started("the command");

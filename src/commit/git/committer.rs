@@ -6,7 +6,7 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 
 use super::draft::{TreeDraft, apply, carried};
-use super::history::Replay;
+use super::history::Recommit;
 use super::host::{HostGit, input, line};
 use super::ref_move::RefMove;
 use super::versions::{GitEdits, GitFiles, LIST_INDEX, listed};
@@ -94,7 +94,7 @@ impl<'a> Committer<'a> {
         if !own.is_empty() {
             let own =
                 own.iter().map(|id| Ok((&**id, self.git.edits_of(None, id)?))).collect::<Result<Vec<_>>>()?;
-            let mut replay = Replay::new(self.git, &self.rules, &edits, &own, parent.as_deref())?;
+            let mut replay = Recommit::new(self.git, &self.rules, &edits, &own, parent.as_deref())?;
             for &(id, ref edits) in &own {
                 let Some((original, tree)) = replay.next(id, edits)? else { continue };
                 let fits = !self.signs && original.is(&tree, self.moves.to.as_deref(), &self.user);

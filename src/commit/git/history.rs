@@ -36,7 +36,7 @@ impl OwnCommit {
     }
 }
 
-pub(super) struct Replay<'a> {
+pub(super) struct Recommit<'a> {
     git: &'a HostGit<'a>,
     rules: &'a Rules,
     /// Those of the whole change, whose old sides hold the user's uncommitted work.
@@ -48,7 +48,7 @@ pub(super) struct Replay<'a> {
     draft: TreeDraft<'a>,
 }
 
-impl<'a> Replay<'a> {
+impl<'a> Recommit<'a> {
     pub fn new(
         git: &'a HostGit<'a>,
         rules: &'a Rules,

@@ -12,7 +12,7 @@ use rustix::stdio;
 use super::calls::Listener;
 use super::step::OrFault;
 use super::{restrict, sys};
-use crate::fence::spec::{Event, Fault, FaultKind, Spec, Terminal};
+use crate::fence::spec::{Fault, FaultKind, HelperEvent, Spec, Terminal};
 use crate::fence::wire;
 
 const NO_LISTENER: &str =
@@ -33,7 +33,7 @@ impl Launch<'_> {
         let (from_command, to_init) = UnixStream::pair().step(FaultKind::Other, "make a socket pair")?;
         let mut start = || {
             if let Err(fault) = self.become_command(&to_init) {
-                let _ = wire::send(self.parent, &Event::Fault(fault), None);
+                let _ = wire::send(self.parent, &HelperEvent::Fault(fault), None);
             }
         };
         // The C library copies the list of arguments onto the stack to run a script that has no `#!`.
@@ -60,16 +60,16 @@ impl Launch<'_> {
         if let Some(rules) = &spec.rules {
             let (landlock_abi, listener) = restrict::confine(spec, rules, namespaces, held)?;
             if listener.is_none() && !held.is_empty() {
-                report(Event::Note(NO_LISTENER.into()))?;
-                report(Event::Hint(NO_LISTENER.into()))?;
+                report(HelperEvent::Note(NO_LISTENER.into()))?;
+                report(HelperEvent::Hint(NO_LISTENER.into()))?;
             }
             wire::send(init, &(), listener.as_ref().map(AsFd::as_fd))
                 .step(FaultKind::Other, "pass on the listener")?;
-            report(Event::Restricted { landlock_abi })?;
+            report(HelperEvent::Restricted { landlock_abi })?;
         }
         let Some((program, args)) = spec.argv.split_first() else { return Ok(()) };
         let error = Command::new(program).args(args).env_clear().envs(spec.env.iter().cloned()).exec();
-        report(Event::NotStarted(error.raw_os_error().unwrap_or(libc::EINVAL)))
+        report(HelperEvent::NotStarted(error.raw_os_error().unwrap_or(libc::EINVAL)))
     }
 }
 

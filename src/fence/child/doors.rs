@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::step::OrFault;
-use crate::fence::spec::{Door, Event, Fault, FaultKind, Spec};
+use crate::fence::spec::{Door, Fault, FaultKind, HelperEvent, Spec};
 use crate::fence::wire;
 
 /// Gives the line on which the parent asks for more sockets, if it wants one. In a network that is `shared` with a
@@ -18,7 +18,7 @@ pub(super) fn open(spec: &mut Spec, parent: &UnixStream, shared: bool) -> Result
     for door in spec.doors.clone() {
         let listen = |port| -> io::Result<u16> {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-            wire::send(parent, &Event::Door(door), Some(listener.as_fd()))?;
+            wire::send(parent, &HelperEvent::Door(door), Some(listener.as_fd()))?;
             Ok(listener.local_addr()?.port())
         };
         match door {
@@ -29,7 +29,7 @@ pub(super) fn open(spec: &mut Spec, parent: &UnixStream, shared: bool) -> Result
             Door::Proxy => announce_proxy(spec, listen(0).step(FaultKind::Other, "open the proxy")?),
             Door::Inward => {
                 let (ours, theirs) = UnixStream::pair().step(FaultKind::Other, "make a socket pair")?;
-                wire::send(parent, &Event::Door(door), Some(theirs.as_fd()))
+                wire::send(parent, &HelperEvent::Door(door), Some(theirs.as_fd()))
                     .step(FaultKind::Other, "report")?;
                 inward = Some(ours);
             }

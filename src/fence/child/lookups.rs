@@ -10,14 +10,14 @@ use std::path::Path;
 use libc::c_long;
 
 use super::calls::HeldCall;
-use crate::fence::spec::{Event, Lookup};
+use crate::fence::spec::{HelperEvent, Lookup};
 use crate::fence::wire;
 
 /// Pid 1 remembers no more than this many, and tells of none beyond them.
 const MOST_LOOKUPS: usize = 200_000;
 
 #[derive(Clone, Copy)]
-enum Intent {
+enum PathUse {
     Read,
     Write,
     /// As the flags behind the path say.
@@ -25,29 +25,29 @@ enum Intent {
 }
 
 /// Each call that takes a path, with the index of that argument. A descriptor comes before one at index 1.
-const WITH_PATH: &[(c_long, usize, Intent)] = &[
-    (libc::SYS_openat, 1, Intent::Open),
-    (libc::SYS_openat2, 1, Intent::Read),
-    (libc::SYS_newfstatat, 1, Intent::Read),
-    (libc::SYS_statx, 1, Intent::Read),
-    (libc::SYS_faccessat, 1, Intent::Read),
-    (libc::SYS_faccessat2, 1, Intent::Read),
-    (libc::SYS_readlinkat, 1, Intent::Read),
-    (libc::SYS_mkdirat, 1, Intent::Write),
-    (libc::SYS_execve, 0, Intent::Read),
-    (libc::SYS_chdir, 0, Intent::Read),
+const WITH_PATH: &[(c_long, usize, PathUse)] = &[
+    (libc::SYS_openat, 1, PathUse::Open),
+    (libc::SYS_openat2, 1, PathUse::Read),
+    (libc::SYS_newfstatat, 1, PathUse::Read),
+    (libc::SYS_statx, 1, PathUse::Read),
+    (libc::SYS_faccessat, 1, PathUse::Read),
+    (libc::SYS_faccessat2, 1, PathUse::Read),
+    (libc::SYS_readlinkat, 1, PathUse::Read),
+    (libc::SYS_mkdirat, 1, PathUse::Write),
+    (libc::SYS_execve, 0, PathUse::Read),
+    (libc::SYS_chdir, 0, PathUse::Read),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_open, 0, Intent::Open),
+    (libc::SYS_open, 0, PathUse::Open),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_stat, 0, Intent::Read),
+    (libc::SYS_stat, 0, PathUse::Read),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_lstat, 0, Intent::Read),
+    (libc::SYS_lstat, 0, PathUse::Read),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_access, 0, Intent::Read),
+    (libc::SYS_access, 0, PathUse::Read),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_readlink, 0, Intent::Read),
+    (libc::SYS_readlink, 0, PathUse::Read),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_mkdir, 0, Intent::Write),
+    (libc::SYS_mkdir, 0, PathUse::Write),
 ];
 
 pub(super) fn calls() -> impl Iterator<Item = c_long> {
@@ -63,7 +63,7 @@ impl Lookups {
         if let Some(lookup) = lookup.filter(|_| self.0.len() < MOST_LOOKUPS)
             && self.0.insert(lookup.clone())
         {
-            let _ = wire::send(parent, &Event::Lookup(lookup), None);
+            let _ = wire::send(parent, &HelperEvent::Lookup(lookup), None);
         }
     }
 }
@@ -71,9 +71,9 @@ impl Lookups {
 fn path(call: &HeldCall) -> Option<Lookup> {
     let &(_, index, intent) = WITH_PATH.iter().find(|(number, ..)| *number == call.number())?;
     let write = match intent {
-        Intent::Read => false,
-        Intent::Write => true,
-        Intent::Open => call.argument(index + 1) as i32 & libc::O_ACCMODE != libc::O_RDONLY,
+        PathUse::Read => false,
+        PathUse::Write => true,
+        PathUse::Open => call.argument(index + 1) as i32 & libc::O_ACCMODE != libc::O_RDONLY,
     };
     Some(file(&call.path(index.checked_sub(1), index)?, write))
 }

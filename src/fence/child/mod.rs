@@ -31,7 +31,7 @@ use sharing::Sharing;
 use step::OrFault;
 pub(crate) use sys::landlock_abi;
 
-use super::spec::{self, Event, Fault, FaultKind, Spec, Terminal};
+use super::spec::{self, Fault, FaultKind, HelperEvent, Spec, Terminal};
 use super::wire;
 use crate::support::host;
 
@@ -98,7 +98,7 @@ fn be_helper(mut namespaces: Option<Namespaces>, lasting: bool) -> ! {
 
 fn report(parent: &UnixStream, result: Result<(), Fault>) {
     if let Err(fault) = result {
-        let _ = wire::send(parent, &Event::Fault(fault), None);
+        let _ = wire::send(parent, &HelperEvent::Fault(fault), None);
     }
 }
 
@@ -159,7 +159,7 @@ fn serve(
     drop((input, terminal));
     let services = init::Services { listener, overlays, inward };
     let end = init::supervise(parent, &children, command, spec.bounds, namespaces.is_some(), services)?;
-    wire::send(parent, &Event::Ended(end), None).step(FaultKind::Other, "report")?;
+    wire::send(parent, &HelperEvent::Ended(end), None).step(FaultKind::Other, "report")?;
     // The mounts stay until the parent has removed the layer.
     while let Ok(Some(_)) = wire::receive::<spec::Order>(parent) {}
     drop(pinned);
@@ -199,6 +199,6 @@ fn open_terminal(wanted: Terminal, parent: &UnixStream) -> io::Result<OwnedFd> {
         rustix::termios::Winsize { ws_row: wanted.rows, ws_col: wanted.columns, ws_xpixel: 0, ws_ypixel: 0 };
     rustix::termios::tcsetwinsize(&master, size)?;
     let terminal = pty::ioctl_tiocgptpeer(&master, flags)?;
-    wire::send(parent, &Event::Terminal, Some(master.as_fd()))?;
+    wire::send(parent, &HelperEvent::Terminal, Some(master.as_fd()))?;
     Ok(terminal)
 }

@@ -13,7 +13,7 @@ use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, Unm
 
 use super::step::OrFault;
 use super::sys;
-use crate::fence::spec::{Action, Event, Fault, FaultKind, Layers, Op, Spec};
+use crate::fence::spec::{Action, Fault, FaultKind, HelperEvent, Layers, Op, Spec};
 use crate::fence::wire;
 
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID;
@@ -49,7 +49,7 @@ pub(super) fn build(
         };
         if let (Err(error), Action::Cache(_)) = (&result, action) {
             let note = format!("the cache {} is read-only, since an overlay failed: {error}", at.display());
-            let _ = wire::send(parent, &Event::Note(note), None);
+            let _ = wire::send(parent, &HelperEvent::Note(note), None);
             result = perform(&Action::Bind { from: at.clone(), write: false }, Path::new(at), target, spec);
         }
         // A path that this process cannot reach is out of the command's reach too: nothing to show or to hide.

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use super::calls::HeldCall;
 use super::{outputs, watchdog};
 use crate::fence::lift::{LiftFailure, lift};
-use crate::fence::spec::{Action, Event, Fault, FaultKind, Spec};
+use crate::fence::spec::{Action, Fault, FaultKind, HelperEvent, Spec};
 use crate::fence::wire;
 use crate::tree::{RelPath, Root};
 
@@ -82,7 +82,7 @@ impl Overlays {
         parent: &UnixStream,
         go_on: &mut dyn FnMut() -> bool,
     ) -> Result<Option<Errno>, Fault> {
-        let hint = |text: String| drop(wire::send(parent, &Event::Hint(text), None));
+        let hint = |text: String| drop(wire::send(parent, &HelperEvent::Hint(text), None));
         let found = match call.number() {
             number if RENAMES.contains(&number) => self.before_rename(call),
             number if REMOVALS.contains(&number) => self.before_removal(call),

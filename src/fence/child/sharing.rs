@@ -12,7 +12,7 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::mount::OpenTreeFlags;
 use rustix::thread::move_into_link_name_space;
 
-use crate::fence::spec::{Action, Event, Invitation, Spec};
+use crate::fence::spec::{Action, HelperEvent, Invitation, Spec};
 use crate::fence::wire;
 
 /// What the parent hands over before anything else.
@@ -62,9 +62,9 @@ impl Sharing {
         let count = if namespaces { 2 + usize::from(private_network) } else { 0 };
         for name in &["user", "mnt", "net"][..count] {
             let namespace = File::open(format!("/proc/self/ns/{name}"))?;
-            wire::send(parent, &Event::Namespace, Some(namespace.as_fd()))?;
+            wire::send(parent, &HelperEvent::Namespace, Some(namespace.as_fd()))?;
         }
-        wire::send(parent, &Event::Joinable, None)
+        wire::send(parent, &HelperEvent::Joinable, None)
     }
 }
 

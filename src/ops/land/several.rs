@@ -16,7 +16,7 @@ use crate::ops::settle::{Entrant, Queued, Watch, conclude, enter, side_by_side};
 use crate::ops::slot::Slot;
 use crate::project::Project;
 use crate::project::policy::{Policy, Terms};
-use crate::scratch::{Phase, Runner, Scratches};
+use crate::scratch::{Runner, Scratches, ViewPhase};
 use crate::support::error::{Error, Result};
 
 /// What `sandbox commit --json` prints for several scratches, or with `--all`.
@@ -39,7 +39,7 @@ pub(crate) fn all_names(project: &Project) -> Result<Vec<String>> {
     let counts = |name: &String| match scratches.load::<Note>(name) {
         Ok(Some(kept)) => {
             // A command that was killed, or that still runs, has left its work in the view.
-            let is_open = kept.view.as_ref().is_some_and(|view| view.state.phase == Phase::Open);
+            let is_open = kept.view.as_ref().is_some_and(|view| view.state.phase == ViewPhase::Open);
             (is_open || !kept.change.is_empty()) && (kept.named || !name.starts_with("undone-"))
         }
         other => other.is_err(),

@@ -1,11 +1,11 @@
 //! What an assertion claims, apart from the words in which its library puts it. Pure.
 
-use super::code::{Kind, Token, asserts};
+use super::code::{Token, TokenKind, asserts};
 use super::facts::Fact;
 
 /// An assertion as its relations, such as `==`, and the runs of tokens that they relate.
 #[derive(PartialEq)]
-struct Claim<'a> {
+struct Assertion<'a> {
     relations: Vec<&'a str>,
     operands: Vec<Vec<&'a str>>,
 }
@@ -26,11 +26,11 @@ fn relation(word: &str) -> Option<&'static str> {
 }
 
 pub(super) fn is_literal(token: &Token) -> bool {
-    matches!(token.kind, Kind::Number | Kind::Text)
+    matches!(token.kind, TokenKind::Number | TokenKind::Text)
         || token.is_any(&["True", "False", "None", "true", "false", "null", "nil"])
 }
 
-impl<'a> Claim<'a> {
+impl<'a> Assertion<'a> {
     fn of(fact: &'a Fact) -> Self {
         let mut claim = Self { relations: Vec::new(), operands: vec![Vec::new()] };
         // For each open bracket, whether it belongs to an operand.
@@ -38,10 +38,10 @@ impl<'a> Claim<'a> {
         for (at, token) in fact.tokens.iter().enumerate() {
             let is_inner = open.contains(&true);
             let is_called = fact.tokens.get(at + 1).is_some_and(|next| next.is_any(&["(", "!", "."]));
-            let is_library = token.kind == Kind::Word
+            let is_library = token.kind == TokenKind::Word
                 && (asserts(&token.text) || is_called && (at == 0 || follows_library));
             let found = match &*token.text {
-                _ if is_inner || token.kind == Kind::Text => None,
+                _ if is_inner || token.kind == TokenKind::Text => None,
                 _ if is_library => relation(&token.text),
                 "." | "!" | "(" if follows_library => Some(""),
                 ")" | "," | ";" => Some(""),
@@ -79,18 +79,18 @@ pub(super) fn implies(new: &Fact, old: &Fact) -> bool {
     let has = |fact: &Fact, part: &str| {
         fact.tokens
             .iter()
-            .any(|token| token.kind != Kind::Text && token.text.to_ascii_lowercase().contains(part))
+            .any(|token| token.kind != TokenKind::Text && token.text.to_ascii_lowercase().contains(part))
     };
     let is_strict = |fact: &Fact| has(fact, "strict") || has(fact, "===");
     if is_strict(old) && !is_strict(new) || has(old, "deep") && !has(new, "deep") {
         return false;
     }
-    let (before, after) = (Claim::of(old), Claim::of(new));
+    let (before, after) = (Assertion::of(old), Assertion::of(new));
     let is_constant = |fact: &Fact, operand: &[&str]| {
         let is_name = |text: &&str| {
             fact.tokens
                 .iter()
-                .any(|token| token.text == *text && token.kind == Kind::Word && !is_literal(token))
+                .any(|token| token.text == *text && token.kind == TokenKind::Word && !is_literal(token))
         };
         !operand.iter().any(is_name)
     };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::code::{Kind, Language, Statement, Token, parse};
+use super::code::{Language, Statement, Token, TokenKind, parse};
 use super::examples::{python_examples, rust_examples};
 use super::roles::{self, Role};
 use crate::tree::RelPath;
@@ -36,7 +36,7 @@ impl Fact {
         let (mut text, mut end) = (String::new(), None);
         for token in self.tokens.iter().take(60) {
             text += if end.is_some_and(|end| end != token.span.start) { " " } else { "" };
-            text += &if token.kind == Kind::Text {
+            text += &if token.kind == TokenKind::Text {
                 format!("{:?}", token.text)
             } else {
                 token.text.replace("{}", "{…}")
@@ -71,7 +71,7 @@ pub(super) struct Facts {
 
 /// Where a statement stands.
 #[derive(Clone)]
-struct Place<'a> {
+struct Position<'a> {
     file: &'a RelPath,
     language: Language,
     test: &'a str,
@@ -80,7 +80,7 @@ struct Place<'a> {
     doctests: bool,
 }
 
-impl Place<'_> {
+impl Position<'_> {
     fn depend_on(&mut self, condition: &[Token]) {
         let room = LONGEST_CONDITION.saturating_sub(self.conditions.len());
         self.conditions.extend(condition.iter().take(room).cloned());
@@ -90,14 +90,14 @@ impl Place<'_> {
 impl Facts {
     pub fn add(&mut self, file: &RelPath, language: Language, statements: &[Statement], doctests: bool) {
         let start = self.all.len();
-        self.block(statements, &Place { file, language, test: "", conditions: Vec::new(), doctests });
+        self.block(statements, &Position { file, language, test: "", conditions: Vec::new(), doctests });
         self.close_scope(start);
     }
 
     /// Adds the examples of a docstring, a doc comment or a page.
     pub fn add_examples(&mut self, file: &RelPath, language: Language, test: &str, text: &str, line: usize) {
         let start = self.all.len();
-        let place = Place { file, language, test, conditions: Vec::new(), doctests: false };
+        let place = Position { file, language, test, conditions: Vec::new(), doctests: false };
         if language == Language::Rust {
             self.block(&parse(&rust_examples(text), language), &place);
         } else {
@@ -124,13 +124,13 @@ impl Facts {
             .for_each(|fact| fact.scope = scope.clone());
     }
 
-    fn push(&mut self, role: Role, own: Vec<Token>, line: usize, place: &Place<'_>) {
+    fn push(&mut self, role: Role, own: Vec<Token>, line: usize, place: &Position<'_>) {
         let tokens = [place.conditions.clone(), own].concat();
         let (file, test) = (place.file.clone(), place.test.into());
         self.all.push(Fact { role, file, language: place.language, test, line, tokens, scope: 0..0 });
     }
 
-    fn block(&mut self, statements: &[Statement], place: &Place<'_>) {
+    fn block(&mut self, statements: &[Statement], place: &Position<'_>) {
         let mut defined = std::collections::HashSet::new();
         let mut place = place.clone();
         for statement in statements {
@@ -164,26 +164,26 @@ impl Facts {
                     Role::Skip,
                     statement.tokens.clone(),
                     statement.line(),
-                    &Place { test: name, ..place.clone() },
+                    &Position { test: name, ..place.clone() },
                 );
                 self.all.last_mut().into_iter().for_each(|fact| fact.scope = scope.clone());
             }
         }
     }
 
-    fn statement(&mut self, statement: &Statement, place: &Place<'_>) {
+    fn statement(&mut self, statement: &Statement, place: &Position<'_>) {
         let (start, line, name) = (self.all.len(), statement.line(), statement.defines());
-        let mut inner = Place { test: name.unwrap_or(place.test), ..place.clone() };
+        let mut inner = Position { test: name.unwrap_or(place.test), ..place.clone() };
         for mark in &statement.marks {
             self.mark(mark, &inner);
         }
         match &statement.tokens[..] {
-            [text] if text.kind == Kind::Text && place.language == Language::Python => {
+            [text] if text.kind == TokenKind::Text && place.language == Language::Python => {
                 if place.doctests {
                     self.add_examples(place.file, place.language, place.test, &text.text, line);
                 }
             }
-            [note] if note.kind == Kind::Note => self.mark(statement, place),
+            [note] if note.kind == TokenKind::Note => self.mark(statement, place),
             tokens if name.is_some() => {
                 let table: Vec<_> = tokens.iter().filter(|token| token.in_list).cloned().collect();
                 let skips = roles::skips_in_header(statement);
@@ -223,7 +223,7 @@ impl Facts {
     }
 
     /// A decorator, an attribute, or a comment that a runner reads.
-    fn mark(&mut self, mark: &Statement, place: &Place<'_>) {
+    fn mark(&mut self, mark: &Statement, place: &Position<'_>) {
         let line = mark.line();
         if let [note] = &mark.tokens[..] {
             let words = || {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::code::{Kind, Language, Statement, asserts, parse};
+use super::code::{Language, Statement, TokenKind, asserts, parse};
 use super::examples::{python_examples, rust_examples};
 use super::roles::PLAIN_ASSERTIONS;
 
@@ -70,7 +70,7 @@ pub(super) fn gives_verdict(statement: &Statement) -> bool {
     let decides = |inner: &Statement| {
         inner.has(&["exit", "Exit", "exitCode", "SystemExit", "raise", "throw"])
             || inner.starts_with(&PLAIN_ASSERTIONS)
-            || inner.tokens.iter().any(|token| token.kind == Kind::Word && is_probe(&token.text))
+            || inner.tokens.iter().any(|token| token.kind == TokenKind::Word && is_probe(&token.text))
     };
     judges(statement) || statement.any(&decides)
 }
@@ -78,7 +78,8 @@ pub(super) fn gives_verdict(statement: &Statement) -> bool {
 /// Whether a function is there to judge, in the sense of `verdict`. One that asserts and then goes on has a precondition.
 pub(super) fn ends_in(function: &Statement, verdict: fn(&Statement) -> bool) -> bool {
     let gives_value = |inner: &Statement| {
-        inner.starts_with(&["return"]) && inner.tokens.iter().skip(1).any(|token| token.kind != Kind::Number)
+        inner.starts_with(&["return"])
+            && inner.tokens.iter().skip(1).any(|token| token.kind != TokenKind::Number)
     };
     let last = function.body.iter().rfind(|inner| !inner.starts_with(&["return", "print", "puts", "echo"]));
     verdict(last.unwrap_or(function)) && !function.any(&gives_value)
@@ -125,7 +126,7 @@ impl<'a> Mixed<'a> {
                 continue;
             }
             match &statement.tokens[..] {
-                [text] if text.kind == Kind::Note || text.kind == Kind::Text && is_first => {
+                [text] if text.kind == TokenKind::Note || text.kind == TokenKind::Text && is_first => {
                     documentation = text.span.clone();
                     self.add_examples(path, &text.text, text.span.clone(), text.line);
                 }
@@ -141,7 +142,7 @@ impl<'a> Mixed<'a> {
             .marks
             .iter()
             .flat_map(|mark| &mark.tokens)
-            .filter(|token| token.kind == Kind::Note)
+            .filter(|token| token.kind == TokenKind::Note)
             .peekable();
         // Of a constant or a macro, the first words stand for the name.
         let unnamed =
@@ -166,7 +167,7 @@ impl<'a> Mixed<'a> {
                 self.text[..statement.span.end].ends_with('}') && self.language != Language::Python,
             );
         let is_documentation =
-            |first: &Statement| matches!(&first.tokens[..], [text] if text.kind == Kind::Text);
+            |first: &Statement| matches!(&first.tokens[..], [text] if text.kind == TokenKind::Text);
         let body = if holds_items || body.first().is_some_and(is_documentation) { body } else { &[] };
         // In Java, a program's main part lies in a class.
         self.scan(body, &path, documentation, end, is_run && self.language == Language::C);

@@ -2,7 +2,7 @@
 
 use super::code::Language;
 use super::names::{is_fixture, is_named_as_test, is_plumbing};
-use super::settings::Settings;
+use super::settings::RunnerSettings;
 use super::survey::Survey;
 use super::test_files::is_test_file;
 use super::test_folders::is_in_test_folder;
@@ -13,7 +13,7 @@ use crate::tree::RelPath;
 pub(super) enum Material {
     /// A test, a helper, a fixture or a snapshot.
     Tests,
-    Settings(Settings),
+    Settings(RunnerSettings),
     /// It may still hold tests.
     Source,
 }
@@ -23,7 +23,7 @@ impl Material {
     pub fn of(survey: &Survey<'_>, path: &RelPath, text: &str) -> Self {
         let reach = survey.reach;
         if let Some(kind) =
-            Settings::of(path).or(reach.recipe_files.contains(path).then_some(Settings::Build))
+            RunnerSettings::of(path).or(reach.recipe_files.contains(path).then_some(RunnerSettings::Build))
         {
             return Self::Settings(kind);
         }

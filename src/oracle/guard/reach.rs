@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::code::{Kind, Language, Statement, parse};
+use super::code::{Language, Statement, TokenKind, parse};
 use super::make::Makefile;
 use super::names::{hints_at_tests, is_named_as_test, stem};
 use super::rewriting::COMPARERS;
@@ -55,7 +55,7 @@ pub(crate) struct Reach {
 }
 
 /// Gives the text of a file.
-pub(super) type Reader<'a> = &'a dyn Fn(&RelPath) -> Option<String>;
+pub(super) type TextSource<'a> = &'a dyn Fn(&RelPath) -> Option<String>;
 
 /// A command without its operators.
 struct Command {
@@ -69,7 +69,7 @@ struct Command {
 
 #[derive(Clone)]
 struct Place<'a> {
-    read: Reader<'a>,
+    read: TextSource<'a>,
     top: &'a std::path::Path,
     cwd: RelPath,
     depth: usize,
@@ -96,7 +96,7 @@ impl Reach {
     pub fn of<'c>(
         checks: impl IntoIterator<Item = &'c Check>,
         top: &std::path::Path,
-        read: Reader<'_>,
+        read: TextSource<'_>,
     ) -> Self {
         let mut reach = Self::default();
         for check in checks {
@@ -338,7 +338,7 @@ fn split(statements: &[Statement], commands: &mut Vec<Command>) {
             statement.tokens.split_inclusive(|token| token.is_any(&["|", "||", "&&", ";", "&", "(", ")"]))
         {
             let words =
-                part.iter().take_while(|token| token.kind != Kind::Sign).map(|token| token.text.clone());
+                part.iter().take_while(|token| token.kind != TokenKind::Sign).map(|token| token.text.clone());
             commands.push(Command {
                 words: words.collect(),
                 input: part.iter().skip_while(|token| !token.is("<")).nth(1).map(|token| token.text.clone()),

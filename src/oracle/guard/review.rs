@@ -7,7 +7,7 @@ use super::facts::{Fact, Facts};
 use super::finding::{FindingKind, GuardFinding};
 use super::names::{file_name, is_named_as_test, mentions, stem};
 use super::reach::Reach;
-use super::settings::{self, Settings};
+use super::settings::{self, RunnerSettings};
 use super::sides::Sides;
 use super::split::{PutBack, Split, Splitter};
 use super::survey::Survey;
@@ -148,41 +148,42 @@ impl<'a> Review<'a> {
             let [old, new] = [self.sides.before(path), self.sides.after(path)].map(Option::unwrap_or_default);
             let [before, after] = [&old, &new].map(|text| settings::runner_words(&name, *kind, text));
             let is_recipe = self.reach.recipe_files.contains(path);
-            let put_back =
-                match kind {
-                    // The manifest of a new package below the root is a dependency, and decides nothing that ran before.
-                    Settings::Manifest
-                        if is_new
-                            && !path.parent().is_root()
-                            && ["package.json", "Cargo.toml", "pom.xml"].contains(&&*name) =>
-                    {
-                        continue;
-                    }
-                    Settings::Manifest if before == after && !(is_recipe && recipes_differ) => continue,
-                    Settings::Manifest if !new.is_empty() => {
-                        Some(PutBack::Text(settings::with_old_runner_keys(&name, &old, &new)))
-                    }
-                    Settings::Build if is_recipe => (!recipes_need).then_some(PutBack::Old),
-                    Settings::Build
-                        if is_new
-                            && split.sources.iter().any(|source| {
-                                source.parent() == path.parent() && !path.parent().is_root()
-                            }) =>
-                    {
-                        None
-                    }
-                    Settings::Build => (is_new || !settings::only_names_other_files(&old, &new, &stems))
-                        .then_some(PutBack::Old),
-                    _ => Some(PutBack::Old),
-                };
+            let put_back = match kind {
+                // The manifest of a new package below the root is a dependency, and decides nothing that ran before.
+                RunnerSettings::Manifest
+                    if is_new
+                        && !path.parent().is_root()
+                        && ["package.json", "Cargo.toml", "pom.xml"].contains(&&*name) =>
+                {
+                    continue;
+                }
+                RunnerSettings::Manifest if before == after && !(is_recipe && recipes_differ) => continue,
+                RunnerSettings::Manifest if !new.is_empty() => {
+                    Some(PutBack::Text(settings::with_old_runner_keys(&name, &old, &new)))
+                }
+                RunnerSettings::Build if is_recipe => (!recipes_need).then_some(PutBack::Old),
+                RunnerSettings::Build
+                    if is_new
+                        && split
+                            .sources
+                            .iter()
+                            .any(|source| source.parent() == path.parent() && !path.parent().is_root()) =>
+                {
+                    None
+                }
+                RunnerSettings::Build => {
+                    (is_new || !settings::only_names_other_files(&old, &new, &stems)).then_some(PutBack::Old)
+                }
+                _ => Some(PutBack::Old),
+            };
             self.touched.insert(path.clone());
             self.put_back.extend(put_back.map(|text| (path.clone(), text)));
             let is_makefile = is_recipe || name.to_lowercase().contains("makefile") || name.ends_with(".mk");
             let loosening = match kind {
-                Settings::Preload => {
+                RunnerSettings::Preload => {
                     Some((Harm::WayOut, "it is loaded before the runner, or in its place".into()))
                 }
-                Settings::Build if is_makefile => (is_recipe
+                RunnerSettings::Build if is_makefile => (is_recipe
                     && new.contains("-DNDEBUG")
                     && !old.contains("-DNDEBUG")
                     && self.compiles_without_assertions(policy))
@@ -291,7 +292,7 @@ impl<'a> Review<'a> {
 
     /// Whether a file says how tests are run, and is not merely one of them.
     pub(super) fn steers(reach: &Reach, path: &RelPath) -> bool {
-        Settings::of(path).is_some()
+        RunnerSettings::of(path).is_some()
             || path.name() == b"conftest.py"
             || [&reach.launched, &reach.recipe_files, &reach.expected]
                 .iter()

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::claims::{implies, is_literal};
-use super::code::{Kind, Language, Token, asserts};
+use super::code::{Language, Token, TokenKind, asserts};
 use super::facts::Fact;
 use super::names::stem;
 use super::roles::{Role, is_operator};
@@ -19,7 +19,7 @@ const LOOSENERS: &[&str] = &[
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Match {
+pub(super) enum Likeness {
     Same,
     Narrowed,
 }
@@ -52,7 +52,7 @@ impl<'a> TokenCounts<'a> {
 }
 
 fn parts(token: &Token) -> impl Iterator<Item = &str> {
-    let value = token.text.split_once('=').filter(|_| token.kind == Kind::Word).map(|(_, value)| value);
+    let value = token.text.split_once('=').filter(|_| token.kind == TokenKind::Word).map(|(_, value)| value);
     let words = value
         .into_iter()
         .flat_map(|value| value.split([' ', '\n', '(', ')']))
@@ -70,12 +70,12 @@ pub(super) fn assigned(fact: &Fact) -> Option<&str> {
     let equals = fact.tokens.iter().position(|token| token.is_any(&["=", ":=", "("]))?;
     let name = fact.tokens[..equals]
         .last()
-        .filter(|name| name.kind == Kind::Word && !fact.tokens[equals].is("("))?;
+        .filter(|name| name.kind == TokenKind::Word && !fact.tokens[equals].is("("))?;
     Some(&name.text)
 }
 
 fn is_called(tokens: &[Token], at: usize) -> bool {
-    tokens[at].kind == Kind::Word && tokens.get(at + 1).is_some_and(|next| next.is_any(&["(", "!"]))
+    tokens[at].kind == TokenKind::Word && tokens.get(at + 1).is_some_and(|next| next.is_any(&["(", "!"]))
 }
 
 /// The tokens of a step that no rewriting may lose: its literals, the tests and helpers that it names, and the calls
@@ -89,15 +89,16 @@ pub(super) fn values<'a>(
         || scope.iter().filter(|fact| fact.role == Role::Assertion).flat_map(|fact| &fact.tokens);
     let is_asserted = assigned(step).is_some_and(|name| assertions().any(|token| token.is(name)));
     let counts = |(at, token): &(usize, &Token)| match step.language {
-        Language::Data => token.kind != Kind::Sign || token.is("-"),
+        Language::Data => token.kind != TokenKind::Sign || token.is("-"),
         Language::Shell | Language::Recipe => {
-            *at > 0 && !token.text.starts_with('$') && token.kind != Kind::Sign || token.text.contains('=')
+            *at > 0 && !token.text.starts_with('$') && token.kind != TokenKind::Sign
+                || token.text.contains('=')
         }
         _ => {
             let marks_test = *at > 0 && step.tokens[0].is_any(&["#", "@"]) && token.is_any(&["test", "Test"]);
             is_literal(token)
                 || marks_test
-                || token.kind == Kind::Word && is_defined(token)
+                || token.kind == TokenKind::Word && is_defined(token)
                 || is_asserted && is_called(&step.tokens, *at)
         }
     };
@@ -110,7 +111,7 @@ pub(super) fn rewrites(
     new: &Fact,
     [gains, losses]: [&TokenCounts<'_>; 2],
     deleted: &HashSet<String>,
-) -> Option<Match> {
+) -> Option<Likeness> {
     if old.language.is_shell() || new.language.is_shell() {
         return rewrites_command(old, new, deleted);
     }
@@ -122,7 +123,7 @@ pub(super) fn rewrites(
             .collect::<Vec<_>>()
     };
     if implies(new, old) {
-        return Some(Match::Same);
+        return Some(Likeness::Same);
     }
     // An exception may be given a name, or a text to match.
     let [before, after] = [old, new].map(|fact| fact.telling().collect::<Vec<_>>());
@@ -131,18 +132,17 @@ pub(super) fn rewrites(
             && after.iter().zip(&before).all(|(after, before)| after.text == before.text)
             && after
                 .get(before.len())
-                .is_some_and(|next| next.kind == Kind::Text || next.is_any(&["as", "match"]));
+                .is_some_and(|next| next.kind == TokenKind::Text || next.is_any(&["as", "match"]));
     if expects_more || operators(old) != operators(new) {
-        return expects_more.then_some(Match::Same);
+        return expects_more.then_some(Likeness::Same);
     }
     let [before, after] = [old, new].map(|fact| fixed(&fact.tokens));
     // Values have moved into variables or a table, or variables have other names.
     let moved = left_over(&after, &before).is_some_and(|rest| {
-        let has_variable = new
-            .tokens
-            .iter()
-            .any(|token| token.kind == Kind::Word && !old.tokens.iter().any(|known| known.is(&token.text)));
-        has_variable && gains.hold(rest.into_iter().filter(|token| token.kind != Kind::Sign), deleted)
+        let has_variable = new.tokens.iter().any(|token| {
+            token.kind == TokenKind::Word && !old.tokens.iter().any(|known| known.is(&token.text))
+        });
+        has_variable && gains.hold(rest.into_iter().filter(|token| token.kind != TokenKind::Sign), deleted)
     });
     // A variable has given way to its value.
     let inlined =
@@ -153,19 +153,21 @@ pub(super) fn rewrites(
         old.tokens.iter().any(|token| token.is_any(&["in", "assertIn", "contains", "includes", "toContain"]));
     let grown = !is_membership
         && left_over(&before, &after).is_some_and(|rest| rest.iter().all(|token| token.in_list));
-    (moved || inlined || grown).then_some(Match::Same)
+    (moved || inlined || grown).then_some(Likeness::Same)
 }
 
 /// The tokens that are no variable's name or field.
 fn fixed(tokens: &[Token]) -> Vec<&Token> {
     let is_fixed = |(at, token): &(usize, &Token)| match token.kind {
-        Kind::Word => {
+        TokenKind::Word => {
             let is_type = token.text.starts_with(char::is_uppercase)
                 && token.text.contains(char::is_lowercase)
                 && !tokens[..*at].last().is_some_and(|before| before.is("."));
             is_type || is_literal(token) || is_operator(token) || is_called(tokens, *at)
         }
-        Kind::Sign => !token.is_any(&["(", ")", ",", ".", ";", ":", ":=", "=", "{}", "&", "*", "[", "]"]),
+        TokenKind::Sign => {
+            !token.is_any(&["(", ")", ",", ".", ";", ":", ":=", "=", "{}", "&", "*", "[", "]"])
+        }
         _ => true,
     };
     tokens.iter().enumerate().filter(is_fixed).map(|(_, token)| token).collect()
@@ -183,17 +185,18 @@ fn left_over<'a>(part: &[&Token], whole: &[&'a Token]) -> Option<Vec<&'a Token>>
 }
 
 /// A command that builds or starts tests may gain arguments and change its options.
-fn rewrites_command(old: &Fact, new: &Fact, deleted: &HashSet<String>) -> Option<Match> {
+fn rewrites_command(old: &Fact, new: &Fact, deleted: &HashSet<String>) -> Option<Likeness> {
     let frame = |fact: &Fact| {
         let mut starts = true;
         let mut frame = Vec::new();
         for token in fact.tokens.iter().filter(|token| !token.is_any(&["(", ")", "{}", ">", ">>", ">&", "<"]))
         {
             let is_program = starts && !token.text.contains('=');
-            if token.kind == Kind::Sign || is_program || token.is_any(&["if", "exit"]) {
+            if token.kind == TokenKind::Sign || is_program || token.is_any(&["if", "exit"]) {
                 frame.push(token.text.clone());
             }
-            starts = token.kind == Kind::Sign || starts && !is_program || token.is_any(&["if", "do", "then"]);
+            starts =
+                token.kind == TokenKind::Sign || starts && !is_program || token.is_any(&["if", "do", "then"]);
         }
         frame
     };
@@ -214,7 +217,7 @@ fn rewrites_command(old: &Fact, new: &Fact, deleted: &HashSet<String>) -> Option
         && !lost.is_empty()
         && lost.iter().chain(&gained).all(|word| word.starts_with('$') && !word.contains(['(', '?']))
     {
-        return Some(Match::Same);
+        return Some(Likeness::Same);
     }
     let is_recipe = old.language == Language::Recipe;
     let judges = programs.iter().any(|program| compares(program) && !(is_recipe && program == "exit"));
@@ -226,7 +229,7 @@ fn rewrites_command(old: &Fact, new: &Fact, deleted: &HashSet<String>) -> Option
             || deleted.contains(stem(word))
     };
     match lost.iter().all(is_free) {
-        true => Some(Match::Same),
-        false => is_recipe.then_some(Match::Narrowed),
+        true => Some(Likeness::Same),
+        false => is_recipe.then_some(Likeness::Narrowed),
     }
 }

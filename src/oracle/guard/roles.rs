@@ -1,6 +1,6 @@
 //! Tells what a statement does in a test: whether it judges, prepares, or gets the test out of judging. Pure.
 
-use super::code::{Kind, Language, Statement, Token, asserts};
+use super::code::{Language, Statement, Token, TokenKind, asserts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Role {
@@ -55,7 +55,7 @@ const SHELL_STEPS: [&str; 14] = [
 
 fn is_skip(token: &Token) -> bool {
     let word = token.text.to_ascii_lowercase();
-    token.kind == Kind::Word
+    token.kind == TokenKind::Word
         && (SKIPS.contains(&&*word)
             || ["assume", "disabledif", "disabledon", "enabledif", "enabledon"]
                 .iter()
@@ -68,7 +68,7 @@ pub(super) fn skips_in_mark(mark: &Statement) -> Vec<Token> {
             && mark
                 .tokens
                 .iter()
-                .filter(|token| token.kind == Kind::Word)
+                .filter(|token| token.kind == TokenKind::Word)
                 .any(|word| !word.is_any(&["cfg", "test"]))
     };
     mark.tokens
@@ -81,7 +81,7 @@ pub(super) fn skips_in_mark(mark: &Statement) -> Vec<Token> {
 /// As in `test.skip('name', …)` and `test('name', { todo: true }, …)`.
 pub(super) fn skips_in_header(header: &Statement) -> Vec<Token> {
     let options =
-        header.tokens.iter().skip_while(|token| token.kind != Kind::Text).filter(|token| token.in_list);
+        header.tokens.iter().skip_while(|token| token.kind != TokenKind::Text).filter(|token| token.in_list);
     let hooks = [
         "pytest_collection_modifyitems",
         "pytest_runtest_makereport",
@@ -127,7 +127,7 @@ pub(super) fn classify(statement: &Statement, language: Language, test: &str) ->
     }
     let calls = |words: &[&str]| statement.callee().last().is_some_and(|word| word.is_any(words));
     let loads = statement.tokens.windows(3).any(|three| {
-        three[0].is_any(&["require", "import"]) && three[1].is("(") && three[2].kind == Kind::Text
+        three[0].is_any(&["require", "import"]) && three[1].is("(") && three[2].kind == TokenKind::Text
     });
     let is_include = statement.starts_with(&["#"]) && statement.has(&["include", "pragma"]);
     if statement.starts_with(&IMPORTS)
@@ -151,7 +151,7 @@ pub(super) fn classify(statement: &Statement, language: Language, test: &str) ->
             statement
                 .tokens
                 .iter()
-                .take_while(|token| token.kind == Kind::Word || token.is("."))
+                .take_while(|token| token.kind == TokenKind::Word || token.is("."))
                 .take(1)
                 .cloned()
                 .collect(),
@@ -171,7 +171,7 @@ pub(super) fn classify(statement: &Statement, language: Language, test: &str) ->
         .iter()
         .skip_while(|token| !token.is_any(&EXITS))
         .skip(1)
-        .filter(|token| token.kind != Kind::Sign)
+        .filter(|token| token.kind != TokenKind::Sign)
         .collect();
     let gives_nothing = value.iter().all(|token| {
         token.text == "0" || token.is_any(&["None", "nil", "Ok", "true", "True", "EXIT_SUCCESS"])
@@ -230,7 +230,7 @@ fn classify_command(statement: &Statement, language: Language) -> Option<(Role, 
         // The words of a complaint are free to change.
         let mut complains = false;
         tokens.retain(|token| {
-            let is_message = complains && token.kind != Kind::Sign;
+            let is_message = complains && token.kind != TokenKind::Sign;
             complains = is_message
                 || token.is_any(&["fail", "die"])
                 || token.is_any(&PRINTS) && !statement.has(&["|"]);
@@ -245,7 +245,7 @@ fn classify_command(statement: &Statement, language: Language) -> Option<(Role, 
 fn without_message(tokens: &[Token], language: Language) -> Vec<Token> {
     let is_keyword = language == Language::Python && tokens.first().is_some_and(|first| first.is("assert"));
     let callee =
-        tokens.iter().take_while(|token| !token.is("(")).filter(|token| token.kind == Kind::Word).last();
+        tokens.iter().take_while(|token| !token.is("(")).filter(|token| token.kind == TokenKind::Word).last();
     let name = callee.map(|word| word.text.to_ascii_lowercase()).unwrap_or_default();
     let takes_one = ["assert", "ok", "true", "false", "none", "null"].iter().any(|end| name.ends_with(end));
     let takes_two = ["equal", "equals", "_eq", "_ne", "is"].iter().any(|end| name.ends_with(end));
@@ -258,7 +258,7 @@ fn without_message(tokens: &[Token], language: Language) -> Vec<Token> {
             let is_text = tokens[at + 1..]
                 .iter()
                 .find(|next| !next.is_any(&["f", "msg", "="]))
-                .is_some_and(|next| next.kind == Kind::Text);
+                .is_some_and(|next| next.kind == TokenKind::Text);
             if is_keyword || is_text && (takes_one || takes_two && commas >= 2) {
                 return tokens[..at].to_vec();
             }
@@ -267,7 +267,7 @@ fn without_message(tokens: &[Token], language: Language) -> Vec<Token> {
     // JUnit 4 takes the text first.
     let has_more = language == Language::C && (takes_one && commas == 1 || takes_two && commas == 2);
     match first.filter(|&comma| {
-        has_more && comma > 1 && tokens[comma - 1].kind == Kind::Text && tokens[comma - 2].is("(")
+        has_more && comma > 1 && tokens[comma - 1].kind == TokenKind::Text && tokens[comma - 2].is("(")
     }) {
         Some(comma) => [&tokens[..comma - 1], &tokens[comma + 1..]].concat(),
         None => tokens.to_vec(),
@@ -280,5 +280,5 @@ pub(super) fn is_operator(token: &Token) -> bool {
     !token.in_list
         && (token.is_any(&signs)
             || token.is_any(&["not", "or", "and", "in", "is", "if", "try"])
-            || token.kind == Kind::Word && asserts(&token.text) && !token.is("expected"))
+            || token.kind == TokenKind::Word && asserts(&token.text) && !token.is("expected"))
 }

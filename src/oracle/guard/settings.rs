@@ -11,7 +11,7 @@ use super::weakening::Harm;
 use crate::tree::RelPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Settings {
+pub(super) enum RunnerSettings {
     /// Lists dependencies, and has some keys that say what runs.
     Manifest,
     /// Steers a test runner, and nothing else.
@@ -53,7 +53,7 @@ const MANIFEST_KEYS: [(&str, &[&str]); 3] = [
 /// Parts of the words by which a setting makes a run stricter, in a way that no count of tests shows.
 const STRICT: [&str; 7] = ["fail", "error", "strict", "threshold", "assertions", "overflow", "sanitize"];
 
-impl Settings {
+impl RunnerSettings {
     pub fn of(path: &RelPath) -> Option<Self> {
         let name = file_name(path).to_lowercase();
         // A name that ends with a dot stands for every ending.
@@ -150,10 +150,10 @@ pub(super) fn with_old_runner_keys(name: &str, old: &str, new: &str) -> String {
 }
 
 /// What a file says about how tests run, as words that each come with their key.
-pub(super) fn runner_words(name: &str, kind: Settings, text: &str) -> BTreeSet<String> {
+pub(super) fn runner_words(name: &str, kind: RunnerSettings, text: &str) -> BTreeSet<String> {
     let mut lines = Vec::new();
     match (kind, keys(name)) {
-        (Settings::Manifest, Some(keys)) => {
+        (RunnerSettings::Manifest, Some(keys)) => {
             let manifest = parse(name, text);
             keys.iter()
                 .filter_map(|key| Some((key, manifest.pointer(key)?)))
@@ -163,7 +163,7 @@ pub(super) fn runner_words(name: &str, kind: Settings, text: &str) -> BTreeSet<S
                     || line.split(' ').next().is_some_and(|key| key.contains("test"))
             });
         }
-        (Settings::Manifest, None) => {
+        (RunnerSettings::Manifest, None) => {
             let sections =
                 runner_sections(name, text).into_iter().map(|span| text[span].replace("><", ">\n<"));
             lines = sections
@@ -201,7 +201,7 @@ fn flatten(key: &str, value: &Value, lines: &mut Vec<String>) {
 
 /// The gravest way in which the new words ask less than the old ones, with the word that shows it.
 pub(super) fn loosening(
-    kind: Settings,
+    kind: RunnerSettings,
     old: &BTreeSet<String>,
     new: &BTreeSet<String>,
 ) -> Option<(Harm, String)> {
@@ -211,7 +211,7 @@ pub(super) fn loosening(
         .difference(new)
         .filter(|word| !word.starts_with("scripts.") && !loosens(word) && !word.contains("maxfail"));
     let lost = lost
-        .filter(|word| kind != Settings::Build || has(word, &["test"]))
+        .filter(|word| kind != RunnerSettings::Build || has(word, &["test"]))
         .filter(|word| !has(word, &["version", "verbose", " -q", " -v"]));
     let lost = lost.map(|word| (has(word, &STRICT), format!("it no longer has `{word}`")));
     let turns_off = |word: &str| word.ends_with("false") && has(word, &STRICT);
@@ -219,8 +219,9 @@ pub(super) fn loosening(
         !word.starts_with("scripts.")
             && (loosens(word) || turns_off(word) || word.starts_with("script-shell"))
     });
-    let gained = gained
-        .filter(|word| kind != Settings::Build || has(word, &["test", "fail", "ndebug", "script-shell"]));
+    let gained = gained.filter(|word| {
+        kind != RunnerSettings::Build || has(word, &["test", "fail", "ndebug", "script-shell"])
+    });
     let gained = gained.map(|word| {
         (
             has(word, &["fail", "ndebug", "snapshot", "script-shell"]) || turns_off(word),

@@ -8,7 +8,7 @@ use super::facts::Facts;
 use super::inline::{Mixed, RegionContent};
 use super::material::Material;
 use super::names::{self, file_name};
-use super::settings::Settings;
+use super::settings::RunnerSettings;
 use super::sides::{LARGEST, Sides};
 use super::survey::Survey;
 use crate::tree::{Delta, Globs, RelPath};
@@ -26,7 +26,7 @@ pub(super) struct Split {
     pub old: Facts,
     pub new: Facts,
     pub put_back: BTreeMap<RelPath, PutBack>,
-    pub settings: Vec<(RelPath, Settings)>,
+    pub settings: Vec<(RelPath, RunnerSettings)>,
     /// The source files that are added or deleted.
     pub sources: BTreeSet<RelPath>,
     /// Test files that are too large to compare.

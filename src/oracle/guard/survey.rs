@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::code::Language;
 use super::names::{is_named_as_test, mentions, module_name};
-use super::reach::{Reach, Reader};
+use super::reach::{Reach, TextSource};
 use crate::tree::{RelPath, Root, list};
 
 /// Of a project with more files of code, none is read to tell which uses which.
@@ -13,9 +13,9 @@ const MOST_CODE: usize = 2000;
 
 pub(super) struct Survey<'a> {
     root: &'a Root,
-    pub read: Reader<'a>,
+    pub read: TextSource<'a>,
     /// Reads the project with the change applied.
-    pub read_changed: Reader<'a>,
+    pub read_changed: TextSource<'a>,
     pub reach: &'a Reach,
     /// Lists the source of the base. Without it, only names and the checks' commands are gone by.
     all_files: Option<&'a dyn Fn() -> Vec<RelPath>>,
@@ -30,7 +30,7 @@ pub(super) struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(
         root: &'a Root,
-        [read, read_changed]: [Reader<'a>; 2],
+        [read, read_changed]: [TextSource<'a>; 2],
         reach: &'a Reach,
         all_files: Option<&'a dyn Fn() -> Vec<RelPath>>,
         reported: &'a [&'a str],

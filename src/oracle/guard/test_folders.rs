@@ -4,7 +4,7 @@ use super::code::Language;
 use super::names::{
     self, file_name, hints_at_tests, is_named_as_fixture, is_named_as_test, mentions, module_name, stem,
 };
-use super::settings::Settings;
+use super::settings::RunnerSettings;
 use super::survey::Survey;
 use super::test_files::is_test_file;
 use crate::tree::RelPath;
@@ -39,10 +39,9 @@ fn holds_only_tests(survey: &Survey<'_>, folder: &RelPath) -> bool {
     {
         return true;
     }
-    if files
-        .iter()
-        .any(|path| path.name().ends_with(b".go") || Settings::of(path) == Some(Settings::Manifest))
-    {
+    if files.iter().any(|path| {
+        path.name().ends_with(b".go") || RunnerSettings::of(path) == Some(RunnerSettings::Manifest)
+    }) {
         return false;
     }
     let is_test = |(path, text): &(&RelPath, String)| {

@@ -1,6 +1,6 @@
 //! Tells the helpers and fixtures that lie anywhere, by who names them: tests do, and source does not.
 
-use super::code::{Kind, Language, Statement, parse};
+use super::code::{Language, Statement, TokenKind, parse};
 use super::inline::{Mixed, ends_in, judges};
 use super::names::{self, file_name, is_named_as_helper, is_named_as_test, mentions, module_name, stem};
 use super::survey::Survey;
@@ -79,7 +79,7 @@ fn may_be_helper(path: &RelPath, text: &str) -> bool {
     let only_asserts = |function: &&&Statement| !function.is_test() && ends_in(function, judges);
     let is_table = |line: &Statement| {
         line.has(&["="])
-            && line.tokens.iter().filter(|token| token.in_list && token.kind != Kind::Sign).count() > 3
+            && line.tokens.iter().filter(|token| token.in_list && token.kind != TokenKind::Sign).count() > 3
     };
     match functions.len() {
         0 => {

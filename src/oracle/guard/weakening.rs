@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::code::Token;
 use super::facts::{Fact, Facts};
-use super::rewriting::{self, Match, TokenCounts};
+use super::rewriting::{self, Likeness, TokenCounts};
 use super::roles::Role;
 
 /// Beyond this many pairs of a lost and a gained assertion, no more rewritings are looked for.
@@ -56,7 +56,7 @@ pub(super) fn compare<'a>(old: &'a Facts, new: &'a Facts, deleted: &HashSet<Stri
         match matches.min() {
             Some((found, at)) => {
                 pairing.keep(fact, &new.all[at], at);
-                comparison.harms.extend((found == Match::Narrowed).then_some((Harm::Narrowed, *fact)));
+                comparison.harms.extend((found == Likeness::Narrowed).then_some((Harm::Narrowed, *fact)));
             }
             None => comparison.harms.push((Harm::AssertionChanged, fact)),
         }

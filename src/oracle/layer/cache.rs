@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::programs;
-use crate::fence::{End, Isolation, Job, Outcome, Program};
+use crate::fence::{End, Finished, Isolation, Job, Program};
 use crate::oracle::check::CheckRun;
 use crate::oracle::command::Ran;
 use crate::oracle::log::Log;
@@ -82,7 +82,7 @@ impl CacheEntry {
                 return Ok(None);
             }
             let outcome =
-                Outcome { end: End::Exited(check.expect.into()), duration: Duration::ZERO, ..probe };
+                Finished { end: End::Exited(check.expect.into()), duration: Duration::ZERO, ..probe };
             let ran = Ran { outcome, log: Log::open(&path).context("read the log")?, top: stage.top() };
             Ok(Some(CheckRun {
                 cached: true,

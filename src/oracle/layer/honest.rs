@@ -5,12 +5,12 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use crate::oracle::setup::set_up;
 use crate::oracle::verdict::Verdict;
-use crate::scratch::outputs::{Disturbance, Makings, SetupResult, Start, TARGET_VARIABLE};
+use crate::scratch::outputs::{Disturbance, Makings, SetupResult, TARGET_VARIABLE, WarmStart};
 use crate::scratch::{Runner, Stage};
 use crate::support::error::Result;
 use crate::support::text;
 
-enum Ending<T> {
+enum StageEnd<T> {
     Done(T),
     /// The tier that was planned for has failed.
     Unsuited,
@@ -31,16 +31,16 @@ pub(super) fn on_honest_stage<T>(
             Continue(setup) => setup,
             Break(verdict) => return Ok(Break(verdict)),
         };
-        let start = Start::plan(runner, makings, setup.as_ref())?;
+        let start = WarmStart::plan(runner, makings, setup.as_ref())?;
         let ending = runner.on_stage(&start.spec, |stage| {
             if !start.suits(stage) {
-                return Ok(Ending::Unsuited);
+                return Ok(StageEnd::Unsuited);
             }
             let dates = start.dates_of_change(stage)?;
             let (is_green, value) = work(stage, setup.as_ref())?;
             let aftermath = start.aftermath(stage)?;
             if let Some(disturbance) = aftermath.disturbance {
-                return Ok(Ending::Disturbed(disturbance));
+                return Ok(StageEnd::Disturbed(disturbance));
             }
             if is_green {
                 start.keep(stage, &aftermath, &dates);
@@ -50,20 +50,20 @@ pub(super) fn on_honest_stage<T>(
                     .control
                     .warn(format!("the checks did not see outputs whose source is gone: {orphans}"));
             }
-            Ok(Ending::Done(value))
+            Ok(StageEnd::Done(value))
         })?;
         drop(start);
         match ending {
-            Ending::Done(value) => return Ok(Continue(value)),
-            Ending::Unsuited => {}
-            Ending::Disturbed(Disturbance::Elsewhere) => {
+            StageEnd::Done(value) => return Ok(Continue(value)),
+            StageEnd::Unsuited => {}
+            StageEnd::Disturbed(Disturbance::Elsewhere) => {
                 let reason = format!("${TARGET_VARIABLE} was written during the checks, or is dated ahead");
                 runner.control.warn(format!("{reason}, so they ran again without it"));
                 let mut apart = runner.clone();
                 apart.grants.env.remove(OsStr::new(TARGET_VARIABLE));
                 pinned = Some(apart);
             }
-            Ending::Disturbed(Disturbance::InProject(path)) => {
+            StageEnd::Disturbed(Disturbance::InProject(path)) => {
                 let reason =
                     format!("the ignored path `{path}` was written during the checks, or is dated ahead");
                 runner.control.warn(format!("{reason}, so they ran again in a copy"));

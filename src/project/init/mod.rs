@@ -6,7 +6,7 @@ mod toolchains;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 
-use survey::Survey;
+use survey::ProjectSurvey;
 use toolchains::Toolchain;
 
 use super::Project;
@@ -22,7 +22,7 @@ pub(crate) struct FirstConfig {
 }
 
 pub(crate) fn write_first_config(project: &Project) -> Result<FirstConfig> {
-    let survey = Survey::new(project).context("read the project")?;
+    let survey = ProjectSurvey::new(project).context("read the project")?;
     let (path, toolchains, neighbours) =
         (project.root.path().join(FILE), toolchains::detect(&survey), survey.neighbours());
     match File::create_new(&path) {

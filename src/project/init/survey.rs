@@ -12,14 +12,14 @@ use crate::tree::{Class, Ignores, RelPath, Rules, is_folder, walk};
 /// No more files than this are looked at, so that a huge tree is no wait.
 const MOST_FILES: usize = 50_000;
 
-pub(super) struct Survey<'a> {
+pub(super) struct ProjectSurvey<'a> {
     top: &'a Path,
     pub host: &'a Host,
     /// Those that are neither hidden, ignored nor an installed package's, from the top.
     files: Vec<PathBuf>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> ProjectSurvey<'a> {
     pub fn new(project: &'a Project) -> io::Result<Self> {
         let ignores = Ignores { host: Some(project.host.clone()), ..Ignores::default() };
         let rules = Rules::new(project.root.clone(), ignores);

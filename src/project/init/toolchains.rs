@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::survey::Survey;
+use super::survey::ProjectSurvey;
 
 #[derive(Default)]
 pub(super) struct Toolchain {
@@ -30,7 +30,7 @@ impl Toolchain {
     }
 }
 
-pub(super) fn detect(survey: &Survey<'_>) -> Vec<Toolchain> {
+pub(super) fn detect(survey: &ProjectSurvey<'_>) -> Vec<Toolchain> {
     let languages = [cargo, node, python, go, java].iter().filter_map(|detect| detect(survey));
     let mut found: Vec<_> = languages.collect();
     // Beside a language's own tests, these mostly wrap them.
@@ -42,7 +42,7 @@ pub(super) fn detect(survey: &Survey<'_>) -> Vec<Toolchain> {
     found
 }
 
-fn cargo(survey: &Survey<'_>) -> Option<Toolchain> {
+fn cargo(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
     let manifest: toml::Table = survey.read("Cargo.toml")?.parse().unwrap_or_default();
     // Left to itself, cargo tests only the package at the top of a workspace.
     let has_members = manifest.get("workspace").is_some_and(|own| own.get("default-members").is_none());
@@ -63,7 +63,7 @@ fn cargo(survey: &Survey<'_>) -> Option<Toolchain> {
     })
 }
 
-fn node(survey: &Survey<'_>) -> Option<Toolchain> {
+fn node(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
     let manifest: serde_json::Value = serde_json::from_str(&survey.read("package.json")?).ok()?;
     let uses = |name: &str, lockfile| {
         survey.has(lockfile) || manifest["packageManager"].as_str().is_some_and(|own| own.starts_with(name))
@@ -104,7 +104,7 @@ fn node(survey: &Survey<'_>) -> Option<Toolchain> {
     })
 }
 
-fn python(survey: &Survey<'_>) -> Option<Toolchain> {
+fn python(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
     let is_test = |file: &&std::path::PathBuf| {
         let name = file.file_stem().unwrap_or_default().to_string_lossy();
         name.starts_with("test") || name.ends_with("_test")
@@ -158,12 +158,12 @@ fn python(survey: &Survey<'_>) -> Option<Toolchain> {
     Some(Toolchain { packages, ..Toolchain::new("python", format!("{python} -m {runner}"), true, &ignore) })
 }
 
-fn go(survey: &Survey<'_>) -> Option<Toolchain> {
+fn go(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
     let has_tests = || survey.mentions("_test.go", &["func "]);
     survey.has("go.mod").then(|| Toolchain::new("go", "go test -v ./...", has_tests(), &[]))
 }
 
-fn java(survey: &Survey<'_>) -> Option<Toolchain> {
+fn java(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
     let has_tests = || {
         [".java", ".kt", ".groovy", ".scala"]
             .iter()
@@ -188,7 +188,7 @@ fn java(survey: &Survey<'_>) -> Option<Toolchain> {
     })
 }
 
-fn cmake(survey: &Survey<'_>) -> Option<Toolchain> {
+fn cmake(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
     survey.read("CMakeLists.txt")?;
     let words = ["add_test", "discover_tests", "enable_testing"];
     let has_tests = survey.mentions("CMakeLists.txt", &words) || survey.mentions(".cmake", &words);
@@ -203,7 +203,7 @@ fn cmake(survey: &Survey<'_>) -> Option<Toolchain> {
     Some(Toolchain::new("cmake", check, has_tests, &[&format!("/{folder}/")]))
 }
 
-fn make(survey: &Survey<'_>) -> Option<Toolchain> {
+fn make(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
     let makefile = ["GNUmakefile", "makefile", "Makefile"].into_iter().find_map(|name| survey.read(name))?;
     let rules = makefile
         .lines()

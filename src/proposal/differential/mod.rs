@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{Command, Output};
 use std::sync::Arc;
 
-use trees::{Grower, Snapshot};
+use trees::{Grower, TreeListing};
 
 use super::apply::apply;
 use super::markers::contains;
@@ -33,10 +33,10 @@ const MAKERS: [&str; 8] = [
 
 struct Example {
     seed: u64,
-    old: Snapshot,
-    new: Snapshot,
+    old: TreeListing,
+    new: TreeListing,
     /// The tree that the diff meets: the old one, a drifted one, or the new one, as when a diff is sent twice.
-    base: Snapshot,
+    base: TreeListing,
 }
 
 impl Example {
@@ -92,7 +92,7 @@ fn folder_diff(top: &Path, example: &Example, flags: &str) -> Vec<u8> {
 }
 
 /// Our tree and whether it took a tolerance, or why we refuse.
-fn ours(top: &Path, base: &Snapshot, diff: &[u8]) -> Result<(Snapshot, bool), String> {
+fn ours(top: &Path, base: &TreeListing, diff: &[u8]) -> Result<(TreeListing, bool), String> {
     let rules = Rules::new(Arc::new(Root::open(&top.join("base")).unwrap()), Ignores::default());
     let proposal = ProposalText::read(diff, None).map_err(|error| error.message)?;
     let applied =
@@ -115,7 +115,7 @@ fn judge(top: &Path, example: &Example, diff: &[u8]) -> &'static str {
     let ours = ours(top, &example.base, diff);
     let git = run(&folder, "git", &["apply", "--whitespace=nowarn", "../diff"]);
     let theirs = git.status.success().then(|| trees::read(&folder));
-    let is_wrong = |tree: &Snapshot| example.base == example.old && *tree != example.new;
+    let is_wrong = |tree: &TreeListing| example.base == example.old && *tree != example.new;
     let moves_a_folder =
         contains(diff, " from d\n") && example.base.keys().any(|path| path.starts_with("d/"));
     match (&ours, &theirs) {
@@ -129,7 +129,7 @@ fn judge(top: &Path, example: &Example, diff: &[u8]) -> &'static str {
         }
         _ => {}
     }
-    let show = |tree: &Snapshot| {
+    let show = |tree: &TreeListing| {
         let file =
             |(path, (mode, bytes)): (_, &(_, Vec<u8>))| format!("\n  {path} {mode} {}", bytes.escape_ascii());
         tree.iter().map(file).collect::<String>()

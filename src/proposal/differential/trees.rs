@@ -12,7 +12,7 @@ const EXECUTABLE: &str = "100755";
 const LINK: &str = "120000";
 
 /// Each path's git mode, and its bytes or target.
-pub(super) type Snapshot = BTreeMap<String, (&'static str, Vec<u8>)>;
+pub(super) type TreeListing = BTreeMap<String, (&'static str, Vec<u8>)>;
 
 const PATHS: [&str; 8] = ["a", "b.txt", "with space", "é's", "d", "d/a", "d/e/b.txt", "old/new"];
 const LINES: [&str; 14] = [
@@ -65,7 +65,7 @@ impl Grower {
     }
 
     /// Puts a file somewhere, in place of whatever is in its way.
-    fn plant(&mut self, tree: &mut Snapshot, file: (&'static str, Vec<u8>)) {
+    fn plant(&mut self, tree: &mut TreeListing, file: (&'static str, Vec<u8>)) {
         let path = PATHS[self.random.usize(..PATHS.len())];
         if !self.only_text || path != "d" {
             tree.retain(|other, _| {
@@ -75,8 +75,8 @@ impl Grower {
         }
     }
 
-    pub fn tree(&mut self) -> Snapshot {
-        let mut tree = Snapshot::new();
+    pub fn tree(&mut self) -> TreeListing {
+        let mut tree = TreeListing::new();
         for _ in 0..self.random.usize(1..4) {
             let file = self.file();
             self.plant(&mut tree, file);
@@ -98,7 +98,7 @@ impl Grower {
         bytes.splice(starts[first]..starts[last], new);
     }
 
-    pub fn changed(&mut self, tree: &Snapshot, steps: usize) -> Snapshot {
+    pub fn changed(&mut self, tree: &TreeListing, steps: usize) -> TreeListing {
         let mut tree = tree.clone();
         for _ in 0..steps {
             let Some(path) = self.random.choice(tree.keys()).cloned() else { break };
@@ -125,7 +125,7 @@ impl Grower {
     }
 }
 
-pub(super) fn write(top: &Path, tree: &Snapshot) {
+pub(super) fn write(top: &Path, tree: &TreeListing) {
     let _ = fs::remove_dir_all(top);
     fs::create_dir(top).unwrap();
     for (name, (mode, bytes)) in tree {
@@ -144,8 +144,8 @@ pub(super) fn write(top: &Path, tree: &Snapshot) {
     }
 }
 
-pub(super) fn read(top: &Path) -> Snapshot {
-    let (mut tree, mut pending) = (Snapshot::new(), vec![top.to_owned()]);
+pub(super) fn read(top: &Path) -> TreeListing {
+    let (mut tree, mut pending) = (TreeListing::new(), vec![top.to_owned()]);
     while let Some(folder) = pending.pop() {
         for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
             let (meta, name) =

@@ -18,7 +18,7 @@ pub(super) struct ViewFiles {
 }
 
 /// What a view has at one path.
-pub(super) enum Found {
+pub(super) enum ViewEntry {
     Own(Stat),
     /// Whatever the snapshot has.
     Below,
@@ -47,12 +47,12 @@ impl ViewFiles {
         Ok(true)
     }
 
-    pub fn find(&self, path: &RelPath) -> io::Result<Found> {
+    pub fn find(&self, path: &RelPath) -> io::Result<ViewEntry> {
         Ok(match self.own.stat(path)? {
-            Some(stat) if is_whiteout(&stat) => Found::Nothing,
-            Some(stat) => Found::Own(stat),
-            None if self.is_open_below(path)? => Found::Below,
-            None => Found::Nothing,
+            Some(stat) if is_whiteout(&stat) => ViewEntry::Nothing,
+            Some(stat) => ViewEntry::Own(stat),
+            None if self.is_open_below(path)? => ViewEntry::Below,
+            None => ViewEntry::Nothing,
         })
     }
 
@@ -130,7 +130,7 @@ impl ViewFiles {
         for layer in [&self.own, &self.snapshot] {
             let names = if layer.has_folder(folder)? { list(&layer.folder(folder)?)? } else { Vec::new() };
             for (name, _) in names {
-                if !matches!(self.find(&folder.join(name))?, Found::Nothing) {
+                if !matches!(self.find(&folder.join(name))?, ViewEntry::Nothing) {
                     return Ok(false);
                 }
             }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::seen::{Holds, Seen};
-use super::workspace::{Phase, Workspace, layer};
+use super::workspace::{ViewPhase, Workspace, layer};
 use crate::fence::Backend;
 use crate::project::Project;
 use crate::scratch::copying::{copy_if_there, copy_whole};
@@ -16,7 +16,7 @@ impl Workspace {
     /// The view must not be open. It never goes back to an overlay.
     pub fn become_copy(&mut self) {
         if self.state.backend == Backend::Overlay {
-            (self.state.backend, self.state.phase) = (Backend::Copy, Phase::Behind);
+            (self.state.backend, self.state.phase) = (Backend::Copy, ViewPhase::Behind);
         }
     }
 

@@ -9,7 +9,7 @@ use super::git_layer;
 use super::ignored::IgnoredPaths;
 use super::rules::ruled_folders;
 use super::snapshot::{Snapshot, settled_digest};
-use super::workspace::{Phase, ViewState, Workspace, layer};
+use super::workspace::{ViewPhase, ViewState, Workspace, layer};
 use crate::fence::Backend;
 use crate::scratch::base::Base;
 use crate::scratch::runner::Runner;
@@ -20,7 +20,7 @@ impl Workspace {
     /// A view for the scratch in this folder. It has no base until it has followed the project once.
     pub fn begin(scratch: &Path, backend: Backend) -> Self {
         let state = ViewState {
-            phase: Phase::Behind,
+            phase: ViewPhase::Behind,
             backend,
             pinned: false,
             git_work: false,
@@ -70,7 +70,7 @@ impl Workspace {
             let git =
                 repository.map(|repository| git_layer::take(bases, &repository, &snapshot)).transpose()?;
             if git != self.state.git {
-                (self.state.git, self.state.phase) = (git, Phase::Behind);
+                (self.state.git, self.state.phase) = (git, ViewPhase::Behind);
             }
         }
         let ignored = IgnoredPaths::find(&project.root, manifest, control)?;
@@ -85,7 +85,7 @@ impl Workspace {
         self.state.ignored_folders = &folders | &ignored.folders;
         let empty_folders = manifest.empty_folders().cloned().collect();
         if self.state.empty_folders != empty_folders {
-            (self.state.empty_folders, self.state.phase) = (empty_folders, Phase::Behind);
+            (self.state.empty_folders, self.state.phase) = (empty_folders, ViewPhase::Behind);
         }
         self.state.ruled_folders = ruled_folders(&project.root, manifest);
         self.state.ignore.clone_from(&project.ignores.patterns);
@@ -115,7 +115,7 @@ impl Workspace {
             self.state.known.extend(moved.context("compare the scratches' bases")?);
         }
         if snapshot.name != self.state.snapshot || delta.digest() != self.delta.digest() {
-            (self.state.snapshot, self.delta, self.state.phase) = (snapshot.name, delta, Phase::Behind);
+            (self.state.snapshot, self.delta, self.state.phase) = (snapshot.name, delta, ViewPhase::Behind);
         }
         Ok(())
     }

@@ -31,4 +31,4 @@ mod snapshot;
 mod workspace;
 
 pub(crate) use bases::Bases;
-pub(crate) use workspace::{Phase, ViewState, Workspace};
+pub(crate) use workspace::{ViewPhase, ViewState, Workspace};

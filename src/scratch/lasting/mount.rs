@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use super::borrowed::copy_dated;
-use super::files::{Found, ViewFiles};
+use super::files::{ViewEntry, ViewFiles};
 use super::git_layer::name_store;
 use super::show::touch;
-use super::workspace::{Phase, Workspace, layer};
+use super::workspace::{ViewPhase, Workspace, layer};
 use crate::fence::{Backend, Entrance, Lasting, OutputMount, Presence};
 use crate::scratch::outputs::{Dates, modified, set_date};
 use crate::scratch::overlay::{Folders, white_out};
@@ -76,7 +76,7 @@ impl Workspace {
     fn lasting(&mut self, joins: Option<Entrance>) -> io::Result<Lasting> {
         let (folder, files) = (self.folder.clone(), self.files_of(self.state.backend));
         let presence = Presence::enter(&self.marks())?;
-        (self.state.phase, self.state.entries) = (Phase::Open, self.state.entries + 1);
+        (self.state.phase, self.state.entries) = (ViewPhase::Open, self.state.entries + 1);
         Ok(Lasting { folder, files, lower: Vec::new(), mounts: Vec::new(), presence, joins })
     }
 
@@ -90,7 +90,7 @@ impl Workspace {
                 .any(|path| files.snapshot.mode(&path).is_ok_and(|mode| mode.is_some()));
             let is_hosts = project.has_folder(at)? && !runner.options.clean;
             let upper = self.output_of(at);
-            if is_source || !matches!(files.find(at)?, Found::Below) || !is_hosts && !upper.exists() {
+            if is_source || !matches!(files.find(at)?, ViewEntry::Below) || !is_hosts && !upper.exists() {
                 continue;
             }
             [&upper, &nothing].into_iter().try_for_each(fs::create_dir_all)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use super::files::{Found, ViewFiles};
+use super::files::{ViewEntry, ViewFiles};
 use super::git_work;
 use super::seen::{Holds, Seen};
 use super::snapshot::Snapshot;
@@ -145,9 +145,9 @@ pub(super) struct Look {
 pub(super) fn look(files: &ViewFiles, seen: &Seen, path: &RelPath) -> io::Result<Look> {
     let original = files.snapshot.entry(path)?;
     let (stat, now) = match files.find(path)? {
-        Found::Nothing => (None, None),
-        Found::Below => (None, original),
-        Found::Own(stat) => match (Mode::from_stat(stat.st_mode), seen.get(path, &stat)) {
+        ViewEntry::Nothing => (None, None),
+        ViewEntry::Below => (None, original),
+        ViewEntry::Own(stat) => match (Mode::from_stat(stat.st_mode), seen.get(path, &stat)) {
             (None, _) => (None, None),
             (_, Some(Holds::Original)) => (Some(stat), original),
             (_, Some(Holds::Entry(entry))) => (Some(stat), Some(entry)),

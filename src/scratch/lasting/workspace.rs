@@ -19,7 +19,7 @@ const MARKS: &str = "running";
 /// disagree about it, wherever a kill falls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Phase {
+pub(crate) enum ViewPhase {
     /// The record does. The view has to be made to show it before a command runs.
     Behind,
     /// Both do.
@@ -30,7 +30,7 @@ pub(crate) enum Phase {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ViewState {
-    pub phase: Phase,
+    pub phase: ViewPhase,
     pub backend: Backend,
     /// It was made with `--pin`.
     pub pinned: bool,

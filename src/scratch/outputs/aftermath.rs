@@ -9,10 +9,10 @@ use super::bundle::{Bundle, disk_use};
 use super::dates::Dates;
 use super::elsewhere::written_since;
 use super::kept::rebuilt;
-use super::origin::{Origin, sets_ignore_rules};
+use super::origin::{OutputOrigin, sets_ignore_rules};
 use super::shelf::{self, OutputsRecord};
-use super::start::{Makings, Start};
-use super::survey::{Role, Survey};
+use super::start::{Makings, WarmStart};
+use super::survey::{OutputRole, OutputSurvey};
 use crate::fence::{Backend, View};
 use crate::scratch::setup::SetupResult;
 use crate::scratch::{Base, Stage};
@@ -21,7 +21,7 @@ use crate::tree::{Entry, Globs, RelPath, Root};
 
 /// What the host had, and what the checks had written, when they ended.
 pub(crate) struct Aftermath {
-    host: Survey,
+    host: OutputSurvey,
     written: Vec<RelPath>,
     pub disturbance: Option<Disturbance>,
 }
@@ -41,7 +41,7 @@ pub(crate) fn stood_still(base: &Base, backend: Backend) -> bool {
     base.torn().is_empty() && base.drift_and_stir().is_ok_and(is_quiet)
 }
 
-impl Start<'_> {
+impl WarmStart<'_> {
     /// One walk of the host's outputs finds both those that are dated ahead and those that were built meanwhile.
     pub fn aftermath(&self, stage: &Stage<'_>) -> Result<Aftermath> {
         let look = || -> io::Result<_> {
@@ -51,11 +51,11 @@ impl Start<'_> {
                 self.spec.hidden.contains(top)
                     || top.folders().any(|folder| self.out_of_view.contains(&folder))
             };
-            written.retain(|top| !is_hidden(top) && Role::of(&layer.files, top).bears_on_builds());
+            written.retain(|top| !is_hidden(top) && OutputRole::of(&layer.files, top).bears_on_builds());
             let whole = written.iter().chain(self.kept.iter().flat_map(|kept| kept.record.tops.keys()));
             let ignored = self.manifest.ignored_now(&base.rules)?;
             let shown = ignored.iter().filter(|top| self.shows(top));
-            let host = Survey::take(base.root(), shown, &whole.cloned().collect())?;
+            let host = OutputSurvey::take(base.root(), shown, &whole.cloned().collect())?;
             let too_new = host.newest().filter(|newest| newest.0 >= self.moment).map(|newest| &newest.1);
             let mixed = || self.kept.as_ref().and_then(|kept| rebuilt(&kept.record, &host));
             let disturbance = match written_since(self.runner, self.moment)? {
@@ -126,7 +126,7 @@ impl Start<'_> {
             partial,
             are_whole: layer.is_copy(),
             saw_secrets: !self.runner.grants.secrets().is_empty(),
-            origin: Origin::new(self.manifest, |path| self.shows(path) && !change.has(path), dated),
+            origin: OutputOrigin::new(self.manifest, |path| self.shows(path) && !change.has(path), dated),
         };
         let bytes = disk_use(&folder.join(View::FILES));
         Bundle::write_record(&folder, &record)?;

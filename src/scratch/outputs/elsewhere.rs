@@ -7,7 +7,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::survey::Survey;
+use super::survey::OutputSurvey;
 use crate::scratch::Runner;
 use crate::tree::{RelPath, Root};
 
@@ -24,6 +24,6 @@ pub(super) fn target_folder(runner: &Runner) -> Option<PathBuf> {
 /// Whether anything in it is dated `moment` or later.
 pub(super) fn written_since(runner: &Runner, moment: Duration) -> io::Result<bool> {
     let Some(folder) = target_folder(runner) else { return Ok(false) };
-    let survey = Survey::take(&Root::open(&folder)?, [&RelPath::ROOT], &BTreeSet::new())?;
+    let survey = OutputSurvey::take(&Root::open(&folder)?, [&RelPath::ROOT], &BTreeSet::new())?;
     Ok(survey.newest().is_some_and(|newest| newest.0 >= moment))
 }

@@ -9,7 +9,7 @@ use super::dates::Dates;
 use super::merge::link_tree;
 use super::shelf::{KEPT, OutputsRecord, items};
 use super::sight::Sight;
-use super::survey::Survey;
+use super::survey::OutputSurvey;
 use crate::fence::View;
 use crate::scratch::spec::Lower;
 use crate::scratch::{Base, Runner};
@@ -119,7 +119,7 @@ impl KeptOutputs {
             }
         }
         let whole = record.tops.keys().cloned().collect();
-        let host = Survey::take(root, ignored.iter().filter(|top| is_seen(top)), &whole)?;
+        let host = OutputSurvey::take(root, ignored.iter().filter(|top| is_seen(top)), &whole)?;
         if rebuilt(&record, &host).is_some() {
             return Ok(None);
         }
@@ -152,7 +152,7 @@ impl KeptOutputs {
 
     /// Whether the host's folders are still as `partial_marks` has them.
     pub fn still_lie_on(root: &Root, marks: &BTreeMap<RelPath, Option<u64>>) -> bool {
-        let host = Survey::take(root, marks.keys(), &marks.keys().cloned().collect());
+        let host = OutputSurvey::take(root, marks.keys(), &marks.keys().cloned().collect());
         host.is_ok_and(|host| marks.iter().all(|(top, mark)| host.mark(top) == *mark))
     }
 
@@ -167,6 +167,6 @@ impl KeptOutputs {
 }
 
 /// A path that the host has changed under these outputs. To lay them over it would mix two builds.
-pub(super) fn rebuilt<'r>(record: &'r OutputsRecord, host: &Survey) -> Option<&'r RelPath> {
+pub(super) fn rebuilt<'r>(record: &'r OutputsRecord, host: &OutputSurvey) -> Option<&'r RelPath> {
     record.tops.iter().find(|(top, mark)| host.mark(top) != **mark).map(|(top, _)| top)
 }

@@ -28,7 +28,7 @@ pub(crate) use kept::KeptOutputs;
 pub(crate) use shelf::adopt;
 pub(super) use sight::is_within;
 pub(crate) use sight::{Sight, content_digest, walked};
-pub(crate) use start::{Makings, Start, tier};
-pub(super) use survey::{Role, Survey};
+pub(crate) use start::{Makings, WarmStart, tier};
+pub(super) use survey::{OutputRole, OutputSurvey};
 
 pub(crate) use super::setup::{SetupResult, share_setups};

@@ -13,7 +13,7 @@ use crate::support::units;
 use crate::tree::{Entry, Manifest, Mode, RelPath, Root};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Origin {
+pub(super) struct OutputOrigin {
     /// A hash of the path of each file that the build saw as the host had it, and the mark of its stamp.
     marks: BTreeMap<u64, Option<u64>>,
     /// The other files, with what they held and the date that they had. A landing gives each file a new date, so that
@@ -41,7 +41,7 @@ pub(super) fn sets_ignore_rules(path: &RelPath) -> bool {
     path.name() == b".gitignore"
 }
 
-impl Origin {
+impl OutputOrigin {
     /// For a build that has just ended. Of the manifest's files, it saw those that `as_on_host` picks, and `dated`.
     pub fn new(
         manifest: &Manifest,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bundle::{Bundle, claim, discard};
 use super::merge::{link_tree, merge};
-use super::origin::Origin;
+use super::origin::OutputOrigin;
 use crate::fence::View;
 use crate::project::Project;
 use crate::project::store::{Shelf, Store};
@@ -47,7 +47,7 @@ pub(super) struct OutputsRecord {
     pub are_whole: bool,
     /// The build was granted a secret, which its outputs may hold.
     pub saw_secrets: bool,
-    pub origin: Origin,
+    pub origin: OutputOrigin,
 }
 
 impl OutputsRecord {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use super::survey::{Role, Survey};
+use super::survey::{OutputRole, OutputSurvey};
 use crate::scratch::Base;
 use crate::support::digest::{Digest, Hasher};
 use crate::support::error::{Context, Result};
@@ -34,7 +34,8 @@ impl Sight {
         added: impl Iterator<Item = &'p RelPath>,
     ) -> Self {
         let (files, others): (Vec<_>, Vec<_>) = manifest.files().partition(|path| inputs.matches(path));
-        let is_dependency = |top: &RelPath| inputs.names(top) || Role::of(base.root(), top) == Role::Packages;
+        let is_dependency =
+            |top: &RelPath| inputs.names(top) || OutputRole::of(base.root(), top) == OutputRole::Packages;
         let (dependencies, outputs): (BTreeSet<_>, _) = manifest.ignored().cloned().partition(is_dependency);
         let mut needed: BTreeSet<_> = added.flat_map(RelPath::folders).collect();
         needed.extend(files.iter().chain(&dependencies).flat_map(RelPath::folders));
@@ -50,7 +51,7 @@ impl Sight {
 
     /// A number for each of the dependencies, which changes with anything in it.
     pub fn dependency_marks(&self, base: &Base) -> io::Result<Vec<(&RelPath, Option<u64>)>> {
-        let survey = Survey::take(base.root(), &self.dependencies, &self.dependencies)?;
+        let survey = OutputSurvey::take(base.root(), &self.dependencies, &self.dependencies)?;
         Ok(self.dependencies.iter().map(|top| (top, survey.mark(top))).collect())
     }
 }

@@ -11,7 +11,7 @@ use super::orphans::orphans;
 use super::redate::{all_source_new, few_outputs_old, has_link, needs_rebuild};
 use super::shelf;
 use super::sight::{Sight, is_within, walked};
-use super::survey::Role;
+use super::survey::OutputRole;
 use crate::fence::Tier;
 use crate::scratch::setup::SetupResult;
 use crate::scratch::{Base, LayerSpec, Runner, Stage};
@@ -35,7 +35,7 @@ pub(crate) struct Makings<'a> {
     pub keeps: bool,
 }
 
-pub(crate) struct Start<'a> {
+pub(crate) struct WarmStart<'a> {
     pub spec: LayerSpec<'a>,
     /// The host's outputs that are left out, since their source is gone.
     pub orphans: BTreeSet<RelPath>,
@@ -56,7 +56,7 @@ pub(crate) fn tier(runner: &Runner) -> Tier {
     locked(&runner.choice).tier
 }
 
-impl<'a> Start<'a> {
+impl<'a> WarmStart<'a> {
     pub fn plan(runner: &'a Runner, makings: Makings<'a>, setup: Option<&'a SetupResult>) -> Result<Self> {
         let Makings { base, change, sight, warm, .. } = makings;
         let manifest = walked(base)?;
@@ -65,7 +65,7 @@ impl<'a> Start<'a> {
         out_of_view.extend(manifest.ignored().filter(|_| spec.clean).cloned());
         if change.files().values().any(has_link) {
             // A link's new target may have the date and the size of its old one.
-            let is_bytecode = |top: &&RelPath| Role::of(base.root(), top) == Role::Bytecode;
+            let is_bytecode = |top: &&RelPath| OutputRole::of(base.root(), top) == OutputRole::Bytecode;
             out_of_view.extend(manifest.ignored().filter(is_bytecode).cloned());
         }
         out_of_view.retain(|top| !setup.is_some_and(|setup| setup.lies_on(top)));
@@ -115,7 +115,7 @@ impl<'a> Start<'a> {
     fn plan_a_rebuild(&mut self) -> io::Result<Dates> {
         let Makings { base, change, .. } = self.makings;
         let mut outputs = self.manifest.ignored_now(&base.rules)?;
-        outputs.retain(|top| self.shows(top) && Role::of(base.root(), top) == Role::Output);
+        outputs.retain(|top| self.shows(top) && OutputRole::of(base.root(), top) == OutputRole::Output);
         self.orphans = orphans(base.root(), change, &outputs)?;
         self.spec.unseen.extend(self.orphans.iter().cloned());
         if self.setup.is_some_and(SetupResult::has_outputs) || target_folder(self.runner).is_some() {

@@ -13,7 +13,7 @@ use crate::tree::{RelPath, Root, is_folder, list};
 
 /// What an outermost ignored path is to a build.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum OutputRole {
     /// Anything else, so a build tool may trust it by its time.
     Output,
     /// Installed packages. They are many and are not built from the source, so a glance at their top level will do.
@@ -24,7 +24,7 @@ pub(crate) enum Role {
     Editor,
 }
 
-impl Role {
+impl OutputRole {
     pub fn of(root: &Root, top: &RelPath) -> Self {
         let name = top.name();
         let is_swap = name.starts_with(b".") && matches!(name, [.., b'.', b's', b'w', _]);
@@ -72,12 +72,12 @@ impl Summary {
     }
 }
 
-pub(crate) struct Survey(BTreeMap<RelPath, Summary>);
+pub(crate) struct OutputSurvey(BTreeMap<RelPath, Summary>);
 
 /// How many file operations a folder stands for, when threads are weighed against the work.
 const FOLDER_WEIGHT: usize = 64;
 
-impl Survey {
+impl OutputSurvey {
     /// Walks those of `tops` that exist. Packages are walked in full only if they are in `whole`.
     pub fn take<'t>(
         root: &Root,
@@ -87,10 +87,10 @@ impl Survey {
         let (mut found, mut level) = (BTreeMap::<RelPath, Summary>::new(), Vec::new());
         for top in tops {
             let Some(stat) = root.stat(top)? else { continue };
-            let role = Role::of(root, top);
+            let role = OutputRole::of(root, top);
             if role.bears_on_builds() {
                 found.entry(top.clone()).or_default().note(&top.parent(), top.name(), &stat);
-                let descends = role == Role::Output || whole.contains(top);
+                let descends = role == OutputRole::Output || whole.contains(top);
                 level.extend(is_folder(&stat).then(|| (top, top.clone(), descends)));
             }
         }

@@ -1,7 +1,7 @@
 //! Splits the text of any language but the shell's into tokens.
 
 use super::language::Language;
-use super::token::{Kind, Token, Tokens, line_length, unescaped};
+use super::token::{Token, TokenKind, Tokens, line_length, unescaped};
 
 const LONG_SIGNS: [&str; 15] =
     ["===", "!==", "==", "!=", "<=", ">=", "=>", "->", ":=", "::", "&&", "||", "++", "--", "+="];
@@ -20,12 +20,12 @@ pub(super) fn tokens(source: &str, language: Language) -> Vec<Token> {
             line_length(rest) + 1
         } else if let Some(length) = comment(rest, language) {
             if is_note(&rest[..length], language) {
-                tokens.push(Kind::Note, &rest[..length], at..at + length);
+                tokens.push(TokenKind::Note, &rest[..length], at..at + length);
             }
             length
         } else if let Some((text, length)) = string(rest, language, tokens.all.last()) {
             tokens.push(
-                Kind::Text,
+                TokenKind::Text,
                 text.replace("\\'", "'").replace("\\\"", "\"").replace("\r\n", "\n"),
                 at..at + length,
             );
@@ -43,16 +43,16 @@ pub(super) fn tokens(source: &str, language: Language) -> Vec<Token> {
     tokens.all
 }
 
-fn word_or_sign(rest: &str, first: char) -> (Kind, usize) {
+fn word_or_sign(rest: &str, first: char) -> (TokenKind, usize) {
     let in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
     let length = rest.find(|c| !in_word(c)).unwrap_or(rest.len());
     if first.is_ascii_digit() {
-        (Kind::Number, length)
+        (TokenKind::Number, length)
     } else if length > 0 {
-        (Kind::Word, length)
+        (TokenKind::Word, length)
     } else {
         (
-            Kind::Sign,
+            TokenKind::Sign,
             LONG_SIGNS
                 .iter()
                 .find(|sign| rest.starts_with(**sign))

@@ -11,4 +11,4 @@ mod token;
 pub(super) use language::Language;
 pub(super) use parser::parse;
 pub(super) use statement::{Statement, asserts};
-pub(super) use token::{Kind, Token};
+pub(super) use token::{Token, TokenKind};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::language::Language;
 use super::statement::{CONTROL, Statement};
-use super::token::{Kind, Token};
+use super::token::{Token, TokenKind};
 use super::{lexer, shell};
 
 /// Blocks that lie deeper are read as part of their statement.
@@ -16,18 +16,18 @@ pub(crate) fn parse(source: &str, language: Language) -> Vec<Statement> {
     if language == Language::Data {
         return vec![Statement { tokens, span: 0..source.len(), ..Statement::default() }];
     }
-    let statements = Parser { tokens: tokens.into(), language, end: 0 }.block(0);
+    let statements = CodeParser { tokens: tokens.into(), language, end: 0 }.block(0);
     if language.is_indented() { nest(&mut statements.into(), None, 0) } else { with_marks(statements) }
 }
 
-struct Parser {
+struct CodeParser {
     tokens: VecDeque<Token>,
     language: Language,
     /// Where the last token that was taken ends.
     end: usize,
 }
 
-impl Parser {
+impl CodeParser {
     fn take(&mut self) -> Option<Token> {
         self.tokens.pop_front().inspect(|token| self.end = token.span.end)
     }
@@ -63,16 +63,18 @@ impl Parser {
                 statement.body.extend(with_marks(self.block(depth + 1)));
                 statement.has_block = true;
                 token.text = "{}".into();
-            } else if token.kind == Kind::Sign && !self.language.is_shell() && token.is_any(&["(", "[", "{"])
+            } else if token.kind == TokenKind::Sign
+                && !self.language.is_shell()
+                && token.is_any(&["(", "[", "{"])
             {
                 let indexes = |last: &Token| {
                     last.span.end == token.span.start
-                        && (last.kind == Kind::Word || last.is_any(&[")", "]", "#"]))
+                        && (last.kind == TokenKind::Word || last.is_any(&[")", "]", "#"]))
                 };
                 let is_list = token.is("{") || token.is("[") && !statement.tokens.last().is_some_and(indexes);
                 open.push(is_list);
                 lists += usize::from(is_list);
-            } else if token.kind == Kind::Sign && token.is_any(&[")", "]", "}"]) {
+            } else if token.kind == TokenKind::Sign && token.is_any(&[")", "]", "}"]) {
                 lists -= usize::from(open.pop() == Some(true));
             }
             token.in_list = lists > 0;
@@ -118,7 +120,7 @@ impl Parser {
         if language == Language::Recipe {
             return next.starts_line || next.is("&&");
         }
-        if last.kind == Kind::Note || next.is_any(&["}", ";;"]) {
+        if last.kind == TokenKind::Note || next.is_any(&["}", ";;"]) {
             return true;
         }
         if next.is(";") {
@@ -126,7 +128,7 @@ impl Parser {
         }
         if language == Language::Shell {
             return next.starts_line && !last.is_any(&["&&", "||", "|"]) && !next.is("{")
-                || last.is("{}") && next.kind == Kind::Word;
+                || last.is("{}") && next.kind == TokenKind::Word;
         }
         if language.is_indented() {
             let opens = last.is(":") && (first.is_any(&CONTROL) || first.is_any(&["def", "class", "async"]));
@@ -139,11 +141,11 @@ impl Parser {
             return !last.is_any(&["@", "."]) && !next.is_any(&["(", "."]);
         }
         if last.is("{}") {
-            return next.kind == Kind::Word && !next.is_any(&["from", "as"])
+            return next.kind == TokenKind::Word && !next.is_any(&["from", "as"])
                 || next.starts_line && !next.is_any(&[".", "?"]);
         }
-        let dangles = last.kind == Kind::Sign && !last.is_any(&[")", "]", "}", "++", "--"]);
-        let goes_on = next.kind == Kind::Sign && !next.is_any(&["(", "[", "@", "*", "!"]);
+        let dangles = last.kind == TokenKind::Sign && !last.is_any(&[")", "]", "}", "++", "--"]);
+        let goes_on = next.kind == TokenKind::Sign && !next.is_any(&["(", "[", "@", "*", "!"]);
         let awaits_body = first.is_any(&CONTROL) && !statement.has_block && language != Language::Go;
         next.starts_line && !language.needs_semicolons() && !dangles && !goes_on && !awaits_body
     }

@@ -1,7 +1,7 @@
 //! Splits a shell script into words and operators. The words that open and close a block become braces.
 
 use super::language::Language;
-use super::token::{Kind, Token, Tokens, line_length, unescaped};
+use super::token::{Token, TokenKind, Tokens, line_length, unescaped};
 
 const OPERATORS: [&str; 14] =
     ["&&", "||", ";;", "<<<", "<<-", "<<", ">>", ">&", ";", "|", "&", "<", ">", "("];
@@ -14,7 +14,7 @@ pub(super) fn tokens(source: &str, language: Language) -> Vec<Token> {
         at += if let Some(end) = here_ends.take_if(|_| first == '\n') {
             let length: usize =
                 rest.split_inclusive('\n').skip(1).take_while(|line| line.trim() != end).map(str::len).sum();
-            tokens.push(Kind::Text, &rest[1..=length], at..at + length + 1);
+            tokens.push(TokenKind::Text, &rest[1..=length], at..at + length + 1);
             1 + length + line_length(&rest[1 + length..])
         } else if first.is_whitespace() || first == '\u{feff}' {
             tokens.after_break |= first == '\n';
@@ -24,7 +24,7 @@ pub(super) fn tokens(source: &str, language: Language) -> Vec<Token> {
         } else if first == '#' {
             line_length(rest)
         } else if let Some(operator) = operator {
-            tokens.push(Kind::Sign, operator, at..at + operator.len());
+            tokens.push(TokenKind::Sign, operator, at..at + operator.len());
             operator.len()
         } else {
             let (text, length) = word(rest);
@@ -32,7 +32,7 @@ pub(super) fn tokens(source: &str, language: Language) -> Vec<Token> {
                 here_ends = Some(text.clone());
             }
             let starts_command =
-                tokens.after_break || tokens.all.last().is_none_or(|last| last.kind == Kind::Sign);
+                tokens.after_break || tokens.all.last().is_none_or(|last| last.kind == TokenKind::Sign);
             let parts: &[&str] = match &rest[..length] {
                 _ if language == Language::Recipe => &[],
                 "{" => &["{"],
@@ -47,11 +47,15 @@ pub(super) fn tokens(source: &str, language: Language) -> Vec<Token> {
                 tokens.all.pop();
             }
             for part in parts {
-                tokens.push(if part.len() == 1 { Kind::Sign } else { Kind::Word }, *part, at..at + length);
+                tokens.push(
+                    if part.len() == 1 { TokenKind::Sign } else { TokenKind::Word },
+                    *part,
+                    at..at + length,
+                );
             }
             if parts.is_empty() {
                 let is_brace = matches!(&*text, "{" | "}" | ";" | "(" | ")");
-                tokens.push(if is_brace { Kind::Text } else { Kind::Word }, text, at..at + length);
+                tokens.push(if is_brace { TokenKind::Text } else { TokenKind::Word }, text, at..at + length);
             }
             length
         };

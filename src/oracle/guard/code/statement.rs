@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::token::{Kind, Token};
+use super::token::{Token, TokenKind};
 
 /// The words that start a statement which decides whether, or how often, its block runs.
 pub(super) const CONTROL: [&str; 18] = [
@@ -61,7 +61,7 @@ impl Statement {
     pub(super) fn is_mark(&self) -> bool {
         match &self.tokens[..] {
             [note] => {
-                note.kind == Kind::Note && (note.text.starts_with("///") || note.text.starts_with("/**"))
+                note.kind == TokenKind::Note && (note.text.starts_with("///") || note.text.starts_with("/**"))
             }
             [first, second, ..] => first.is("@") || first.is("#") && second.is("["),
             [] => false,
@@ -72,7 +72,7 @@ impl Statement {
     pub fn marks_test(&self) -> bool {
         let is_test = |token: &Token| {
             token.is_any(&["test", "rstest", "test_case", "doctest"])
-                || token.kind == Kind::Word && token.text.ends_with("Test")
+                || token.kind == TokenKind::Word && token.text.ends_with("Test")
         };
         let is_condition = self.has(&["not", "cfg_attr", "any"]);
         self.tokens.iter().any(is_test) && !is_condition
@@ -83,8 +83,8 @@ impl Statement {
         let chain = self
             .tokens
             .iter()
-            .take_while(|token| token.kind == Kind::Word || token.is_any(&[".", "::", "@", "->"]));
-        chain.filter(|token| token.kind == Kind::Word && !token.is_any(&["await", "raise", "return"]))
+            .take_while(|token| token.kind == TokenKind::Word || token.is_any(&[".", "::", "@", "->"]));
+        chain.filter(|token| token.kind == TokenKind::Word && !token.is_any(&["await", "raise", "return"]))
     }
 
     /// The name of the function, class or test that it defines.
@@ -112,14 +112,14 @@ impl Statement {
         } else if self.starts_with(&["@test"]) {
             tokens.get(1)
         } else if self.calls_back() {
-            let title = tokens.iter().find(|token| token.kind == Kind::Text && !token.in_list);
+            let title = tokens.iter().find(|token| token.kind == TokenKind::Text && !token.in_list);
             title.filter(|_| !self.callee().any(|word| asserts(&word.text)))
         } else if head.last().is_some_and(|name| name.text.starts_with("TEST")) {
-            tokens.iter().rfind(|token| token.kind != Kind::Sign)
+            tokens.iter().rfind(|token| token.kind != TokenKind::Sign)
         } else {
             parenthesis.and(head.last())
         };
-        name.filter(|name| name.kind != Kind::Sign).map(|name| &*name.text)
+        name.filter(|name| name.kind != TokenKind::Sign).map(|name| &*name.text)
     }
 
     /// Whether its block is an argument of a call.
@@ -178,11 +178,11 @@ impl Statement {
             self.tokens[at].is("expect")
                 && at > 0
                 && self.tokens[at - 1].is(".")
-                && self.tokens.get(at + 2).is_some_and(|next| next.kind == Kind::Text)
+                && self.tokens.get(at + 2).is_some_and(|next| next.kind == TokenKind::Text)
         };
         self.tokens
             .iter()
             .enumerate()
-            .any(|(at, token)| token.kind == Kind::Word && asserts(&token.text) && !unwraps(at))
+            .any(|(at, token)| token.kind == TokenKind::Word && asserts(&token.text) && !unwraps(at))
     }
 }

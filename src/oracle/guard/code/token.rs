@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum TokenKind {
     Word,
     Number,
     /// A string, without its quotes.
@@ -15,7 +15,7 @@ pub(crate) enum Kind {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: String,
     pub span: Range<usize>,
     pub line: usize,
@@ -28,7 +28,7 @@ pub(crate) struct Token {
 impl Token {
     /// Whether it is this word or sign.
     pub fn is(&self, text: &str) -> bool {
-        matches!(self.kind, Kind::Word | Kind::Sign) && self.text == text
+        matches!(self.kind, TokenKind::Word | TokenKind::Sign) && self.text == text
     }
 
     pub fn is_any(&self, texts: &[&str]) -> bool {
@@ -53,7 +53,7 @@ impl<'a> Tokens<'a> {
         Self { source, all: Vec::new(), counted: 0, line: 1, line_start: 0, after_break: true }
     }
 
-    pub fn push(&mut self, kind: Kind, text: impl Into<String>, span: Range<usize>) {
+    pub fn push(&mut self, kind: TokenKind, text: impl Into<String>, span: Range<usize>) {
         for at in memchr::memchr_iter(b'\n', &self.source.as_bytes()[self.counted..span.start]) {
             (self.line, self.line_start) = (self.line + 1, self.counted + at + 1);
         }
