@@ -35,7 +35,7 @@ const SCHEMAS: &[Named] = &[
     ("config", input::<crate::project::config::Config>),
     ("profile", input::<crate::project::profile::Profile>),
     ("task", input::<loops::Task>),
-    ("batch-job", input::<batch::Job>),
+    ("batch-job", input::<batch::BatchJob>),
     ("apply", output::<Report>),
     ("run", output::<RunReport>),
     ("check", output::<check::Diagnosis>),

@@ -8,7 +8,7 @@ use super::growth::Growth;
 use super::helper::Helper;
 use super::proxy::Proxy;
 use super::spec::{self, End, Limit, Spec};
-use super::watch::{GRACE, Watch};
+use super::watch::{CommandWatch, GRACE};
 use super::{
     AllowList, Fence, Finished, Input, Isolation, Job, Network, Sink, Tier, View, input, layout, plan,
     terminal, testimony, wire,
@@ -41,7 +41,7 @@ impl Fence<'_> {
         let typing = terminal.is_some_and(|terminal| terminal.streams[0]);
         let input =
             input::open(if typing { &Input::Null } else { &job.input }).context("pass on the input")?;
-        let mut watch = Watch {
+        let mut watch = CommandWatch {
             fence: self,
             helper,
             outputs,

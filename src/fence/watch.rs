@@ -22,7 +22,7 @@ pub(super) const GRACE: Duration = Duration::from_secs(10);
 
 const MOST_HINTS: usize = 3;
 
-pub(super) struct Watch<'a> {
+pub(super) struct CommandWatch<'a> {
     pub fence: &'a Fence<'a>,
     pub helper: Helper,
     /// Dropped after the helper, which is in it.
@@ -47,7 +47,7 @@ pub(super) struct Watch<'a> {
     pub scratch: Option<Growth>,
 }
 
-impl Watch<'_> {
+impl CommandWatch<'_> {
     pub fn until_end(&mut self, sink: &mut Sink<'_>) -> Result<End> {
         let mut buffer = vec![0; 64 << 10];
         let end = loop {

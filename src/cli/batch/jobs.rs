@@ -16,7 +16,8 @@ const LINE_LIMIT: u64 = 128 << 20;
 /// One line of `sandbox batch`'s input. It has exactly one of `proposal`, `proposal_file` and `command`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(in crate::cli) struct Job {
+#[schemars(rename = "Job")]
+pub(in crate::cli) struct BatchJob {
     /// Any value; it comes back with the verdict. The line's number, if absent.
     #[serde(default, rename = "id")]
     _id: Value,

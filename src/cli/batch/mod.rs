@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-pub(super) use jobs::Job;
+pub(super) use jobs::BatchJob;
 use jobs::{CommandLine, JobLine, lines};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -200,9 +200,9 @@ impl Batch<'_> {
         self.emit(&answer);
     }
 
-    fn attempt(&self, job: Job, bad: &dyn Fn(&dyn std::fmt::Display) -> Error) -> Result<Report> {
+    fn attempt(&self, job: BatchJob, bad: &dyn Fn(&dyn std::fmt::Display) -> Error) -> Result<Report> {
         self.runner.control.cancel.check()?;
-        let Job { proposal, proposal_file, command, base, .. } = job;
+        let BatchJob { proposal, proposal_file, command, base, .. } = job;
         if [proposal.is_some(), proposal_file.is_some(), command.is_some()]
             .iter()
             .filter(|given| **given)
