@@ -250,7 +250,13 @@ impl<'a> Slot<'a> {
         let Some(change) = &attempt.change else { return attempt };
         match self.keep(change, attempt.outcome(), attempt.green.clone()) {
             Ok(scratch) => Attempt { scratch: scratch.or(attempt.scratch), ..attempt },
-            Err(error) => attempt.failed(error),
+            Err(mut error) => {
+                if let Some(first) = &attempt.error {
+                    error.message =
+                        format!("{}; then the change could not be kept: {}", first.message, error.message);
+                }
+                attempt.failed(error)
+            }
         }
     }
 
