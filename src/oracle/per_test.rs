@@ -173,7 +173,7 @@ impl<'a> PerTest<'a> {
 /// The shell commands that ask a check's runners to name their tests, unless they do so already.
 fn asking(reach: &Reach) -> String {
     let is_verbose = |words: &Vec<String>| {
-        words.iter().any(|word| word.starts_with("-v") || word == "--verbose" || word == "-json")
+        words.iter().any(|word| ["-v", "-vv", "-vvv", "--verbose", "-json"].contains(&&**word))
     };
     let is_pytest =
         |words: &Vec<String>| words.iter().any(|word| word.ends_with("pytest") || word.ends_with("py.test"));

@@ -31,7 +31,8 @@ impl TestChanges {
         let ran_in =
             |run: &TestResults, name: &String| run.named.get(name).is_some_and(|found| *found != Skipped);
         let only_in = |run: &TestResults, other: &TestResults| -> Vec<String> {
-            let comparable = other.names_all() || other.ran() == 0;
+            let comparable =
+                !run.only_failures && !other.only_failures && (other.names_all() || other.ran() == 0);
             run.named
                 .keys()
                 .filter(|name| comparable && ran_in(run, name) && !ran_in(other, name))

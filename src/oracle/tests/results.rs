@@ -45,6 +45,8 @@ pub(crate) struct TestResults {
     pub tally: Option<Tally>,
     /// Why some tests may not have had their turn.
     pub cut_short: Option<String>,
+    /// The runner neither names nor counts the tests that pass.
+    pub only_failures: bool,
     #[serde(skip)]
     uses: HashMap<String, usize>,
 }
@@ -97,9 +99,9 @@ impl TestResults {
         self.named.values().filter(|outcome| **outcome != TestOutcome::Skipped).count() as u64
     }
 
-    /// How many tests passed or failed.
+    /// How many tests passed or failed, or 0 if that is not known.
     pub fn ran(&self) -> u64 {
-        self.named_that_ran().max(self.tally.unwrap_or_default().ran)
+        if self.only_failures { 0 } else { self.named_that_ran().max(self.tally.unwrap_or_default().ran) }
     }
 
     pub fn failed(&self) -> u64 {

@@ -141,14 +141,17 @@ fn go_test() {
     let start = "package app\nimport (\"os\"; \"strings\"; \"testing\")\n";
     let test = "func Test_%(t *testing.T) { s, _ := os.ReadFile(\"source\"); if !strings.Contains(string(s), \"%\") { t.Fail() } }\n";
     let files = &[("go.mod", "module app\ngo 1.18\n")];
-    Suite {
-        run: "go test -vet=off ./...",
-        keys: "",
-        tests: ["app_test.go", start, test, ""],
-        name: "Test_%",
-        files,
-    }
-    .works();
+    let tests = ["app_test.go", start, test, ""];
+    let suite = Suite { run: "go test -vet=off ./...", keys: "", tests, name: "Test_%", files };
+    suite.works();
+
+    // A run that names only its failures has lost no test when they are mended.
+    let quiet = Suite { run: "GOFLAGS= go test -vet=off ./...", ..suite }.world();
+    quiet
+        .sh("sandbox apply --json --guard enforce -- sh -c 'echo three four >>source'")
+        .exits(0)
+        .has("/checks/0/tests/fixed", json!(["Test_four", "Test_three"]))
+        .has("/checks/0/tests/removed", json!([]));
 }
 
 #[test]
@@ -198,7 +201,7 @@ fn maven() {
     let start = "import java.nio.file.*; import org.junit.Test; public class AppTest {\n";
     let test = "@Test public void %() throws Exception { assert Files.readString(Path.of(\"source\")).contains(\"%\"); }\n";
     let suite = Suite {
-        run: "MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn -qo -Dmaven.repo.local=$HOME/.m2/repository test",
+        run: "MAVEN_OPTS=-XX:TieredStopAtLevel=1 mvn -q -o -Dmaven.repo.local=$HOME/.m2/repository test",
         keys: "report = 'target/surefire-reports/TEST-*.xml'",
         tests: ["src/test/java/AppTest.java", start, test, "}\n"],
         name: "AppTest::%",
