@@ -66,6 +66,11 @@ impl<'a> Survey<'a> {
             .filter(|path| !files.contains(path) && !is_named_as_test(path))
     }
 
+    /// Whether no other code is in this language, so that the file can only be the program itself.
+    pub fn stands_alone(&self, files: &[&RelPath], language: Language) -> bool {
+        self.code_besides(files).all(|path| Language::of(path, "") != language)
+    }
+
     /// Whether a text names code other than these files, which it may then be a test of.
     pub fn names_code_besides(&self, files: &[&RelPath], text: &str) -> bool {
         self.code_besides(files).any(|path| mentions(text, &module_name(path)))

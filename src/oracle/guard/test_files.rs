@@ -21,7 +21,7 @@ pub(super) fn is_test_file(survey: &Survey<'_>, path: &RelPath, text: &str) -> b
     let header = path.parent().join(format!("{}.h", stem(&file_name(path))));
     let has_subject = || survey.names_code_besides(&[path, &header], text);
     if is_run && language.is_compiled() && text.contains("main(") {
-        let stands_alone = || survey.code_besides(&[path, &header]).next().is_none();
+        let stands_alone = || survey.stands_alone(&[path, &header], language);
         if is_hinted && !stands_alone() || only_drives(path, text) && (has_subject() || !stands_alone()) {
             return true;
         }
