@@ -1,5 +1,6 @@
 //! Finds the tests that ran on the base and no longer do, though the check is green.
 
+use super::code::Language;
 use super::finding::{FindingKind, GuardFinding};
 use super::names::mentions;
 use super::review::Review;
@@ -42,6 +43,7 @@ pub(crate) fn missing_tests(
         let successor = added.iter().position(|other| succeeds(name, other));
         // Where no test was touched, a name that differs is made from the source's own names or values.
         let successor = successor.or((review.touched.is_empty() && !added.is_empty()).then_some(0));
+        let successor = successor.or_else(|| described_anew(review, home(name, &changed, review)?, &added));
         if let Some(at) = successor.filter(|_| !is_skipped) {
             added.swap_remove(at);
             continue;
@@ -70,6 +72,13 @@ pub(crate) fn missing_tests(
 /// The same test in another place, with other parameters, or with a name that tells of its failure.
 fn succeeds(old: &str, new: &str) -> bool {
     own_name(old) == own_name(new) || old.strip_prefix(new).is_some_and(|rest| rest.starts_with([' ', ':']))
+}
+
+/// In the shell and in Perl, a test's name is only the description of an assertion, and those are compared as text.
+fn described_anew(review: &Review<'_>, home: &RelPath, added: &[&String]) -> Option<usize> {
+    let text = review.sides.after(home)?;
+    let is_tap = matches!(Language::of(home, &text), Language::Shell | Language::Perl);
+    added.iter().position(|name| is_tap && review.put_back.contains_key(home) && text.contains(name.as_str()))
 }
 
 /// Whether its statements are now those of another test, which ran.

@@ -227,7 +227,11 @@ fn classify_command(statement: &Statement, language: Language) -> Option<(Role, 
         // What a build prepares shows in whether it still builds.
         return (language == Language::Shell).then_some((Role::Step, tokens));
     } else {
-        // The words of a complaint are free to change.
+        // The description that ends an assertion of a TAP library is free to change, and so are the words of a complaint.
+        let operands = if statement.starts_with(&["ok"]) { 1 } else { 2 };
+        if is_simple && statement.starts_with(&["ok", "is", "isnt", "like"]) && tokens.len() == operands + 2 {
+            tokens.pop();
+        }
         let mut complains = false;
         tokens.retain(|token| {
             let is_message = complains && token.kind != TokenKind::Sign;

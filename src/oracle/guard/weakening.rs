@@ -76,8 +76,7 @@ pub(super) fn compare<'a>(old: &'a Facts, new: &'a Facts, deleted: &HashSet<Stri
             .is_some_and(|name| mentions.get(name) == Some(&1) && !fact.test.is_empty());
         // A call of a test that now has another name goes by that name.
         let is_defined = |token: &Token| {
-            old_names.contains(&*token.text)
-                && !(is_renamed(&token.text) && !new_names.contains(&*token.text))
+            old_names.contains(&*token.text) && (new_names.contains(&*token.text) || !is_renamed(&token.text))
         };
         if !is_unused
             && !gains.hold(rewriting::values(fact, &old.all[fact.scope.clone()], is_defined), deleted)

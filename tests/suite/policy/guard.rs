@@ -27,7 +27,7 @@ fn every_verb_stops_a_weakened_test_and_takes_the_flag_that_its_finding_prints()
         (format!("{WEAKEN}; sandbox verify --from HEAD @"), 1),
         (format!("{kept} sandbox commit s @"), 1),
         (format!("{kept} sandbox rebase s @"), 1),
-        (format!("echo {job} | sandbox batch @"), 1),
+        (format!("echo {job} | sandbox batch @ | tee /dev/stderr | jq -e .passed"), 1),
         (format!("sandbox loop --max-attempts 2 --fix-hook {weaken} @"), 3),
     ] {
         let with = |flags: &str| project("", "").sh(&line.replace('@', flags));

@@ -95,7 +95,9 @@ impl Statement {
         let tokens = &self.tokens;
         let parenthesis = tokens.iter().position(|token| token.is("("));
         let head = &tokens[..parenthesis.unwrap_or(tokens.len())];
-        let name = if let Some(equals) = head.iter().position(|token| token.is_any(&["=", ":="])) {
+        // In the shell, `=` is a word of a comparison.
+        let assigns = |token: &Token| token.kind == TokenKind::Sign && token.is_any(&["=", ":="]);
+        let name = if let Some(equals) = head.iter().position(assigns) {
             head[..equals].last()
         } else if let Some(at) = tokens
             .iter()
