@@ -82,3 +82,44 @@ fn the_example_config_and_task_are_sound() {
 fn the_generated_pages_are_up_to_date() {
     World::new(&[]).ok("SANDBOX=$W/bin/sandbox $SOURCE/scripts/generate $W/docs && diff $W/docs/commands.md $SOURCE/docs/commands.md");
 }
+
+#[test]
+fn each_verbs_help_opens_with_its_summary() {
+    let world = World::new(&[]);
+    let squeezed = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let overview = world.ok("sandbox -h");
+    let listed =
+        overview.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let verbs: Vec<_> = listed.filter_map(|line| line.strip_prefix("  ")?.split_once(' ')).collect();
+    assert!(verbs.len() > 20);
+    for (verb, summary) in verbs.into_iter().filter(|(verb, _)| !["", "help"].contains(verb)) {
+        assert!(squeezed(&world.ok(&format!("sandbox {verb} -h"))).starts_with(&squeezed(summary)), "{verb}");
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        let kept = heading.chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+        kept.collect::<String>().trim().to_lowercase().replace(' ', "-")
+    };
+    let pages = std::fs::read_dir(source().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut broken = Vec::new();
+    for from in
+        pages.filter(|path| path.extension() == Some("md".as_ref())).chain([source().join("README.md")])
+    {
+        let text = std::fs::read_to_string(&from).unwrap();
+        for link in text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0)) {
+            let (file, part) = link.split_once('#').unwrap_or((link, ""));
+            let to = if file.is_empty() { from.clone() } else { from.with_file_name(file) };
+            let has_part =
+                |text: String| text.lines().any(|line| line.starts_with('#') && anchor(line) == part);
+            if !link.contains("://")
+                && !(to.exists() && (part.is_empty() || std::fs::read_to_string(to).is_ok_and(has_part)))
+            {
+                broken.push(format!("{}: {link}", from.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}

@@ -78,7 +78,7 @@ impl<'a> Committer<'a> {
     }
 
     /// Refuses a change that `add` would refuse, and gives the paths that it would leave out.
-    pub fn rehearse<'c>(mut self, change: &'c Change) -> Result<Vec<&'c RelPath>> {
+    pub fn rehearse(mut self, change: &Change) -> Result<Vec<&RelPath>> {
         let edits = self.edits(change)?;
         carried(self.git, &edits, &self.draft.files)?;
         self.stage(&edits)?;

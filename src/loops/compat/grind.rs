@@ -141,7 +141,8 @@ fn subjects(memory: &Memory, exhaust_after: u64) -> String {
     rows
 }
 
-/// The flags of `grind.sh run` that a campaign has no use for. They are known, so that a refusal can say what to use.
+// The flags of `grind.sh run` that a campaign has no use for. They are known, so that a refusal can say what to use.
+// A doc comment here would become the summary of the verb.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct GrindFlags {
     #[arg(long, hide = true)]
