@@ -68,7 +68,7 @@ fn a_submodule_that_moved_or_was_edited_is_a_change() {
 fn users_text_stays_text_in_each_report() {
     let world = World::new(&[(
         "say",
-        "src/a,b.c:3: error: <b>&]]> 100% \x1b[2J\x07\n::set-output name=x::y\n````\n# heading\n",
+        "src/a,b.c:3: error: <b>&]]> 100%\x1b[2J\n\x07\n::set-output name=x::y\n````\n# heading\n",
     )]);
     let ran = world.sh("GITHUB_ACTIONS=true GITHUB_STEP_SUMMARY=../summary sandbox apply --junit ../junit.xml --check 'cat say; false' --check true -- touch a").exits(1);
     let (gap, commands) = ran.out.rsplit_once("::\n").unwrap();
@@ -83,7 +83,9 @@ fn users_text_stays_text_in_each_report() {
     assert!(summary.starts_with("### sandbox: red\n\n`````text\n") && summary.ends_with("\n`````\n"));
     let read = "import xml.etree.ElementTree as x; r = x.parse('../junit.xml').getroot(); print(r.get('tests'), r.get('failures'), r.find('.//failure').text)";
     assert!(
-        world.ok(&format!("python3 -c \"{read}\"")).starts_with("2 1 src/a,b.c:3: error: <b>&]]> 100% \\x07")
+        world
+            .ok(&format!("python3 -c \"{read}\""))
+            .starts_with("2 1 src/a,b.c:3: error: <b>&]]> 100%\n\\x07")
     );
 }
 

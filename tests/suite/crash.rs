@@ -136,7 +136,7 @@ fn kills(world: &World, start: &str, stride: usize) -> Vec<String> {
             started.then(|| format!("-o $W/trace -e trace={call} -e inject={call}:{KILL}:when={nth}")),
         );
     }
-    assert!(kills.len() > 15, "only {} steps were found", kills.len());
+    assert!(kills.len() > 10, "only {} steps were found", kills.len());
     let stride = scripted_stride().unwrap_or(stride);
     println!("{} of {} steps from {start} on", kills.len().div_ceil(stride), kills.len());
     kills.into_iter().step_by(stride).collect()

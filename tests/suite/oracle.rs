@@ -98,12 +98,12 @@ fn all_exits_are_evaluated_and_show_no_content() {
 fn a_long_output_is_cut_to_its_head_kept_lines_and_tail() {
     let world = World::new(&[(
         "sandbox.toml",
-        "[[check]]\nrun = 'echo first; seq 200000 | sed \"s/.*000$/KEEP &/\"; printf \"\\033[31mlast\\033[2J\\007\"; false'\nkeep = '^KEEP'",
+        "[[check]]\nrun = 'echo first; seq 200000 | sed \"s/.*000$/KEEP &/\"; printf \"\\033[31mlast\\033[2J\\t\\007\"; false'\nkeep = '^KEEP'",
     )]);
     let json = world.sh("sandbox apply --json -- true").json();
     let gap = json["checks"][0]["gap"].as_str().unwrap();
     assert!(
-        gap.starts_with("first\n") && gap.ends_with("last\\x07") && gap.chars().count() <= 12_000,
+        gap.starts_with("first\n") && gap.ends_with("last\t\\x07") && gap.chars().count() <= 12_000,
         "{gap}"
     );
     assert!(gap.contains("KEEP 50000\n") && !gap.contains("KEEP 51000"));

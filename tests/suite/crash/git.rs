@@ -3,7 +3,8 @@
 use super::{NOTING, kills};
 use crate::support::*;
 
-const LOOK: &str = "sandbox list >/dev/null; ls -A; cat a; git log --all --format=%s%d; git status -s";
+const LOOK: &str =
+    "sandbox list >/dev/null; ls -A; cat a; git log --all --topo-order --format=%s%d; git status -s";
 
 fn sweep(flags: &str, stride: usize) {
     let world = World::new(&[("a", "old\n"), ("b", "old\n")]).git();
