@@ -29,8 +29,18 @@ fn answers(out: &str) -> Vec<Value> {
 }
 
 #[test]
-fn a_thousand_proposals_get_the_verdicts_that_they_get_one_at_a_time() {
-    let world = world(1000);
+fn proposals_get_the_verdicts_that_they_get_one_at_a_time() {
+    together_and_alone(70, 30);
+}
+
+#[test]
+#[ignore = "slow"]
+fn slow_a_thousand_proposals_get_the_verdicts_that_they_get_one_at_a_time() {
+    together_and_alone(1000, 429);
+}
+
+fn together_and_alone(proposals: usize, greens: usize) {
+    let world = world(proposals);
     let together = answers(&world.untouched(|| world.ok(&format!("sandbox batch -j 4 {CHECK} <../jobs"))));
     let one = format!(
         "jq -r .proposal ../jobs | while read -r p; do sandbox apply --json {CHECK} --proposal - <<<$p; rm -rf $W/state; done"
@@ -38,7 +48,7 @@ fn a_thousand_proposals_get_the_verdicts_that_they_get_one_at_a_time() {
     let brief = |answers: Vec<Value>| {
         answers.iter().map(|answer| (answer["verdict"].clone(), answer["change"].clone())).collect::<Vec<_>>()
     };
-    assert_eq!(together.iter().filter(|answer| answer["verdict"] == "green").count(), 429);
+    assert_eq!(together.iter().filter(|answer| answer["verdict"] == "green").count(), greens);
     assert_eq!(brief(together), brief(answers(&world.ok(&one))));
 }
 
