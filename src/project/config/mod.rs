@@ -129,7 +129,7 @@ pub(crate) struct Prepare {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Setup {
     pub run: String,
-    /// Its result is kept for as long as the base and these stay the same; any path counts, if there are none.
+    /// Its result is kept for as long as these stay the same; any path counts, if there are none.
     #[serde(default)]
     pub inputs: Vec<String>,
     #[serde(default)]
