@@ -23,6 +23,9 @@ const WRAPPERS: &[&str] = &[
 ];
 const INTERPRETERS: [&str; 12] =
     ["sh", "bash", "dash", "zsh", "source", ".", "node", "perl", "ruby", "tsx", "java", "php"];
+/// With these options, an interpreter reads a file and does not run it.
+const SYNTAX_CHECKS: [(&str, &str); 6] =
+    [("node", "--check"), ("php", "-l"), ("sh", "-n"), ("bash", "-n"), ("dash", "-n"), ("zsh", "-n")];
 /// Programs that are handed files and folders of tests.
 const RUNNERS: [&str; 12] = [
     "pytest", "py.test", "unittest", "bats", "prove", "mocha", "jest", "vitest", "ava", "tap", "rspec",
@@ -226,7 +229,9 @@ impl Reach {
         } else if INTERPRETERS.contains(&program) || program.starts_with("python") {
             let is_inline = ["-m", "-c", "-p"].iter().any(|option| after(option).is_some());
             let script = if program == "java" { operands().next_back() } else { operands().next() };
-            if let Some(script) = script.filter(|_| !is_inline) {
+            let mut options = arguments.iter().take_while(|word| word.starts_with('-'));
+            let only_parses = options.any(|option| SYNTAX_CHECKS.contains(&(program, option)));
+            if let Some(script) = script.filter(|_| !is_inline && !only_parses) {
                 self.start(script, judges && !(place.is_nested && [".", "source"].contains(&program)), place);
             }
         } else if first.contains('/') {
