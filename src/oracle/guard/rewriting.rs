@@ -115,13 +115,6 @@ pub(super) fn rewrites(
     if old.language.is_shell() || new.language.is_shell() {
         return rewrites_command(old, new, deleted);
     }
-    let operators = |fact: &Fact| {
-        fact.tokens
-            .iter()
-            .filter(|token| is_operator(token))
-            .map(|token| token.text.clone())
-            .collect::<Vec<_>>()
-    };
     if implies(new, old) {
         return Some(Likeness::Same);
     }
@@ -154,6 +147,16 @@ pub(super) fn rewrites(
     let grown = !is_membership
         && left_over(&before, &after).is_some_and(|rest| rest.iter().all(|token| token.in_list));
     (moved || inlined || grown).then_some(Likeness::Same)
+}
+
+/// The tokens that say what is asserted. An argument is a value, even if it is called `failing` or `should_retry`.
+fn operators(fact: &Fact) -> Vec<&str> {
+    let mut depth = 0;
+    let tells = |token: &&Token| {
+        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+        is_operator(token) && (depth == 0 || !asserts(&token.text))
+    };
+    fact.tokens.iter().filter(tells).map(|token| &*token.text).collect()
 }
 
 /// The tokens that are no variable's name or field.
