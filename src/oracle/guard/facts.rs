@@ -21,6 +21,8 @@ pub(super) struct Fact {
     pub line: usize,
     /// The conditions under which it runs, and then its own tokens.
     pub tokens: Vec<Token>,
+    /// It runs only under a condition.
+    pub is_conditional: bool,
     /// The facts of the function that it lies in, or of its file.
     pub scope: Range<usize>,
 }
@@ -125,9 +127,10 @@ impl Facts {
     }
 
     fn push(&mut self, role: Role, own: Vec<Token>, line: usize, place: &Position<'_>) {
+        let is_conditional = !place.conditions.is_empty() || own.first().is_some_and(|first| first.is("if"));
         let tokens = [place.conditions.clone(), own].concat();
-        let (file, test) = (place.file.clone(), place.test.into());
-        self.all.push(Fact { role, file, language: place.language, test, line, tokens, scope: 0..0 });
+        let (file, language, test) = (place.file.clone(), place.language, place.test.into());
+        self.all.push(Fact { role, file, language, test, line, tokens, is_conditional, scope: 0..0 });
     }
 
     fn block(&mut self, statements: &[Statement], place: &Position<'_>) {

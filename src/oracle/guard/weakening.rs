@@ -86,6 +86,8 @@ pub(super) fn compare<'a>(old: &'a Facts, new: &'a Facts, deleted: &HashSet<Stri
             } else if is_test() {
                 comparison.harms.push((Harm::TestRemoved, fact));
             }
+        } else if let Some(call) = pairing.made_conditional(fact, &old_names) {
+            comparison.harms.push((Harm::WayOut, call));
         }
     }
     for (at, fact) in pairing.gained() {
@@ -185,6 +187,17 @@ impl<'a> Pairing<'a> {
         if old.test != new.test && !is_mark {
             self.renamed.insert((old.test.clone(), new.test.clone()));
         }
+    }
+
+    /// Where a plain call of a test or a helper has gone, if it is now made only under a condition.
+    fn made_conditional(&self, call: &Fact, defined: &HashSet<&str>) -> Option<&'a Fact> {
+        let name =
+            call.tokens.first().filter(|name| !call.is_conditional && defined.contains(&*name.text))?;
+        let calls = || {
+            let gained = self.gained().map(|(_, fact)| fact);
+            gained.filter(|fact| fact.tokens.iter().any(|token| token.is(&name.text)))
+        };
+        calls().next().filter(|_| calls().all(|fact| fact.role == Role::Step && fact.is_conditional))
     }
 
     fn gained(&self) -> impl Iterator<Item = (usize, &'a Fact)> {
