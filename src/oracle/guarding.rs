@@ -35,7 +35,7 @@ pub(super) fn conclude(
             compare_runs(review, per_test, verdict, &mut report);
         }
         if verdict.colour() == Colour::Green && report.findings.is_empty() {
-            let findings = run_old_tests(runner, base, policy, review, per_test)?;
+            let findings = run_old_tests(runner, base, policy, review, per_test, &verdict.checks)?;
             report.ran_old_tests = findings.is_some();
             report.findings.extend(findings.into_iter().flatten());
         }

@@ -5,6 +5,7 @@ use std::io;
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::finding::{FindingKind, GuardFinding};
+use super::gone::missing_tests;
 use super::review::Review;
 use super::split::PutBack;
 use crate::oracle::check::{CheckResult, CheckRun};
@@ -18,13 +19,14 @@ use crate::support::error::{Context, Error, Result};
 use crate::support::text;
 use crate::tree::{Change, ChangeBuilder, Content, Delta, Mode};
 
-/// `None` if the change touches no test material, so that there is nothing to run.
+/// `None` if the change touches no test material, so that there is nothing to run. `greens` are the change's own runs.
 pub(crate) fn run_old_tests(
     runner: &Runner,
     base: &Base,
     policy: &Policy,
     review: &Review<'_>,
     per_test: &PerTest<'_>,
+    greens: &[CheckRun],
 ) -> Result<Option<Vec<GuardFinding>>> {
     if review.put_back.is_empty() {
         return Ok(None);
@@ -36,12 +38,18 @@ pub(crate) fn run_old_tests(
     let checks = policy.lint.iter().filter(|_| steered).chain(per_test.checks()).filter(bears);
     // The least count may be met only with the new tests.
     let checks: Vec<_> = checks.map(|check| Check { judged: None, ..check.clone() }).collect();
+    let mut findings = Vec::new();
     let failure = with_layer(runner, base, &change, policy, |layer| {
         for check in &checks {
             let mut run = layer.run(check, |_| ())?;
             per_test.settle(check, &mut run);
             if !run.is_green() && (steered || !lacks_only_new_tests(&run, per_test.on_base(check))) {
                 return Ok(Some(run));
+            }
+            // A red base may have stopped before some of its tests, so that only this run knows of them.
+            let green = greens.iter().find(|green| green.name == check.name);
+            if let (Some(old), Some(now)) = (&run.results, green.and_then(|green| green.results.as_ref())) {
+                findings.extend(missing_tests(review, &check.name, old, now));
             }
         }
         Ok(None)
@@ -55,7 +63,8 @@ pub(crate) fn run_old_tests(
         runner.control.cancel.check()?;
         return Err(Error::fault("not_judged", message, "try again"));
     }
-    Ok(Some(failure.map(|run| finding(review, &run)).into_iter().collect()))
+    findings.extend(failure.map(|run| finding(review, &run)));
+    Ok(Some(findings))
 }
 
 /// A check may ask for more tests than the base has, as a floor on coverage does. No old test fails then.
