@@ -82,6 +82,13 @@ impl<'a> Survey<'a> {
         self.code().iter().any(|(other, text)| other != path && mentions(text, &module))
     }
 
+    /// Whether any other code imports this file by its name.
+    pub fn is_imported(&self, path: &RelPath) -> bool {
+        let module = module_name(path);
+        let imports = |line: &str| mentions(line, "import") && mentions(line, &module);
+        self.code().iter().any(|(other, text)| other != path && text.lines().any(imports))
+    }
+
     /// What a folder holds, and which of it are folders.
     pub fn entries(&self, folder: &RelPath) -> Vec<(RelPath, bool)> {
         let mut entries =

@@ -33,8 +33,8 @@ pub(super) fn is_test_file(survey: &Survey<'_>, path: &RelPath, text: &str) -> b
     }
     let mixed = Mixed::read(text, language, is_run);
     let is_script = survey.reach.scripts.contains(path) || survey.reach.started.contains(path);
+    let exports = ["module.exports", "\nexport ", "\nexports."].iter().any(|words| text.contains(words));
     if mixed.regions.iter().any(|region| region.is_code()) {
-        let exports = ["module.exports", "\nexport ", "\nexports."].iter().any(|words| text.contains(words));
         // The functions of a script that judges by its exit code alone are its helpers, if it has another subject.
         let is_driver = || is_script && (language == Language::Shell || !mixed.asserts()) && has_subject();
         return !mixed.offers_code && (!language.is_compiled() || !is_run || has_subject())
@@ -52,9 +52,10 @@ pub(super) fn is_test_file(survey: &Survey<'_>, path: &RelPath, text: &str) -> b
             && parse(text, language).iter().any(asserts)
             && !survey.is_named(path)
     };
-    // A program that is run to see its examples pass is source.
+    // A program that is run to see its examples pass is source, and so is a module that is run to see it load.
+    let is_module = || !is_hinted && (exports || mixed.offers_code && survey.is_imported(path));
     mixed.regions.is_empty()
-        && (survey.reach.scripts.contains(path)
+        && (survey.reach.scripts.contains(path) && !is_module()
             || is_script && (is_hinted || language == Language::Shell)
             || (is_run && is_hinted && !language.is_compiled()
                 || is_reported(survey, path, text)
