@@ -128,7 +128,7 @@ impl Facts {
 
     fn push(&mut self, role: Role, own: Vec<Token>, line: usize, place: &Position<'_>) {
         let is_conditional = !place.conditions.is_empty() || own.first().is_some_and(|first| first.is("if"));
-        let tokens = [place.conditions.clone(), own].concat();
+        let tokens = [place.conditions.clone(), roles::without_expectations(own, place.language)].concat();
         let (file, language, test) = (place.file.clone(), place.language, place.test.into());
         self.all.push(Fact { role, file, language, test, line, tokens, is_conditional, scope: 0..0 });
     }

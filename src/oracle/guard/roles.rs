@@ -245,9 +245,34 @@ fn classify_command(statement: &Statement, language: Language) -> Option<(Role, 
     Some((role, tokens))
 }
 
+/// Rust's `.expect("…")` is `.unwrap()` with a message.
+pub(super) fn without_expectations(mut tokens: Vec<Token>, language: Language) -> Vec<Token> {
+    let expects = |four: &[Token]| {
+        language == Language::Rust
+            && four[0].is(".")
+            && four[1].is("expect")
+            && four[3].kind == TokenKind::Text
+    };
+    let mut done = 0;
+    while let Some(at) = tokens[done..].windows(4).position(expects) {
+        tokens[done + at + 1].text = "unwrap".into();
+        tokens.remove(done + at + 3);
+        done += at + 3;
+    }
+    tokens
+}
+
 /// An assertion up to the text that it shows when it fails.
 fn without_message(tokens: &[Token], language: Language) -> Vec<Token> {
     let is_keyword = language == Language::Python && tokens.first().is_some_and(|first| first.is("assert"));
+    // Java's `assert` has its text after a colon.
+    if let [first, .., colon, text] = tokens
+        && first.is("assert")
+        && colon.is(":")
+        && text.kind == TokenKind::Text
+    {
+        return tokens[..tokens.len() - 2].to_vec();
+    }
     let callee =
         tokens.iter().take_while(|token| !token.is("(")).filter(|token| token.kind == TokenKind::Word).last();
     let name = callee.map(|word| word.text.to_ascii_lowercase()).unwrap_or_default();
