@@ -175,6 +175,16 @@ impl Facts {
     }
 
     fn statement(&mut self, statement: &Statement, place: &Position<'_>) {
+        // Go's `if a := b; c` is two statements.
+        let semicolon = statement.tokens.iter().position(|token| token.is(";"));
+        if let Some(at) =
+            semicolon.filter(|_| place.language == Language::Go && statement.starts_with(&["if"]))
+        {
+            let mut rest = statement.clone();
+            let tokens = rest.tokens.drain(1..=at).take(at - 1).collect();
+            self.statement(&Statement { tokens, ..Statement::default() }, place);
+            return self.statement(&rest, place);
+        }
         let (start, line, name) = (self.all.len(), statement.line(), statement.defines());
         let mut inner = Position { test: name.unwrap_or(place.test), ..place.clone() };
         for mark in &statement.marks {
