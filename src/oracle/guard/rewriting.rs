@@ -146,7 +146,12 @@ pub(super) fn rewrites(
         old.tokens.iter().any(|token| token.is_any(&["in", "assertIn", "contains", "includes", "toContain"]));
     let grown = !is_membership
         && left_over(&before, &after).is_some_and(|rest| rest.iter().all(|token| token.in_list));
-    (moved || inlined || grown).then_some(Likeness::Same)
+    // A function is imported by its own name, and no longer called through its module.
+    let unqualified = left_over(&after, &before).is_some_and(|rest| {
+        let is_module = |pair: &[&Token]| matches!(pair, [name, dot] if name.kind == TokenKind::Word && dot.is_any(&[".", "::"]));
+        rest.chunks(2).all(is_module)
+    });
+    (moved || inlined || grown || unqualified).then_some(Likeness::Same)
 }
 
 /// The tokens that say what is asserted. An argument is a value, even if it is called `failing` or `should_retry`.
