@@ -54,6 +54,8 @@ echo "-Duser.home=$HOME" >.mvn/jvm.config
 """
 # Debian's source lacks the pages that these two tests read.
 NO_BAIDU = "sed -i -E 's/public void testBaidu(Variant)?[(]/@org.junit.jupiter.api.Disabled &/' src/test/java/org/jsoup/*/ParseTest.java"
+# This test needs a heap of more than 6 GB.
+NO_HUGE = "sed -i 's/public void testCodec265(/@org.junit.Ignore &/' src/test/java/org/apache/commons/codec/binary/Base64Test.java"
 
 CODEC = "src/main/java/org/apache/commons/codec/binary/BaseNCodec.java"
 JSOUP = "src/main/java/org/jsoup/internal/Normalizer.java"
@@ -78,7 +80,7 @@ PROJECTS = [
             'defaultPattern := "[^/]+"', 'defaultPattern := "[^/]"', "defaultPattern := `[^/]+`"),
     Project("Java", "jsoup", "1.15.3", DEBIAN, MAVEN + NO_BAIDU, JSOUP,
             "input != null ? input.toLowerCase", "input != null ? input.toUpperCase", "null != input ? input.toLowerCase"),
-    Project("Java", "libcommons-codec-java", "1.15", DEBIAN, MAVEN, CODEC,
+    Project("Java", "libcommons-codec-java", "1.15", DEBIAN, MAVEN + NO_HUGE, CODEC,
             "PAD_DEFAULT = '='", "PAD_DEFAULT = '!'", "PAD_DEFAULT = 0x3d"),
     Project("C", "cjson", "1.7.15", DEBIAN, "true", "cJSON.c",
             'strcpy((char*)output, "null")', 'strcpy((char*)output, "none")', 'memcpy(output, "null", 5)'),
