@@ -123,10 +123,18 @@ pub(super) enum Lookup {
     Address(IpAddr, u16),
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Spec {
+/// The part of the new root that is the same for each command. It is sent ahead of the spec, so that the helper can
+/// build it while the rest is planned.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Groundwork {
     /// An empty folder on which the new root is built.
     pub staging: OsString,
+    pub tmpfs_size: Option<u64>,
+    pub ops: Vec<Op>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Spec {
     pub ops: Vec<Op>,
     /// `None` where no restriction applies at all.
     pub rules: Option<Vec<(OsString, Access)>>,

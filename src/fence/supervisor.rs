@@ -31,10 +31,11 @@ impl Fence<'_> {
         // The helper makes its namespaces while the plan is drawn up here.
         let (helper, outputs) = Helper::start(&self.host.helper, mode, attached)
             .context(format_args!("start {}", self.host.helper.display()))?;
+        // A helper that is gone already has left a fault to read, so no failure to send to it counts.
         if let Some(lasting) = &view.lasting {
-            // A helper that is gone already has left a fault to read.
             let _ = lasting.invite(&helper.socket, namespaces);
         }
+        let _ = wire::send(&helper.socket, &plan::groundwork(self), None);
         let allowed = AllowList::new(self.grants.allow_hosts.iter().chain(&job.allow_hosts))?;
         let spec = Spec { terminal, ..plan::plan(self, view, job, &allowed)? };
         let cgroup = Cgroup::enter(self.host, &spec.bounds, helper.pid.as_raw_nonzero().get().unsigned_abs());
@@ -61,7 +62,6 @@ impl Fence<'_> {
             output_left: plan::set(self.grants.limits.output).unwrap_or(u64::MAX),
             scratch: plan::set(self.grants.limits.scratch).map(|limit| Growth::new(view, limit)),
         };
-        // A helper that is gone already has left a fault to read.
         let _ = wire::send(&watch.helper.socket, &spec, input.as_ref().map(AsFd::as_fd));
         drop(input);
         let mut end = watch.until_end(sink)?;

@@ -31,7 +31,7 @@ use sharing::Sharing;
 use step::OrFault;
 pub(crate) use sys::landlock_abi;
 
-use super::spec::{self, Fault, FaultKind, HelperEvent, Spec, Terminal};
+use super::spec::{self, Fault, FaultKind, Groundwork, HelperEvent, Spec, Terminal};
 use super::wire;
 use crate::support::host;
 
@@ -114,6 +114,13 @@ fn serve(
         (Some(namespaces), None) => enter_namespaces(namespaces, is_init)?,
         (None, _) => {}
     }
+    let Ok(Some((groundwork, _))) = wire::receive::<Groundwork>(parent) else { return Ok(()) };
+    // A helper that has yet to fork has to wait for the spec, since only then is it in its cgroup.
+    let starts_early = is_init && namespaces.is_some() && peer.is_none();
+    if starts_early {
+        mounts::start(&groundwork, parent)?;
+        restrict::empty_bounding_set();
+    }
     let Ok(Some((mut spec, input))) = wire::receive::<Spec>(parent) else { return Ok(()) };
     let (mut pinned, mut inward) = (Vec::new(), None);
     if namespaces.is_some() {
@@ -126,7 +133,10 @@ fn serve(
             .map(|peer| peer.overlays(&spec))
             .transpose()
             .step(FaultKind::Other, "join the running view")?;
-        pinned = mounts::build(&spec, parent, &adopted.unwrap_or_default())?;
+        if !starts_early {
+            mounts::start(&groundwork, parent)?;
+        }
+        pinned = mounts::finish(&spec, parent, &adopted.unwrap_or_default())?;
         inward = doors::open(&mut spec, parent, peer.is_some())?;
     } else {
         process::set_child_subreaper(Some(process::getpid())).step(FaultKind::Other, "adopt orphans")?;
@@ -139,6 +149,9 @@ fn serve(
         .step(FaultKind::Other, "open a terminal")?;
     let overlays = Overlays::open(&spec);
     if spec.rules.is_some() {
+        if !starts_early {
+            restrict::empty_bounding_set();
+        }
         restrict::drop_capabilities(overlays.has_outputs()).step(FaultKind::Other, "drop capabilities")?;
         // The command may not read this process's memory or take its socket.
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable)

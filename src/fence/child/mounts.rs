@@ -13,57 +13,31 @@ use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, Unm
 
 use super::step::OrFault;
 use super::sys;
-use crate::fence::spec::{Action, Fault, FaultKind, HelperEvent, Layers, Op, Spec};
+use crate::fence::spec::{Action, Fault, FaultKind, Groundwork, HelperEvent, Layers, Op, Spec};
 use crate::fence::wire;
 
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID;
 const SAFE: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
+/// Starts the new root. That is the working folder from here on, which keeps every look-up short.
+pub(super) fn start(groundwork: &Groundwork, parent: &UnixStream) -> Result<(), Fault> {
+    let Groundwork { staging, tmpfs_size, ops } = groundwork;
+    let start = || -> io::Result<()> {
+        mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+        tmpfs(Path::new(staging), *tmpfs_size)?;
+        Ok(rustix::process::chdir(staging)?)
+    };
+    start().step(FaultKind::Namespaces, "mount a new root")?;
+    perform_all(ops, *tmpfs_size, parent, &BTreeMap::new())
+}
+
 /// Gives handles on the overlays' own innermost folders. A folder that is removed while one is open is freed later.
-pub(super) fn build(
+pub(super) fn finish(
     spec: &Spec,
     parent: &UnixStream,
     adopted: &BTreeMap<OsString, OwnedFd>,
 ) -> Result<Vec<OwnedFd>, Fault> {
-    // The new root is the working folder throughout, which keeps every look-up short.
-    let start = || -> io::Result<()> {
-        mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
-        tmpfs(Path::new(&spec.staging), spec)?;
-        Ok(rustix::process::chdir(&spec.staging)?)
-    };
-    start().step(FaultKind::Namespaces, "mount a new root")?;
-    for Op { at, action } in &spec.ops {
-        let target = Path::new(OsStr::from_bytes(at.as_bytes().strip_prefix(b"/").unwrap_or(at.as_bytes())));
-        let (stage, verb) = match action {
-            Action::Overlay(_) => (FaultKind::Overlay, "mount an overlay on"),
-            Action::Proc | Action::Devpts | Action::Device => (FaultKind::Namespaces, "mount"),
-            _ => (FaultKind::Other, "set up"),
-        };
-        let mut result = match adopted.get(at).filter(|_| matches!(action, Action::Adopt | Action::Cache(_)))
-        {
-            Some(overlay) => {
-                Ok(mount::move_mount(overlay, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
-                    .step(FaultKind::Other, format_args!("join the view of {}", at.display()))?)
-            }
-            None => perform(action, Path::new(at), target, spec),
-        };
-        if let (Err(error), Action::Cache(_)) = (&result, action) {
-            let note = format!("the cache {} is read-only, since an overlay failed: {error}", at.display());
-            let _ = wire::send(parent, &HelperEvent::Note(note), None);
-            result = perform(&Action::Bind { from: at.clone(), write: false }, Path::new(at), target, spec);
-        }
-        // A path that this process cannot reach is out of the command's reach too: nothing to show or to hide.
-        let optional = matches!(
-            action,
-            Action::Hide(_) | Action::Freeze | Action::Cache(_) | Action::Bind { write: false, .. }
-        );
-        match result {
-            Err(error)
-                if optional
-                    && matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EACCES | libc::ENOTDIR)) => {}
-            other => other.step(stage, format_args!("{verb} {}", at.display()))?,
-        }
-    }
+    perform_all(&spec.ops, spec.bounds.tmpfs_size, parent, adopted)?;
     let pin = |op: &Op| match &op.action {
         Action::Overlay(layers) | Action::Cache(layers) => rustix::fs::open(
             Path::new(&layers.work).join("work/incompat/volatile"),
@@ -81,7 +55,49 @@ pub(super) fn build(
     enter().step(FaultKind::Namespaces, "enter the new root").map(|()| pinned)
 }
 
-fn perform(action: &Action, at: &Path, target: &Path, spec: &Spec) -> io::Result<()> {
+fn perform_all(
+    ops: &[Op],
+    tmpfs_size: Option<u64>,
+    parent: &UnixStream,
+    adopted: &BTreeMap<OsString, OwnedFd>,
+) -> Result<(), Fault> {
+    for Op { at, action } in ops {
+        let target = Path::new(OsStr::from_bytes(at.as_bytes().strip_prefix(b"/").unwrap_or(at.as_bytes())));
+        let (stage, verb) = match action {
+            Action::Overlay(_) => (FaultKind::Overlay, "mount an overlay on"),
+            Action::Proc | Action::Devpts | Action::Device => (FaultKind::Namespaces, "mount"),
+            _ => (FaultKind::Other, "set up"),
+        };
+        let mut result = match adopted.get(at).filter(|_| matches!(action, Action::Adopt | Action::Cache(_)))
+        {
+            Some(overlay) => {
+                Ok(mount::move_mount(overlay, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
+                    .step(FaultKind::Other, format_args!("join the view of {}", at.display()))?)
+            }
+            None => perform(action, Path::new(at), target, tmpfs_size),
+        };
+        if let (Err(error), Action::Cache(_)) = (&result, action) {
+            let note = format!("the cache {} is read-only, since an overlay failed: {error}", at.display());
+            let _ = wire::send(parent, &HelperEvent::Note(note), None);
+            result =
+                perform(&Action::Bind { from: at.clone(), write: false }, Path::new(at), target, tmpfs_size);
+        }
+        // A path that this process cannot reach is out of the command's reach too: nothing to show or to hide.
+        let optional = matches!(
+            action,
+            Action::Hide(_) | Action::Freeze | Action::Cache(_) | Action::Bind { write: false, .. }
+        );
+        match result {
+            Err(error)
+                if optional
+                    && matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EACCES | libc::ENOTDIR)) => {}
+            other => other.step(stage, format_args!("{verb} {}", at.display()))?,
+        }
+    }
+    Ok(())
+}
+
+fn perform(action: &Action, at: &Path, target: &Path, tmpfs_size: Option<u64>) -> io::Result<()> {
     match action {
         Action::Folder(mode) => match rustix::fs::mkdir(target, Mode::from_raw_mode(*mode)) {
             Err(rustix::io::Errno::EXIST) => Ok(()),
@@ -90,7 +106,7 @@ fn perform(action: &Action, at: &Path, target: &Path, spec: &Spec) -> io::Result
         Action::File => Ok(rustix::fs::mknodat(CWD, target, FileType::RegularFile, Mode::empty(), 0)?),
         Action::Text(text) => std::fs::write(target, text),
         Action::Symlink(to) => std::os::unix::fs::symlink(to, target),
-        Action::Tmpfs => tmpfs(target, spec),
+        Action::Tmpfs => tmpfs(target, tmpfs_size),
         Action::Proc => Ok(mount::mount("proc", target, "proc", SAFE | MountFlags::NOEXEC, None)?),
         Action::Devpts => {
             let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
@@ -106,13 +122,9 @@ fn perform(action: &Action, at: &Path, target: &Path, spec: &Spec) -> io::Result
     }
 }
 
-fn tmpfs(target: &Path, spec: &Spec) -> io::Result<()> {
+fn tmpfs(target: &Path, size: Option<u64>) -> io::Result<()> {
     // A full tmpfs shows the watchdog that the limit was passed.
-    let size = spec
-        .bounds
-        .tmpfs_size
-        .map(|size| format!(",size={}", size.saturating_add(1 << 20)))
-        .unwrap_or_default();
+    let size = size.map(|size| format!(",size={}", size.saturating_add(1 << 20))).unwrap_or_default();
     Ok(mount::mount("tmpfs", target, "tmpfs", SAFE, &*CString::new(format!("mode=755{size}"))?)?)
 }
 

@@ -18,17 +18,21 @@ const NEWEST_ABI: u32 = 9;
 
 /// With `may_unmount`, that one right stays within reach of `with_right_to_unmount`.
 pub(super) fn drop_capabilities(may_unmount: bool) -> rustix::io::Result<()> {
+    hold(
+        CapabilitySet::empty(),
+        if may_unmount { CapabilitySet::SYS_ADMIN } else { CapabilitySet::empty() },
+    )?;
+    thread::set_no_new_privs(true)
+}
+
+/// No program can gain a capability after this. The caller keeps those that it has.
+pub(super) fn empty_bounding_set() {
     // This ends at the last capability, or at once for a process that has none to drop.
     for bit in 0..64 {
         if thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)).is_err() {
             break;
         }
     }
-    hold(
-        CapabilitySet::empty(),
-        if may_unmount { CapabilitySet::SYS_ADMIN } else { CapabilitySet::empty() },
-    )?;
-    thread::set_no_new_privs(true)
 }
 
 fn hold(effective: CapabilitySet, permitted: CapabilitySet) -> rustix::io::Result<()> {

@@ -1,12 +1,15 @@
 //! Turns a job into the helper's spec: a flat list of mount operations, Landlock rules and the environment.
 //! It makes the work folders that the spec names, inside the view's folder.
 
+mod groundwork;
 mod mounts;
 mod rules;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+pub(super) use groundwork::groundwork;
 
 use super::spec::{self, Access, Bounds, Door, Op, Spec};
 use super::{AllowList, Fence, Job, Program, Tier, View, layout};
@@ -75,7 +78,6 @@ pub(super) fn plan(fence: &Fence<'_>, view: &View, job: &Job, allowed: &AllowLis
     env.extend(job.env.iter().cloned());
     let limits = grants.limits;
     Ok(Spec {
-        staging: fence.state.join("mnt").into(),
         ops,
         rules: tier.is_ours().then_some(rules),
         abi_cap: host

@@ -6,16 +6,12 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::{DEVICES, Planner};
+use super::Planner;
+use super::groundwork::{COVERS, FOLDERS, OWN};
 use crate::fence::layout::{Kind, Placement};
 use crate::fence::spec::{Access, Action, Layers, Op};
 use crate::fence::{Backend, View};
 use crate::support::digest::Digest;
-
-/// The fence's own folder in the new root.
-const OWN: &str = ".sandbox";
-/// What hidden files and folders are covered with.
-const COVERS: [&str; 2] = [".sandbox/hidden-file", ".sandbox/hidden-folder"];
 
 impl Planner<'_> {
     fn op(&mut self, at: impl AsRef<Path>, action: Action) {
@@ -33,7 +29,10 @@ impl Planner<'_> {
     }
 
     pub(super) fn mounts(&mut self, places: &[Placement]) -> io::Result<()> {
-        self.kernel_folders();
+        self.made.extend(FOLDERS.map(OsString::from));
+        self.rule("/", Access::Read);
+        self.rule("/dev", Access::Write);
+        self.rule("/proc", Access::Write);
         for Placement { path, kind, folder, within } in places {
             if !within.shows_host() {
                 let is_folder = *folder && !matches!(kind, Kind::Link(_));
@@ -89,34 +88,6 @@ impl Planner<'_> {
         // The project is a mount, and its repository may start above it.
         self.env.insert("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into());
         Ok(())
-    }
-
-    fn kernel_folders(&mut self) {
-        for folder in ["/proc", "/dev/pts", "/run", OWN] {
-            self.folder(Path::new(folder));
-        }
-        self.op(COVERS[0], Action::File);
-        self.op(COVERS[1], Action::Folder(0));
-        self.op("/proc", Action::Proc);
-        if rustix::process::geteuid().is_root() {
-            // The kernel lets uid 0 write these without any capability.
-            for path in ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"] {
-                self.op(path, Action::Freeze);
-            }
-        }
-        for device in DEVICES {
-            self.op(device, Action::File);
-            self.op(device, Action::Device);
-        }
-        self.op("/dev/pts", Action::Devpts);
-        let links = [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")];
-        for (name, number) in links {
-            self.op(format!("/dev/{name}"), Action::Symlink(format!("/proc/self/fd{number}").into()));
-        }
-        self.op("/dev/ptmx", Action::Symlink("pts/ptmx".into()));
-        self.rule("/", Access::Read);
-        self.rule("/dev", Access::Write);
-        self.rule("/proc", Access::Write);
     }
 
     fn project_overlay(&mut self, path: &Path) -> io::Result<()> {
