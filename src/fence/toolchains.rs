@@ -77,6 +77,10 @@ impl Toolchains<'_> {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         let mut needed = Vec::new();
         for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            // What lies in the same folder is shown with it.
+            if link.path().read_link().is_ok_and(|target| target.parent() == Some(Path::new(""))) {
+                continue;
+            }
             let Some(program) = self.grantable(&link.path()).filter(|program| !program.folder) else {
                 continue;
             };
