@@ -58,6 +58,9 @@ const PRUNING: [(Shelf, usize, Duration); 7] = [
     (Shelf::Greens, 100, HOUR),
 ];
 
+/// The names on these shelves start with the time at which the item was made.
+const NAMED_BY_TIME: [Shelf; 2] = [Shelf::Undo, Shelf::Logs];
+
 #[derive(Clone, Debug)]
 pub(crate) struct Store {
     top: PathBuf,
@@ -240,6 +243,11 @@ impl Store {
                 let aged = |path: PathBuf| {
                     Some((path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default(), path))
                 };
+                // Where the names tell the order of making, the first shows if anything can be old enough.
+                let first = names.iter().min().filter(|_| NAMED_BY_TIME.contains(&shelf));
+                if first.and_then(|name| aged(folder.join(name))).is_some_and(|(since, _)| since <= age) {
+                    continue;
+                }
                 let mut items: Vec<_> = names.iter().filter_map(|name| aged(folder.join(name))).collect();
                 items.sort();
                 items
