@@ -53,10 +53,10 @@ def against_status(top: Path, files: int, size: int, runs: int) -> Iterator[Row]
     folder = project(top, files, size)
     (top / "one.diff").write_text(f"--- a/{name(0)}\n+++ b/{name(0)}\n@@ -1,2 +1,2 @@\n-old\n+new\n {'x' * 63}\n")
     kept, landed, status = times(folder, [APPLY, f"{APPLY} --commit", STATUS], runs, RESET)
-    # In a smaller project the fence and the syncs outweigh the walks, so no target is set there.
+    # In a smaller project the fence and the syncs outweigh the walks.
     large = files >= 100_000
     yield ratio(f"one-file `apply`, {files:,} files", "`git status`", kept, status, 1.6 if large else None)
-    yield ratio(f"one-file `apply --commit`, {files:,} files", "`git status`", landed, status, 2.0 if large else None)
+    yield ratio(f"one-file `apply --commit`, {files:,} files", "`git status`", landed, status, 2.0 if large else 2.5)
     if large:
         peak, least = peak_megabytes(folder, f"{APPLY} --commit"), peak_megabytes(project(top, 100), APPLY)
         sh(folder, RESET)
