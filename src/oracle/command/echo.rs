@@ -8,11 +8,13 @@ use crate::support::text;
 pub(super) struct Echo<'a> {
     masker: &'a Masker,
     pending: Vec<u8>,
+    /// The start of a line, up to the end of a secret that spanned lines.
+    masked: Vec<u8>,
 }
 
 impl<'a> Echo<'a> {
     pub fn new(masker: &'a Masker) -> Self {
-        Self { masker, pending: Vec::new() }
+        Self { masker, pending: Vec::new(), masked: Vec::new() }
     }
 
     /// Gives the lines that can be shown now.
@@ -23,11 +25,11 @@ impl<'a> Echo<'a> {
         // A line that never ends must not fill the memory.
         let reach = self.masker.reach();
         let overflow = if self.pending.len() > 2 * reach { self.pending.len() - reach } else { 0 };
-        self.show(lines.max(overflow))
+        self.show(lines.max(overflow), overflow > lines)
     }
 
     pub fn finish(mut self) -> Option<String> {
-        self.show(self.pending.len())
+        self.show(self.pending.len(), true)
     }
 
     /// Where a secret of several lines may have begun, whose end has not come yet.
@@ -45,10 +47,12 @@ impl<'a> Echo<'a> {
         granted.chain(key_block).min()
     }
 
-    fn show(&mut self, length: usize) -> Option<String> {
-        let mut masked = Vec::new();
-        let done = self.masker.mask(&self.pending, 0..length, &mut masked);
+    fn show(&mut self, length: usize, ends_line: bool) -> Option<String> {
+        let done = self.masker.mask(&self.pending, 0..length, &mut self.masked);
         self.pending.drain(..done);
+        let whole = memchr::memrchr(b'\n', &self.masked).map_or(0, |at| at + 1);
+        let is_cut = ends_line || self.masked.len() > self.masker.reach();
+        let masked: Vec<_> = self.masked.drain(..if is_cut { self.masked.len() } else { whole }).collect();
         let text = String::from_utf8_lossy(&masked);
         let lines = text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r'));
         // A colour code may have parted a secret, so the line is masked again without them.
