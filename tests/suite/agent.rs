@@ -106,6 +106,20 @@ fn agents_work_side_by_side_on_one_file_and_each_lands() {
 }
 
 #[test]
+fn work_is_merged_again_if_its_file_changes_while_the_merge_is_judged() {
+    let check = "touch $SHARED/judging; until [ -e $SHARED/saved ]; do sleep 0.02; done";
+    let world = World::new(&[("list", "a\n1\n2\nb\n3\n4\nc\n")]);
+    let work = "sed -i s/a/A/ list; touch $SHARED/working; until [ -e $SHARED/edited ]; do sleep 0.02; done";
+    let child = world.spawn(&agent(&format!("--commit {SHARING} --check {}", quote(check)), work));
+    for (awaited, edit, done) in [("working", "s/b/B/", "edited"), ("judging", "s/c/C/", "saved")] {
+        until(awaited, || world.has(&format!("../shared/{awaited}")));
+        world.ok(&format!("sed -i {edit} list; touch $SHARED/{done}"));
+    }
+    Ran::of(child, work).exits(0);
+    assert_eq!(world.ok("xargs <list"), "A 1 2 B 3 4 C\n");
+}
+
+#[test]
 fn an_agent_that_is_told_to_stop_keeps_its_work_and_lands_nothing() {
     for (sent, code) in [(Signal::TERM, 5), (Signal::HUP, 5), (Signal::KILL, 137)] {
         let (world, sleep) = (broken(), sleeper());

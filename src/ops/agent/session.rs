@@ -29,6 +29,9 @@ use crate::support::text;
 const KEEP_AWAKE: &str =
     r#"wake() { case $1 in 147|148) fg >/dev/null; wake $?;; *) exit $1;; esac; }; "$@"; wake $?"#;
 
+/// Each merge costs a run of the checks, so a file that is saved all the time has to end in a conflict.
+const MOST_MERGES: usize = 8;
+
 /// What the user asked for.
 pub(crate) struct Assignment {
     pub preset: Option<String>,
@@ -213,9 +216,19 @@ impl Agent {
     /// edits of its files is merged with them, as it was for the agent's own verdicts, unless the two overlap.
     pub fn judge(&self, recalls_green: bool) -> Report {
         let inquiry = Inquiry { from_inside: false, recalls_green };
-        let report = self.step(|checks, name, terms| verify_scratch(checks, name, terms, inquiry));
+        let mut report = self.step(|checks, name, terms| verify_scratch(checks, name, terms, inquiry));
         let stays = self.assignment.pin || self.assignment.landing.branch.is_some();
-        if is_conflict(&report) && !stays { self.rebase(false) } else { report }
+        // Another agent's work may land in the same file while the merged work is judged.
+        for _ in 0..MOST_MERGES {
+            if stays || !is_conflict(&report) {
+                break;
+            }
+            let before = std::mem::replace(&mut report, self.rebase(false));
+            if digest_of(&report) == digest_of(&before) {
+                break;
+            }
+        }
+        report
     }
 
     /// With `markers`, overlaps are left in the scratch, where the agent can resolve them.
@@ -230,7 +243,6 @@ impl Agent {
 
     /// If the user `has_seen` the change, exactly that lands. Else it may be merged with what has landed since.
     pub fn land(&self, green: Report, has_seen: bool) -> Report {
-        let digest_of = |report: &Report| report.change.as_ref().map(|change| change.digest.clone());
         let digest = digest_of(&green).filter(|_| has_seen);
         let landing =
             Landing { merges: !has_seen && !self.assignment.pin, ..self.assignment.landing.clone() };
@@ -294,4 +306,8 @@ fn new_name(project: &Project, stem: &str) -> Result<String> {
             made => return made.map(|()| name).context("make a folder for the scratch"),
         }
     }
+}
+
+fn digest_of(report: &Report) -> Option<String> {
+    report.change.as_ref().map(|change| change.digest.clone())
 }
