@@ -10,8 +10,9 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use dial::{Inside, connect, loopback};
 use gate::Gate;
@@ -23,6 +24,8 @@ use crate::support::host::Host;
 use crate::support::parallel::locked;
 
 const MOST_CONNECTIONS: usize = 256;
+/// How long the end of a command waits for a peer that does not take what the command has sent it.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 /// Where the connections to a listening socket go.
 #[derive(Clone, Copy)]
@@ -37,11 +40,14 @@ struct Connections {
     /// Each one's sockets, to close when the command ends.
     open: BTreeMap<usize, Vec<Arc<TcpStream>>>,
     accepted: usize,
+    /// How many of them may still have bytes of the command's to pass on.
+    sending: usize,
 }
 
 struct Switchboard {
     gate: Gate,
     connections: Mutex<Connections>,
+    sent: Condvar,
 }
 
 pub(super) struct Proxy {
@@ -59,7 +65,10 @@ impl Proxy {
             refused: Mutex::default(),
             failures: Mutex::default(),
         };
-        Self { board: Arc::new(Switchboard { gate, connections: Mutex::default() }), listeners: Vec::new() }
+        Self {
+            board: Arc::new(Switchboard { gate, connections: Mutex::default(), sent: Condvar::new() }),
+            listeners: Vec::new(),
+        }
     }
 
     /// Takes the socket that pid 1 has made for a door.
@@ -111,6 +120,9 @@ impl Drop for Proxy {
         for listener in &self.listeners {
             let _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
         }
+        // What the command sent just before it ended is still on its way. Each relay ends once it has passed that on.
+        let is_sending = |connections: &mut Connections| connections.sending > 0;
+        drop(self.board.sent.wait_timeout_while(locked(&self.board.connections), LAST_WORDS, is_sending));
         for socket in std::mem::take(&mut locked(&self.board.connections).open).values().flatten() {
             let _ = socket.shutdown(Shutdown::Both);
         }
@@ -153,16 +165,20 @@ impl Switchboard {
             .get_mut(&id)
             .ok_or(io::ErrorKind::ConnectionAborted)?
             .push(server.clone());
-        let pump = |from: &TcpStream, mut to: &TcpStream, most| {
+        let pump = |from: &TcpStream, mut to: &TcpStream, most, from_fence| {
             let _ = to.set_nodelay(true);
             let passed = io::copy(&mut from.take(most), &mut to);
             // Some proxies drop a request whose sender has closed its side, so that waits for the client's doing.
             let _ = passed.and_then(|_| io::copy(&mut &*from, &mut io::sink()));
             let _ = to.shutdown(Shutdown::Write);
+            locked(&self.connections).sending -= usize::from(from_fence);
+            self.sent.notify_all();
         };
+        let serves_inside = matches!(destination, Destination::FencePort(_));
+        locked(&self.connections).sending += 1;
         thread::scope(|scope| {
-            thread::Builder::new().spawn_scoped(scope, || pump(client, &server, most))?;
-            pump(&server, client, u64::MAX);
+            thread::Builder::new().spawn_scoped(scope, || pump(client, &server, most, !serves_inside))?;
+            pump(&server, client, u64::MAX, serves_inside);
             Ok(())
         })
     }
