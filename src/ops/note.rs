@@ -49,7 +49,7 @@ pub(crate) fn load_scratch(project: &Project, name: Option<&str>) -> Result<Kept
     let scratches = Scratches(&project.store);
     let mut kept = scratches.load::<Note>(&scratches.pick(name)?)?.ok_or_else(|| Scratches::missing(name))?;
     if let Some(view) = kept.view.as_mut().filter(|view| view.state.phase == ViewPhase::Open) {
-        let change = view.seal(project, &kept.change)?;
+        let (change, _) = view.seal(project, &kept.change)?;
         if change.digest() != kept.change.digest() {
             (kept.change, kept.note.verdict, kept.note.green) = (change, Outcome::Unverified, None);
         }

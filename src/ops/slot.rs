@@ -127,8 +127,8 @@ impl<'a> Slot<'a> {
         if is_idle {
             view.settle()?;
         }
-        let work = view.seal(&self.runner.project, &self.work)?;
-        view.state.phase = if is_idle { ViewPhase::Level } else { ViewPhase::Open };
+        let (work, phase) = view.seal(&self.runner.project, &self.work)?;
+        view.state.phase = if is_idle { phase } else { ViewPhase::Open };
         let is_new = work.digest() != self.work.digest();
         let last = self.note.clone().filter(|_| !is_new).unwrap_or_default();
         self.save(&work, last.verdict, last.green, what.or(is_new.then_some("a command that was cut short")))

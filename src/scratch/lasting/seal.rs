@@ -7,7 +7,7 @@ use super::files::{ViewEntry, ViewFiles};
 use super::git_work;
 use super::seen::{Holds, Seen};
 use super::snapshot::Snapshot;
-use super::workspace::{Workspace, layer};
+use super::workspace::{ViewPhase, Workspace, layer};
 use crate::fence::{self, Backend};
 use crate::project::Project;
 use crate::project::store::Shelf;
@@ -23,8 +23,9 @@ use crate::tree::{
 const TRIES: usize = 20;
 
 impl Workspace {
-    /// The work that the view holds now. `earlier` is the work that it held when it was last sealed.
-    pub fn seal(&mut self, project: &Project, earlier: &Change) -> Result<Change> {
+    /// The work that the view holds now. `earlier` is the work that it held when it was last sealed. With it
+    /// comes the phase that the view is in once no command runs.
+    pub fn seal(&mut self, project: &Project, earlier: &Change) -> Result<(Change, ViewPhase)> {
         let mut tries = 1;
         loop {
             match self.try_seal(project, earlier) {
@@ -46,22 +47,26 @@ impl Workspace {
         uppers.into_iter().try_for_each(|upper| fence::finish_lifts(&upper)).context("read the scratch")
     }
 
-    fn try_seal(&mut self, project: &Project, earlier: &Change) -> io::Result<Change> {
+    fn try_seal(&mut self, project: &Project, earlier: &Change) -> io::Result<(Change, ViewPhase)> {
         let (files, mut seen) = (ViewFiles::open(project, self)?, Seen::load(self));
         let (mut paths, has_outputs) = self.written(project, &files, &seen)?;
         paths.extend(earlier.paths().chain(self.delta.paths()).cloned());
         let paths = Vec::from_iter(paths.into_iter().filter(|path| !self.is_hidden(path)));
         let looks = parallel::map(&paths, |path| look(&files, &seen, path))?;
 
-        let mut builder = ChangeBuilder::new(&project.store.packs());
+        let (mut builder, mut phase) = (ChangeBuilder::new(&project.store.packs()), ViewPhase::Level);
         for (path, Look { stat, original, now }) in paths.iter().zip(looks) {
             if let Some((stat, entry)) = stat.zip(now) {
                 seen.note(path, &stat, if now == original { Holds::Original } else { Holds::Entry(entry) });
             }
             // Where the work has the path already, it keeps the bytes that it started from, for a later merge.
             let (work, base) = (earlier.files().get(path), self.delta.files().get(path));
-            let before = work.map(Delta::before).or(base.map(Delta::after)).unwrap_or(original);
-            if before == now {
+            let below = base.map_or(original, Delta::after);
+            if work.map_or(below, Delta::before) == now {
+                // Work from an older base was taken back. Left in the view, those bytes would count as an edit.
+                if below != now {
+                    phase = ViewPhase::Behind;
+                }
                 continue;
             }
             let old = match (work, base) {
@@ -87,7 +92,7 @@ impl Workspace {
             let work = git_work::find(&files, git.as_ref())?;
             (self.state.git_work, self.state.side_work) = (work.any, work.aside);
         }
-        Ok(builder.seal())
+        Ok((builder.seal(), phase))
     }
 
     /// The source paths that may differ from the snapshot, and whether the view holds ignored files of its own.

@@ -63,3 +63,17 @@ fn diff_takes_paths_and_is_coloured_only_at_a_terminal() {
     world.sh("sandbox diff s --stat").says(" b      |    2 +-\n binary |  Bin\n");
     world.sh("TERM=xterm script -qec 'sandbox diff s b' /dev/null").says("\x1b[32m+new");
 }
+
+#[test]
+fn work_that_is_taken_back_after_a_rewind_does_not_undo_the_projects_edit() {
+    each_way(|world| {
+        inside(&world, "echo mine >b");
+        inside(&world, "echo b >b");
+        world.ok("echo theirs >b");
+        inside(&world, "grep theirs b");
+        world.ok("sandbox rewind s");
+        inside(&world, "grep mine b; echo b >b");
+        assert_eq!(inside(&world, "cat b"), "theirs\n");
+        assert_eq!(world.ok("sandbox diff s"), "");
+    });
+}

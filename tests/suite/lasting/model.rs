@@ -120,6 +120,8 @@ fn play(world: &World, seed: u64, steps: u64) {
                         world.during(&script, |child| {
                             signal(child, if kind == 6 { Signal::KILL } else { Signal::TERM })
                         });
+                        // Until the command is gone too, the next one would join its view.
+                        until("the command's end", || !world.ok("sandbox list").contains("running"));
                         world.read("../shared/seen")
                     }
                     _ => inside(world, &script),
