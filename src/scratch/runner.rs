@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::base::Base;
 use super::tier_choice::TierChoice;
-use crate::fence::{AllowList, Grants, Job, Program};
+use crate::fence::{AllowList, Backend, Grants, Job, Program};
 use crate::project::profile::Profile;
 use crate::project::{Options, Project};
 use crate::support::control::Control;
@@ -69,8 +69,9 @@ impl Runner {
     }
 
     /// The same runner with layers that are copies, in which nothing that happens on the host can show.
-    pub fn pinned(&self, reason: &str) -> Self {
-        let choice = locked(&self.choice).in_a_copy(reason);
+    pub fn pinned(&self) -> Self {
+        let mut choice = locked(&self.choice).clone();
+        choice.backend = Backend::Copy;
         Self { choice: Arc::new(Mutex::new(choice)), ..self.clone() }
     }
 

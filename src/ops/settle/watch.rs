@@ -73,7 +73,7 @@ impl<'a> Watch<'a> {
 
     /// `runner`, pinned if this watch has come to that.
     pub(super) fn steady(&self, runner: &Runner) -> Option<Runner> {
-        self.is_pinned.then(|| runner.pinned("the project changed during an earlier run"))
+        self.is_pinned.then(|| runner.pinned())
     }
 
     pub(super) fn judge(&mut self, change: &Change) -> Result<Verdict> {

@@ -67,7 +67,7 @@ pub(super) fn on_honest_stage<T>(
                 let reason =
                     format!("the ignored path `{path}` was written during the checks, or is dated ahead");
                 runner.control.warn(format!("{reason}, so they ran again in a copy"));
-                pinned = Some(runner.pinned(&reason));
+                pinned = Some(runner.pinned());
             }
         }
     }
