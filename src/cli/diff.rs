@@ -1,6 +1,7 @@
 //! `diff`.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 
 use super::Status;
 use super::console::{Brush, Tone};
@@ -32,16 +33,24 @@ pub(super) struct DiffArgs {
 
 pub(super) fn run(context: &Invocation, args: &DiffArgs) -> Result<Status> {
     let (project, console) = (context.project()?, context.console);
-    let Kept { name, change, .. } = ops::load_scratch(&project, args.name.given())?;
+    // As with git, the first word is a path if it names no scratch and can only be one.
+    let is_path = |word: &&str| {
+        let exists = project.host.resolve(Path::new(word)).symlink_metadata().is_ok();
+        ops::load_scratch(&project, Some(word)).is_err() && (exists || word.contains(['/', '*']))
+    };
+    let first_path = args.name.given().filter(is_path);
+    let Kept { name, change, .. } =
+        ops::load_scratch(&project, args.name.given().filter(|_| first_path.is_none()))?;
     // A path starts in the caller's folder, as with git.
-    let from_root = |path: &String| {
+    let from_root = |path: &str| {
         let mut full = project.cwd.clone();
         for name in project.relative(path).split('/').filter(|name| !matches!(*name, "" | ".")) {
             full = if name == ".." { full.parent() } else { full.join(name) };
         }
         if path.starts_with('/') { project.relative(path).into() } else { String::from(full) }
     };
-    let only = Globs::new(args.paths.iter().chain(&args.after_dashes).map(from_root))?;
+    let paths = first_path.into_iter().chain(args.paths.iter().chain(&args.after_dashes).map(String::as_str));
+    let only = Globs::new(paths.map(from_root))?;
     let change = change.only(|path| only.is_empty() || only.matches(path));
     if args.stat {
         let diff = Diff::stat_of(name, &change)?;
