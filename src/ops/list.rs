@@ -75,7 +75,14 @@ impl Listing {
                     |green| today.as_ref().is_ok_and(|today| is_judged_source(green, today, &project.store));
                 note.green.as_ref().is_none_or(is_judged)
             };
-            match load_scratch(project, Some(&name)).and_then(|kept| Listed::of(project, kept, is_current)) {
+            // A scratch whose view cannot be read is listed as it was last sealed.
+            let kept = load_scratch(project, Some(&name)).or_else(|error| {
+                let mut kept = Scratches(&project.store).load::<Note>(&name)?.ok_or(error.clone())?;
+                listing.warnings.push(format!("{name}: {}", error.message));
+                kept.note.verdict = Outcome::Unverified;
+                Ok(kept)
+            });
+            match kept.and_then(|kept| Listed::of(project, kept, is_current)) {
                 Ok(listed) => listing.scratches.push(listed),
                 Err(error) if error.code == "scratch_not_found" => {}
                 Err(error) => listing.warnings.push(error.message),

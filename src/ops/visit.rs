@@ -5,7 +5,7 @@ use super::slot::Slot;
 use crate::fence::{Backend, Lasting, View};
 use crate::scratch::{Runner, Scratches, Stage, ViewPhase, Workspace};
 use crate::support::control::Control;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::lock::Wait;
 use crate::tree::Change;
 
@@ -38,10 +38,10 @@ impl Slot<'_> {
     ) -> Result<Visited<T>> {
         loop {
             let (mut runner, room) = (visit.runner.clone(), visit.runner.project.store.workroom()?);
-            let lasting = self.enter(visit)?;
+            let (lasting, is_sealed) = self.enter(visit)?;
             let view = self.view.as_ref().ok_or_else(|| Scratches::missing(self.name.as_deref()))?;
             runner.grants.read.extend(view.shown(&runner));
-            let (before, entries) = (lasting.joins.is_none().then(|| self.change()), view.entries());
+            let (before, entries) = (is_sealed.then(|| self.change()), view.entries());
             let stage = runner.lasting_stage(view.state.backend, lasting, room.path());
             if visit.what.is_some() {
                 self.release();
@@ -65,7 +65,8 @@ impl Slot<'_> {
         }
     }
 
-    fn enter(&mut self, Visit { runner, pin, .. }: Visit<'_>) -> Result<Lasting> {
+    /// Also says whether the record holds all the work that the command finds.
+    fn enter(&mut self, Visit { runner, what, pin }: Visit<'_>) -> Result<(Lasting, bool)> {
         let mut wait = Wait::new(&runner.control);
         while self.is_running() {
             let wants_copy = runner.backend(&runner.glance()) == Backend::Copy;
@@ -76,16 +77,29 @@ impl Slot<'_> {
                 && let Some(lasting) = view.join()?
             {
                 view.state.pinned |= pin;
-                return self.save_view().map(|()| lasting);
+                return self.save_view().map(|()| (lasting, false));
             }
             self.give_way(&mut wait)?;
         }
-        self.absorb(None)?;
-        self.catch_up(runner)?;
+        self.view
+            .iter()
+            .filter(|view| view.state.phase == ViewPhase::Open)
+            .try_for_each(Workspace::settle)?;
+        // Only a command can remove what is past a limit or fills the disk, so it is let in on the view as it stands.
+        let is_sealed = match self.absorb(None) {
+            Ok(()) => self.catch_up(runner).map(|()| true)?,
+            Err(error) if error.kind == ErrorKind::Stopped || what.is_none() => return Err(error),
+            Err(error) => {
+                runner
+                    .control
+                    .warn_now(format!("the scratch's last work has no checkpoint: {}", error.message));
+                false
+            }
+        };
         let view = self.view.as_mut().ok_or_else(|| Scratches::missing(self.name.as_deref()))?;
         let lasting = view.mount(runner, &self.work)?;
         view.state.pinned |= pin;
-        self.save_view().map(|()| lasting)
+        self.save_view().map(|()| (lasting, is_sealed))
     }
 
     /// Makes the view if there is none, moves it to today's tree unless it stays, and has it show the work.

@@ -22,6 +22,19 @@ fn a_path_past_the_limit_of_depth_is_refused_and_leaves_nothing_behind() {
 }
 
 #[test]
+fn a_scratch_with_a_path_past_the_limit_can_be_entered_to_remove_it() {
+    for backend in BACKENDS {
+        let world = World::new(&[("dig.py", DIG)]);
+        let run = format!("sandbox run --scratch s --backend {backend} --");
+        world.sh(&format!("{run} sh -c 'touch work; python3 dig.py'")).fails().says("safe in the scratch");
+        assert!(world.ok("sandbox list").starts_with("s  unverified"));
+        world.untouched(|| world.sh("sandbox commit s --check true").exits(2).says("limit of 1,024 deep"));
+        world.sh(&format!("{run} rm -r d")).exits(0).says("no checkpoint");
+        assert_eq!(world.ok("sandbox commit s --check true >/dev/null; ls"), "dig.py\nwork\n");
+    }
+}
+
+#[test]
 fn an_edit_holds_a_large_file_only_once() {
     const SIZE: usize = 48 << 20;
     let line = "x".repeat(255) + "\n";
