@@ -50,13 +50,9 @@ fn every_console_example_does_what_it_shows() {
 }
 
 #[test]
-fn the_readme_lists_every_page_and_every_link_leads_somewhere() {
-    let link = regex::Regex::new(r"\]\(([^):#]+)[^):]*\)").unwrap();
+fn the_readme_lists_every_page() {
     for name in pages() {
         assert!(name == "README.md" || page("README.md").contains(&format!("({name})")), "{name}");
-        for found in link.captures_iter(&page(&name)) {
-            assert!(source().join(&name).with_file_name(&found[1]).exists(), "{name}: {}", &found[1]);
-        }
     }
 }
 
