@@ -34,13 +34,14 @@ pub(super) struct DiffArgs {
 pub(super) fn run(context: &Invocation, args: &DiffArgs) -> Result<Status> {
     let (project, console) = (context.project()?, context.console);
     // As with git, the first word is a path if it names no scratch and can only be one.
-    let is_path = |word: &&str| {
-        let exists = project.host.resolve(Path::new(word)).symlink_metadata().is_ok();
-        ops::load_scratch(&project, Some(word)).is_err() && (exists || word.contains(['/', '*']))
+    let is_path = |word: &str| {
+        word.contains(['/', '*']) || project.host.resolve(Path::new(word)).symlink_metadata().is_ok()
     };
-    let first_path = args.name.given().filter(is_path);
-    let Kept { name, change, .. } =
-        ops::load_scratch(&project, args.name.given().filter(|_| first_path.is_none()))?;
+    let first = args.name.given();
+    let (Kept { name, change, .. }, first_path) = match ops::load_scratch(&project, first) {
+        Err(_) if first.is_some_and(is_path) => (ops::load_scratch(&project, None)?, first),
+        kept => (kept?, None),
+    };
     // A path starts in the caller's folder, as with git.
     let from_root = |path: &str| {
         let mut full = project.cwd.clone();
