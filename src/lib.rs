@@ -31,7 +31,7 @@ mod tree;
 
 pub use api::{Proposal, Sandbox};
 pub use ops::{Outcome, Report};
-pub use support::error::{Error, ErrorKind};
+pub use support::error::{Error, ErrorCode, ErrorKind};
 
 /// Call this first in `main`, before any thread starts or any file is opened.
 ///

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use crate::proposal;
 use crate::support::error::{Error, Result};
+use crate::{ErrorCode, proposal};
 
 /// Reads a proposal, but no more of it than the limit allows.
 pub(super) fn read_proposal(path: &Path) -> Result<Vec<u8>> {
@@ -19,11 +19,13 @@ pub(super) fn read_proposal(path: &Path) -> Result<Vec<u8>> {
     };
     let hint = "name a file, or - for standard input";
     read.map(|_| bytes).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => {
-            Error::refused("proposal_not_found", format_args!("proposal not found: {}", path.display()), hint)
-        }
-        _ => Error::refused(
-            "bad_proposal",
+        io::ErrorKind::NotFound => Error::new(
+            ErrorCode::ProposalNotFound,
+            format_args!("proposal not found: {}", path.display()),
+            hint,
+        ),
+        _ => Error::new(
+            ErrorCode::BadProposal,
             format_args!("cannot read the proposal {}: {error}", path.display()),
             hint,
         ),

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Read};
 
+use crate::ErrorCode;
 use crate::ops::hook::StopEvent;
 use crate::support::error::{Context, Error, Result};
 
@@ -15,8 +16,8 @@ pub(super) fn read() -> Result<StopEvent> {
         io::stdin().take(LIMIT as u64 + 1).read_to_end(&mut bytes).context("read the hook's input")?;
     }
     if bytes.len() > LIMIT {
-        return Err(Error::refused(
-            "limit",
+        return Err(Error::new(
+            ErrorCode::Limit,
             "the hook's input is over the limit of 16 MiB",
             "send the event alone",
         ));

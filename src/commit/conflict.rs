@@ -1,5 +1,6 @@
 //! The error for a change that no longer fits the project.
 
+use crate::ErrorCode;
 use crate::support::error::Error;
 use crate::support::text;
 use crate::tree::RelPath;
@@ -9,5 +10,5 @@ pub(crate) fn conflict<'p>(paths: impl IntoIterator<Item = &'p RelPath>) -> Erro
     let message = format!("conflict: {} changed in the project meanwhile", text::some(paths));
     let hint = "nothing was written; `sandbox rebase` merges the scratch onto today's files, and where the edits \
         overlap, `sandbox rebase --markers` lets you resolve them";
-    Error::conflict("conflict", message, hint)
+    Error::new(ErrorCode::Conflict, message, hint)
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::git::{HostGit, RefMove};
 use super::record::{CommitRecord, FolderChanges, Provenance, Purpose, RECORD, lineage};
+use crate::ErrorCode;
 use crate::project::store::{Shelf, Store};
 use crate::project::{Project, stored};
 use crate::support::error::{Context, Error, Result};
@@ -138,7 +139,9 @@ impl<'a> Intent<'a> {
             // Nothing is staged before the record is whole, or after it is removed.
             match stored::load::<CommitRecord>(&folder.join(RECORD)) {
                 Ok(None) => remove_all(&folder),
-                Err(error) if phase == Phase::Staging && error.code == "damaged_state" => remove_all(&folder),
+                Err(error) if phase == Phase::Staging && error.code == ErrorCode::DamagedState => {
+                    remove_all(&folder)
+                }
                 Err(error) => return Err(error),
                 Ok(Some(mut record)) => {
                     // The pack may not have reached the disk, and removing staged files does not need it.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::record::{CommitRecord, FolderChanges, Provenance, RECORD};
+use crate::ErrorCode;
 use crate::project::store::{Shelf, Store};
 use crate::project::stored;
 use crate::support::error::{Error, Result};
@@ -71,7 +72,7 @@ impl Landings<'_> {
                     "`sandbox log` lists them",
                 ),
             };
-            Err(Error::refused("nothing_to_undo", message, hint))
+            Err(Error::new(ErrorCode::NothingToUndo, message, hint))
         })
     }
 }

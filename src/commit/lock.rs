@@ -8,6 +8,7 @@ use super::land::survey;
 use super::landings::{Landings, PastLanding};
 use super::record::{FolderChanges, Provenance, Purpose};
 use super::ticket::Arrival;
+use crate::ErrorCode;
 use crate::oracle::Green;
 use crate::project::Project;
 use crate::project::store::Shelf;
@@ -100,8 +101,8 @@ impl<'a> Lock<'a> {
         view: BranchView<'_>,
     ) -> Result<Option<Receipt>> {
         if view.change.digest() != green.change().digest() {
-            return Err(Error::fault(
-                "not_judged",
+            return Err(Error::new(
+                ErrorCode::NotJudged,
                 "the branch is not what was judged",
                 "report this as a bug",
             ));

@@ -2,8 +2,7 @@
 //! step looks at what is there, so it can itself be interrupted and run again.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::io;
+use std::{fs, io};
 
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
@@ -13,6 +12,7 @@ use super::intent::{FileSwap, Intent, PARTS, Phase};
 use super::land::{ASIDE, suffixed};
 use super::record::{Purpose, RECORD, lineage};
 use super::ticket::Queue;
+use crate::ErrorCode;
 use crate::project::store::Shelf;
 use crate::support::error::{Context, Error, Result};
 use crate::support::{files, parallel};
@@ -58,8 +58,8 @@ impl Intent<'_> {
                 "an interrupted commit was rolled back, but for files edited since: {}",
                 both.join("; ")
             );
-            return Err(Error::conflict(
-                "recovery_conflict",
+            return Err(Error::new(
+                ErrorCode::RecoveryConflict,
                 message,
                 "compare the versions, keep what you want, and run the command again",
             ));

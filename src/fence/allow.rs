@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use crate::ErrorCode;
 use crate::support::error::{Error, Result};
 
 /// Entries of the form `HOST`, `*.DOMAIN` or an address, each with an optional `:PORT`. Without a port, an
@@ -26,8 +27,8 @@ pub(super) fn split_port(text: &str) -> Option<(String, Option<u16>)> {
 impl AllowList {
     pub fn new<'a>(entries: impl IntoIterator<Item = &'a String>) -> Result<Self> {
         let bad = |entry| {
-            Error::refused(
-                "bad_host",
+            Error::new(
+                ErrorCode::BadHost,
                 format_args!("`{entry}` is no host"),
                 "write HOST or HOST:PORT, without a scheme",
             )

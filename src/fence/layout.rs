@@ -8,6 +8,7 @@ use super::history::OuterGit;
 use super::resolver::{RealPath, Resolver};
 use super::toolchains::Toolchains;
 use super::{Fence, Job};
+use crate::ErrorCode;
 use crate::fence::{Network, Tier};
 use crate::support::error::{Error, Result};
 
@@ -148,7 +149,11 @@ pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Placement>> {
         {
             let message =
                 format!("the write grant {} lies in the project or the state folder", path.display());
-            return Err(Error::refused("bad_grant", message, "drop it: only a commit writes the project"));
+            return Err(Error::new(
+                ErrorCode::BadGrant,
+                message,
+                "drop it: only a commit writes the project",
+            ));
         }
     }
     for path in &job.write {

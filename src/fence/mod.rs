@@ -47,11 +47,6 @@ use crate::support::cancel::Cancel;
 use crate::support::host::Host;
 use crate::tree::RelPath;
 
-/// Error codes that mean "try a lesser way".
-pub(crate) const NO_NAMESPACES: &str = "no_namespaces";
-pub(crate) const NO_OVERLAY: &str = "no_overlay";
-pub(crate) const NO_LANDLOCK: &str = "no_landlock";
-
 pub(crate) struct Fence<'a> {
     pub host: &'a Host,
     pub grants: &'a Grants,

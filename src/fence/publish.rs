@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::num::NonZeroU16;
 use std::str::FromStr;
 
+use crate::ErrorCode;
 use crate::support::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +33,8 @@ impl PublishedPort {
         }
         TcpListener::bind((Ipv4Addr::LOCALHOST, host)).map_err(|error| {
             let hint = format!("choose another with --publish HOST_PORT:{inner}");
-            Error::refused(
-                "port_taken",
+            Error::new(
+                ErrorCode::PortTaken,
                 format_args!("cannot listen on port {host} of the host: {error}"),
                 hint,
             )

@@ -15,7 +15,7 @@ use super::spec::{End, Fault, FaultKind, HelperEvent, Limit, Lookup, Order};
 use super::terminal::Relay;
 use super::{Fence, Isolation, Sink, Stream, wire};
 use crate::support::cancel::readable;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 
 /// How long the helper may take to obey before it is given up.
 pub(super) const GRACE: Duration = Duration::from_secs(10);
@@ -187,22 +187,22 @@ impl CommandWatch<'_> {
 
 fn lost() -> Error {
     let hint = "try again; a program that embeds the library must call `sandbox::init()` first in `main`";
-    Error::fault("fence_lost", "the fence's helper was killed, or gave no answer", hint)
+    Error::new(ErrorCode::FenceLost, "the fence's helper was killed, or gave no answer", hint)
 }
 
 impl From<Fault> for Error {
     fn from(Fault { stage, message }: Fault) -> Self {
         let code = match stage {
-            FaultKind::Namespaces => super::NO_NAMESPACES,
-            FaultKind::Overlay => super::NO_OVERLAY,
-            FaultKind::Landlock => super::NO_LANDLOCK,
-            FaultKind::Other => "fence_failed",
+            FaultKind::Namespaces => ErrorCode::NoNamespaces,
+            FaultKind::Overlay => ErrorCode::NoOverlay,
+            FaultKind::Landlock => ErrorCode::NoLandlock,
+            FaultKind::Other => ErrorCode::FenceFailed,
         };
         let hint = if stage == FaultKind::Overlay {
             "use --backend copy"
         } else {
             "`sandbox check` says what this host can enforce"
         };
-        Error::fault(code, message, hint)
+        Error::new(code, message, hint)
     }
 }

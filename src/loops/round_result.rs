@@ -5,20 +5,23 @@ use std::time::Instant;
 
 use super::journal::Round;
 use super::trial::{HOLDOUT, LINT, Trial, can_overrule};
-use crate::oracle::{self, CheckResult, CheckRun, Colour, Verdict};
+use crate::ErrorCode;
+use crate::oracle::{CheckResult, CheckRun, Colour, Verdict};
 use crate::support::error::Error;
 use crate::support::{text, units};
 use crate::tree::{Change, RelPath};
 
 pub(super) const TAMPER: &str = "test-tamper";
-pub(super) const PROTECTED: &str = oracle::PROTECTED;
+pub(super) const PROTECTED: &str = "protected";
 
 /// The journal's word for the oracle's objection.
 pub(super) fn rejection(objection: &Error) -> &'static str {
     match objection.code {
-        oracle::TEST_TAMPER => TAMPER,
-        oracle::SECRET_IN_CHANGE => "secret",
-        code => code,
+        ErrorCode::TestTamper => TAMPER,
+        ErrorCode::SecretInChange => "secret",
+        ErrorCode::Protected => PROTECTED,
+        ErrorCode::Flaky => "flaky",
+        _ => "source_rewritten",
     }
 }
 

@@ -11,11 +11,11 @@ use super::run::command_name;
 use super::slot::{Keep, Slot};
 use super::visit::Visit;
 use crate::fence::Job;
-use crate::oracle;
 use crate::project::policy::Terms;
 use crate::scratch::{Base, OwnGrants, Runner};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::tree::Change;
+use crate::{ErrorCode, oracle};
 
 pub(crate) struct Request<'a> {
     pub source: Source<'a>,
@@ -142,5 +142,5 @@ fn no_check() -> Error {
     let message =
         "there is no check to run, and a green needs one: give --check CMD, --scratch NAME or --root DIR";
     let hint = "`sandbox init` configures checks; --scratch keeps the change unverified; --root edits a scratch folder of your own";
-    Error::refused("no_check", message, hint)
+    Error::new(ErrorCode::NoCheck, message, hint)
 }

@@ -9,13 +9,13 @@ use super::attempt::Outcome;
 use super::note::{Note, load_scratch};
 use super::report::SCHEMA;
 use super::settle::is_judged_source;
-use crate::oracle;
 use crate::project::Project;
 use crate::scratch::{Base, Kept, Scratches};
 use crate::support::control::Control;
 use crate::support::error::Result;
 use crate::support::units;
 use crate::tree::{Root, disk_usage};
+use crate::{ErrorCode, oracle};
 
 /// What `sandbox list --json` prints.
 #[derive(Serialize, JsonSchema)]
@@ -84,7 +84,7 @@ impl Listing {
             });
             match kept.and_then(|kept| Listed::of(project, kept, is_current)) {
                 Ok(listed) => listing.scratches.push(listed),
-                Err(error) if error.code == "scratch_not_found" => {}
+                Err(error) if error.code == ErrorCode::ScratchNotFound => {}
                 Err(error) => listing.warnings.push(error.message),
             }
         }

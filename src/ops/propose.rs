@@ -1,6 +1,5 @@
 //! From a proposal to a sealed change: edits in memory, or a command in a layer.
 
-use crate::commit;
 use crate::fence::{Input, Job, Program, View};
 use crate::oracle::{self, Verdict};
 use crate::proposal::{self, EditResult, EditStatus, Format, ProposalText};
@@ -8,6 +7,7 @@ use crate::scratch::{Base, Runner, Sealed, Stage};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 use crate::tree::Change;
+use crate::{ErrorCode, commit};
 
 pub(crate) enum Source<'a> {
     Edits(&'a [u8], Option<Format>),
@@ -54,8 +54,8 @@ pub(crate) fn edits(
             text::count(failed.len(), "edit"),
             text::some(failed)
         );
-        Verdict::objecting(Error::refused(
-            "edit_failed",
+        Verdict::objecting(Error::new(
+            ErrorCode::EditFailed,
             message,
             "correct those edits, and send the whole proposal again",
         ))

@@ -7,6 +7,7 @@ use super::attempt::Outcome;
 use super::note::Note;
 use super::report::{ChangeReport, SCHEMA};
 use super::slot::Slot;
+use crate::ErrorCode;
 use crate::project::policy::Terms;
 use crate::scratch::{Runner, Scratches};
 use crate::support::error::{Error, Result};
@@ -41,15 +42,15 @@ pub(crate) fn rewind(runner: &Runner, name: &str, to: Option<&str>) -> Result<Re
         (Some(checkpoint), _) => (Some(checkpoint.number.to_string()), checkpoint.change),
         (None, None) if !kept.change.is_empty() => (None, Change::default()),
         (None, None) => {
-            return Err(Error::refused(
-                "checkpoint_not_found",
+            return Err(Error::new(
+                ErrorCode::CheckpointNotFound,
                 format_args!("scratch `{name}` has nothing to go back to"),
                 hint,
             ));
         }
         (None, Some(id)) => {
-            return Err(Error::refused(
-                "checkpoint_not_found",
+            return Err(Error::new(
+                ErrorCode::CheckpointNotFound,
                 format_args!("scratch `{name}` has no checkpoint `{id}`"),
                 hint,
             ));

@@ -7,6 +7,7 @@ use super::attempt::{Landed, Outcome};
 use super::open::open_runner_with;
 use super::report::{ChangeReport, SCHEMA};
 use super::slot::{Keep, Slot};
+use crate::ErrorCode;
 use crate::commit::{Landings, Lock, PastLanding, Receipt};
 use crate::project::config::Config;
 use crate::project::{Options, Project};
@@ -104,7 +105,7 @@ fn taking_back(project: &Project, landing: &PastLanding, merges: bool) -> Result
     }
     let conflict = |hint: &str| {
         let message = format!("conflict: {} changed since the commit", text::some(&changed));
-        Error::conflict("conflict", message, format_args!("nothing was undone; {hint}"))
+        Error::new(ErrorCode::Conflict, message, format_args!("nothing was undone; {hint}"))
     };
     if !merges {
         return Err(conflict(&format!("`sandbox undo {}` merges it out of those edits", landing.id)));

@@ -4,6 +4,7 @@ use std::io;
 
 use memchr::memmem;
 
+use crate::ErrorCode;
 use crate::project::policy::{Blockers, SecretMark};
 use crate::scratch::Runner;
 use crate::support::error::{Context, Error, Result};
@@ -66,5 +67,5 @@ pub(crate) fn require_resolved(change: &Change, blockers: &Blockers) -> Result<(
     if standing.iter().any(|each| matches!(each, Unresolved::Beside(_))) {
         hint += "; move each *.ours or *.theirs into its place, or delete it";
     }
-    Err(Error::conflict("unresolved", message, hint))
+    Err(Error::new(ErrorCode::Unresolved, message, hint))
 }

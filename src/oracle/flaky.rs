@@ -1,6 +1,7 @@
 //! Remembers checks that both passed and failed on the same code, so that trying again cannot make them a green.
 
 use super::verdict::{Colour, Verdict};
+use crate::ErrorCode;
 use crate::project::policy::Policy;
 use crate::project::store::{Shelf, Store};
 use crate::scratch::Base;
@@ -22,7 +23,7 @@ pub(super) fn recall(store: &Store, base: &Base, change: &Change, policy: &Polic
     } else if verdict.colour() == Colour::Green && store.path(Shelf::Reds).join(mark).exists() {
         let message = "the checks are flaky: they have both passed and failed on this same code";
         verdict.objection =
-            Some(Error::refused("flaky", message, "mend the cause, or accept it with --reset-policy"));
+            Some(Error::new(ErrorCode::Flaky, message, "mend the cause, or accept it with --reset-policy"));
         verdict.flaky = true;
     }
 }

@@ -3,14 +3,12 @@
 use super::guard::{FindingKind, GuardFinding, GuardReport, Review, missing_tests, run_old_tests};
 use super::per_test::PerTest;
 use super::verdict::{Colour, Verdict};
+use crate::ErrorCode;
 use crate::project::config::GuardMode;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
 use crate::support::error::{Error, Result};
 use crate::support::text;
-
-/// The code of the guard's objection.
-pub(crate) const TEST_TAMPER: &str = "test_tamper";
 
 /// Adds the guard's report to a verdict, and under `enforce` its objection.
 pub(super) fn conclude(
@@ -108,5 +106,5 @@ pub(super) fn objection(runner: &Runner, findings: &[GuardFinding]) -> Option<Er
         findings.get(3..).filter(|more| !more.is_empty()).map(|more| format!("; and {} more", more.len()));
     let message =
         format!("the change weakens what judges it: {}{}", first.join("; "), more.unwrap_or_default());
-    (!findings.is_empty()).then(|| Error::refused(TEST_TAMPER, runner.masker.text(&message), hint))
+    (!findings.is_empty()).then(|| Error::new(ErrorCode::TestTamper, runner.masker.text(&message), hint))
 }

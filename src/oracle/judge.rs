@@ -9,16 +9,13 @@ use super::layer::{CheckLayer, with_layer};
 use super::per_test::PerTest;
 use super::verdict::{Colour, Verdict};
 use super::{flaky, guarding, holdout, veto};
+use crate::ErrorCode;
 use crate::project::config::GuardMode;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
 use crate::support::error::{Error, Result};
 use crate::support::text;
 use crate::tree::Change;
-
-/// The codes of the objections that make a change red without a check.
-pub(crate) const SECRET_IN_CHANGE: &str = "secret_in_change";
-pub(crate) const PROTECTED: &str = "protected";
 
 /// Judges the whole change against its base: the rules that need no command, the checks and exits in a fresh layer,
 /// the guard, and then the holdout and the veto, each in a layer of its own.
@@ -80,13 +77,13 @@ fn forbidden(runner: &Runner, change: &Change, policy: &Policy) -> Result<Option
     if !leaks.is_empty() {
         let message = format!("the change puts a granted secret in {}", text::some(leaks));
         let hint = "take it out, and read the value from the environment instead";
-        return Ok(Some(Error::refused(SECRET_IN_CHANGE, message, hint)));
+        return Ok(Some(Error::new(ErrorCode::SecretInChange, message, hint)));
     }
     let protected: Vec<_> = change.paths().filter(|path| policy.protect.matches(path)).collect();
     if !protected.is_empty() {
         let message = format!("the change touches protected paths: {}", text::some(protected));
         let hint = "leave them as they are, or take them out of `protect`; --reset-policy forgets an earlier --protect";
-        return Ok(Some(Error::refused(PROTECTED, message, hint)));
+        return Ok(Some(Error::new(ErrorCode::Protected, message, hint)));
     }
     Ok(None)
 }

@@ -7,6 +7,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use super::command::run_watched;
 use super::step::failed_step;
 use super::verdict::{Colour, Verdict};
+use crate::ErrorCode;
 use crate::fence::{Job, Program, Tier};
 use crate::project::config::Setup;
 use crate::project::store::Shelf;
@@ -137,6 +138,10 @@ fn run_steps(stage: &Stage<'_>) -> Result<Option<Verdict>> {
     let rewritten = stage.rewritten()?;
     Ok((!rewritten.is_empty()).then(|| {
         let message = format!("[[setup]] rewrote source: {}", text::some(rewritten));
-        Verdict::objecting(Error::refused("source_rewritten", message, "move that command to [[prepare]]"))
+        Verdict::objecting(Error::new(
+            ErrorCode::SourceRewritten,
+            message,
+            "move that command to [[prepare]]",
+        ))
     }))
 }

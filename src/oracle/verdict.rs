@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{CheckRun, ExitRun, GuardReport};
+use crate::ErrorCode;
 use crate::fence::Isolation;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
@@ -74,16 +75,16 @@ impl Verdict {
             Some(run) => {
                 let message =
                     format!("`{}` judged nothing: {}", run.name, run.cause.as_deref().unwrap_or_default());
-                Error::fault(
-                    "not_judged",
+                Error::new(
+                    ErrorCode::NotJudged,
                     message,
                     run.hints.first().map_or("read its log, and try again", String::as_str),
                 )
             }
             None => {
                 let details = self.exits.iter().filter(|exit| exit.fault).map(|exit| &exit.detail);
-                Error::fault(
-                    "not_judged",
+                Error::new(
+                    ErrorCode::NotJudged,
                     format_args!("an exit could not be evaluated: {}", crate::support::text::some(details)),
                     "correct that exit",
                 )

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::config::{self, Config};
 use super::store::Store;
 use super::trust::Wishes;
+use crate::ErrorCode;
 use crate::support::control::Control;
 use crate::support::error::{Error, Result};
 use crate::support::host::Host;
@@ -38,8 +39,8 @@ impl Project {
     pub fn find(host: Host, named: Option<&Path>, control: &Control) -> Result<Self> {
         let top = Self::locate(&host, named);
         let root = Root::open(&top).map_err(|error| {
-            Error::refused(
-                "project_not_found",
+            Error::new(
+                ErrorCode::ProjectNotFound,
                 format_args!("cannot open the project {}: {error}", top.display()),
                 "name a folder that exists",
             )

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::ErrorCode;
 use crate::fence::Network;
 use crate::project::profile::Profile;
 use crate::support::error::{Error, Result};
@@ -87,8 +88,8 @@ impl Options {
                 let full: PathBuf =
                     below_home.unwrap_or_else(|| host.cwd.join(&*path)).components().collect();
                 if !full.exists() {
-                    return Err(Error::refused(
-                        "bad_grant",
+                    return Err(Error::new(
+                        ErrorCode::BadGrant,
                         format_args!("{flag} {path}: not found"),
                         "name a path that exists",
                     ));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::moves;
+use crate::ErrorCode;
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Error, Result};
 use crate::support::host::Host;
@@ -75,8 +76,8 @@ impl Store {
         let named = host.var("SANDBOX_STATE_DIR").map(PathBuf::from);
         let path = named.or_else(|| Some(host.xdg("XDG_STATE_HOME", ".local/state")?.join("sandbox")));
         let unknown = || {
-            Error::refused(
-                "bad_state_dir",
+            Error::new(
+                ErrorCode::BadStateDir,
                 "HOME is not set, so there is no state folder",
                 "set SANDBOX_STATE_DIR",
             )
@@ -88,8 +89,8 @@ impl Store {
         let top = Self::locate(host)?;
         let refuse = |problem: String| {
             let message = format!("the state folder {} {problem}", top.display());
-            Error::refused(
-                "bad_state_dir",
+            Error::new(
+                ErrorCode::BadStateDir,
                 message,
                 "set SANDBOX_STATE_DIR to a folder of your own outside the project",
             )

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ErrorCode;
 use crate::support::error::{Context, Error, Result};
 use crate::support::files::{replace, sync_folder};
 
@@ -53,8 +54,8 @@ pub(crate) fn load<T: Stored + DeserializeOwned>(path: &Path) -> Result<Option<T
         other => other.context(format_args!("read {}", path.display()))?,
     };
     let damaged = |why: &dyn std::fmt::Display| {
-        Error::fault(
-            "damaged_state",
+        Error::new(
+            ErrorCode::DamagedState,
             format_args!("{} is damaged: {why}", path.display()),
             "move its folder aside",
         )
@@ -64,7 +65,7 @@ pub(crate) fn load<T: Stored + DeserializeOwned>(path: &Path) -> Result<Option<T
         let newest = T::MIGRATIONS.len() + 1;
         let message =
             format!("{} has format version {version}, and this release reads up to {newest}", path.display());
-        return Err(Error::refused("newer_format", message, "upgrade sandbox"));
+        return Err(Error::new(ErrorCode::NewerFormat, message, "upgrade sandbox"));
     };
     let data = if steps.is_empty() {
         serde_json::from_slice::<Versioned<T>>(&bytes).map(|file| file.data)

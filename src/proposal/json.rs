@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::edit::{Edit, EditOp, Replace};
 use super::markers::JSON_OPS;
 use super::refusals::{EDIT_LIMIT, malformed, no_edit, too_many};
+use crate::ErrorCode;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
@@ -67,8 +68,8 @@ pub(super) fn parse(text: &[u8]) -> Result<Vec<Edit<'static>>> {
             }
             Some(Err(error)) => {
                 if error.to_string().starts_with("recursion limit") {
-                    return Err(Error::refused(
-                        "limit",
+                    return Err(Error::new(
+                        ErrorCode::Limit,
                         "the proposal's JSON is nested over the limit of 128 deep",
                         "send a flat list of edits",
                     ));

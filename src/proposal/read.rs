@@ -7,6 +7,7 @@ use super::markers::{Format, closes_block, closes_envelope, is_blank, lines, mar
 use super::prose::Prose;
 use super::refusals::{SIZE_LIMIT, no_edit, too_large};
 use super::{blocks, diff, envelope, json};
+use crate::ErrorCode;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
@@ -32,7 +33,11 @@ impl<'a> ProposalText<'a> {
             .or(mark.map(|(format, ..)| format))
             .ok_or_else(|| {
                 text::wrong_encoding(&text).map_or_else(no_edit, |problem| {
-                    Error::refused("bad_proposal", format_args!("the proposal {problem}"), "save it as UTF-8")
+                    Error::new(
+                        ErrorCode::BadProposal,
+                        format_args!("the proposal {problem}"),
+                        "save it as UTF-8",
+                    )
                 })
             })?;
         let Some((_, offset, line)) = mark.filter(|_| format != Format::Json) else {

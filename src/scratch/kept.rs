@@ -11,6 +11,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use super::checkpoints::{self, Checkpoint};
 use super::lasting::{Bases, Workspace};
 use super::record::{RECORD, ScratchRecord};
+use crate::ErrorCode;
 use crate::project::store::{Shelf, Store};
 use crate::project::stored;
 use crate::support::control::Control;
@@ -72,7 +73,7 @@ impl Scratches<'_> {
         }
         let hint =
             "use up to 100 letters, digits, dots, dashes and underscores, starting with a letter or digit";
-        Err(Error::refused("bad_scratch_name", format_args!("`{name}` cannot name a scratch"), hint))
+        Err(Error::new(ErrorCode::BadScratchName, format_args!("`{name}` cannot name a scratch"), hint))
     }
 
     fn find(&self, name: &str) -> Option<(PathBuf, bool)> {
@@ -202,8 +203,8 @@ impl Scratches<'_> {
     pub fn missing(name: Option<&str>) -> Error {
         let message =
             name.map_or("this project has no scratch".into(), |name| format!("scratch `{name}` not found"));
-        Error::refused(
-            "scratch_not_found",
+        Error::new(
+            ErrorCode::ScratchNotFound,
             message,
             "`sandbox list` shows the scratches, and `sandbox apply` makes one",
         )

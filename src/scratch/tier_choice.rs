@@ -2,7 +2,8 @@
 //! its command starts gives way to the next, with the reason kept for the verdict.
 
 use super::base::Base;
-use crate::fence::{self, Backend, Tier};
+use crate::ErrorCode;
+use crate::fence::{Backend, Tier};
 use crate::project::{BackendChoice, LeastTier, Options, Project};
 use crate::support::error::{Error, Result};
 use crate::tree::{Manifest, RelPath};
@@ -25,8 +26,8 @@ impl TierChoice {
         if tier == Tier::Delegated
             && matches!(options.require_tier, Some(LeastTier::Namespaces | LeastTier::Landlock))
         {
-            return Err(Error::refused(
-                "tier_too_low",
+            return Err(Error::new(
+                ErrorCode::TierTooLow,
                 "what the --via wrapper enforces is unknown",
                 "drop --require-tier or --via",
             ));
@@ -77,28 +78,28 @@ impl TierChoice {
             .collect::<String>()
             + &error.message;
         let (tier, allowed) = match (error.code, self.tier) {
-            (fence::NO_OVERLAY, _) if self.backend == Backend::Overlay && options.picks_backend() => {
+            (ErrorCode::NoOverlay, _) if self.backend == Backend::Overlay && options.picks_backend() => {
                 return Ok(self.in_a_copy(reason));
             }
-            (fence::NO_NAMESPACES, Tier::Namespaces) => {
+            (ErrorCode::NoNamespaces, Tier::Namespaces) => {
                 (Tier::Landlock, options.require_tier != Some(LeastTier::Namespaces))
             }
-            (fence::NO_LANDLOCK, Tier::Landlock) => {
+            (ErrorCode::NoLandlock, Tier::Landlock) => {
                 (Tier::None, options.allow_unsafe_host && options.require_tier != Some(LeastTier::Landlock))
             }
             _ => return Err(error),
         };
         if !allowed {
             let hint = "`sandbox check` names the fix; --via WRAPPER uses another sandbox, and --allow-unsafe-host goes without one";
-            return Err(Error::refused(
-                "no_isolation",
+            return Err(Error::new(
+                ErrorCode::NoIsolation,
                 format_args!("no adequate isolation: {reason}"),
                 hint,
             ));
         }
         if options.backend == Some(BackendChoice::Overlay) {
-            return Err(Error::refused(
-                "no_isolation",
+            return Err(Error::new(
+                ErrorCode::NoIsolation,
                 format_args!("an overlay needs namespaces: {reason}"),
                 "drop --backend overlay",
             ));

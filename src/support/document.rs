@@ -6,13 +6,14 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
+use crate::ErrorCode;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
 const LIMIT: u64 = 1 << 20;
 
 fn bad(name: &str, problem: impl std::fmt::Display, hint: impl std::fmt::Display) -> Error {
-    Error::refused("bad_config", format_args!("{name}: {problem}"), hint)
+    Error::new(ErrorCode::BadConfig, format_args!("{name}: {problem}"), hint)
 }
 
 /// The text of a file; `None` if it does not exist.

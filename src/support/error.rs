@@ -8,31 +8,7 @@ use serde::Serialize;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why work ended without a verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// The usage, config or input is wrong, and nothing was tried.
-    Refused,
-    /// The change could not be judged or landed.
-    Fault,
-    /// The project changed under the work.
-    Conflict,
-    /// The caller asked to stop.
-    Stopped,
-}
-
-impl ErrorKind {
-    /// Its word in a loop's ledger and journal.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Refused => "refused",
-            Self::Fault => "fault",
-            Self::Conflict => "conflict",
-            Self::Stopped => "stopped",
-        }
-    }
-}
+pub use super::error_code::{ErrorCode, ErrorKind};
 
 /// A failure, with its cause and the next step.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -42,7 +18,8 @@ pub struct Error {
     #[serde(skip)]
     pub kind: ErrorKind,
     /// A stable name for programs, such as `proposal_not_found`.
-    pub code: &'static str,
+    #[schemars(with = "String")]
+    pub code: ErrorCode,
     /// The cause.
     pub message: String,
     /// The next step.
@@ -50,28 +27,16 @@ pub struct Error {
 }
 
 impl Error {
-    fn new(kind: ErrorKind, code: &'static str, message: impl Display, hint: impl Display) -> Self {
-        Self { kind, code, message: message.to_string(), hint: hint.to_string() }
-    }
-
-    pub(crate) fn refused(code: &'static str, message: impl Display, hint: impl Display) -> Self {
-        Self::new(ErrorKind::Refused, code, message, hint)
+    pub(crate) fn new(code: ErrorCode, message: impl Display, hint: impl Display) -> Self {
+        Self { kind: code.kind(), code, message: message.to_string(), hint: hint.to_string() }
     }
 
     pub(crate) fn usage(message: impl Display, hint: impl Display) -> Self {
-        Self::refused("usage", message, hint)
-    }
-
-    pub(crate) fn fault(code: &'static str, message: impl Display, hint: impl Display) -> Self {
-        Self::new(ErrorKind::Fault, code, message, hint)
-    }
-
-    pub(crate) fn conflict(code: &'static str, message: impl Display, hint: impl Display) -> Self {
-        Self::new(ErrorKind::Conflict, code, message, hint)
+        Self::new(ErrorCode::Usage, message, hint)
     }
 
     pub(crate) fn stopped() -> Self {
-        Self::new(ErrorKind::Stopped, "interrupted", "interrupted", "run the command again")
+        Self::new(ErrorCode::Interrupted, "interrupted", "run the command again")
     }
 }
 
@@ -106,7 +71,7 @@ impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
                 io::ErrorKind::InvalidData => "discard the damaged item, or use the release that wrote it",
                 _ => "mend the cause and try again; `sandbox check` examines this host",
             };
-            Error::fault("io", format_args!("cannot {action}: {error}"), hint)
+            Error::new(ErrorCode::Io, format_args!("cannot {action}: {error}"), hint)
         })
     }
 }

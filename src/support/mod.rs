@@ -7,6 +7,7 @@ pub(crate) mod control;
 pub(crate) mod digest;
 pub(crate) mod document;
 pub(crate) mod error;
+mod error_code;
 pub(crate) mod files;
 pub(crate) mod host;
 pub(crate) mod lock;

@@ -3,6 +3,7 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::RelPath;
+use crate::ErrorCode;
 use crate::support::error::{Error, Result};
 
 /// A pattern starts at the root and matches a path or a folder above it. `*` also crosses slashes, so that
@@ -16,12 +17,17 @@ pub(crate) struct Globs {
 impl Globs {
     pub fn new<S: AsRef<str>>(patterns: impl IntoIterator<Item = S>) -> Result<Self> {
         let patterns: Vec<String> = patterns.into_iter().map(|pattern| pattern.as_ref().to_owned()).collect();
-        let bad = |error| Error::refused("bad_glob", error, "write a pattern such as `tests/**` or `*.lock`");
+        let bad =
+            |error| Error::new(ErrorCode::BadGlob, error, "write a pattern such as `tests/**` or `*.lock`");
         let mut set = GlobSetBuilder::new();
         for pattern in &patterns {
             let Some(path) = RelPath::new(pattern.trim_start_matches('/')) else {
                 let message = format!("the pattern `{pattern}` leaves the project");
-                return Err(Error::refused("bad_glob", message, "write it relative to the project's root"));
+                return Err(Error::new(
+                    ErrorCode::BadGlob,
+                    message,
+                    "write it relative to the project's root",
+                ));
             };
             let text = if path.is_root() { "**".into() } else { String::from_utf8_lossy(path.bytes()) };
             // Names such as `pages/[id].tsx` are meant as they stand.

@@ -7,6 +7,7 @@ use diffy::{ConflictStyle, MergeOptions};
 use serde::{Deserialize, Serialize};
 
 use super::{Change, ChangeBuilder, Content, Delta, Mode, RelPath, Root, is_folder, walk};
+use crate::ErrorCode;
 use crate::support::error::{Context, Error, Result};
 use crate::support::text;
 
@@ -94,7 +95,7 @@ pub(crate) fn rebase(change: &Change, base: &Root, packs: &Path) -> Result<Chang
     let message =
         format!("the change and the project's own edits overlap in {}", text::some(merger.overlaps));
     let hint = "`sandbox rebase --markers` moves the scratch to today's files, and marks the overlaps for you to resolve";
-    Err(Error::conflict("merge_conflict", message, hint))
+    Err(Error::new(ErrorCode::MergeConflict, message, hint))
 }
 
 pub(crate) fn rebase_with_markers(change: &Change, base: &Root, packs: &Path) -> Result<Merged> {

@@ -10,6 +10,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ErrorCode;
 use crate::support::error::Error;
 use crate::support::text;
 
@@ -81,8 +82,8 @@ impl RelPath {
             return Ok(());
         }
         let shown = self.to_string();
-        Err(io::Error::other(Error::refused(
-            "limit",
+        Err(io::Error::other(Error::new(
+            ErrorCode::Limit,
             format_args!("the path {}… is nested over the limit of 1,024 deep", text::head(&shown, 60)),
             "flatten or remove that folder, or name it in .gitignore",
         )))

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::{Change, ChangeBuilder, Content, Delta, Manifest, Mode, RelPath, Repository, Root, Rules};
+use crate::ErrorCode;
 use crate::support::error::{Context, Error, Result};
 use crate::support::host::Host;
 
@@ -31,8 +32,8 @@ fn git(root: &Root, host: &Host, args: &[&str]) -> Command {
 
 fn ask_git(root: &Root, host: &Host, args: &[&str]) -> Result<Vec<u8>> {
     let failed = |why: String| {
-        Error::refused(
-            "bad_revision",
+        Error::new(
+            ErrorCode::BadRevision,
             format_args!("git {}: {why}", args.join(" ")),
             "name a commit that is fetched, and install git",
         )

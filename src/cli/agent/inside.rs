@@ -5,6 +5,7 @@ use std::path::Path;
 use clap::Parser;
 
 use super::told::Told;
+use crate::ErrorCode;
 use crate::cli::console::Console;
 use crate::cli::{Status, stop_event};
 use crate::ops::agent::Question;
@@ -42,7 +43,7 @@ pub(in crate::cli) fn inside(folder: &Path) -> Result<u8> {
             let message = "inside an agent's scratch, sandbox offers only `verify` and `hook PRESET`, and no flag but --json";
             let hint =
                 "`sandbox verify` runs the checks; the user chooses them and lands the work from outside";
-            return Err(Error::refused("inside_agent", message, hint));
+            return Err(Error::new(ErrorCode::InsideAgent, message, hint));
         }
         Err(help) => {
             let _ = help.print();

@@ -17,6 +17,7 @@ use serde_json::Value;
 
 use super::proposal_file::read_proposal;
 use super::{Status, ci};
+use crate::ErrorCode;
 use crate::cli::invocation::Invocation;
 use crate::fence::{Input, Program};
 use crate::ops::{self, Keep, Outcome, Report, Request, SCHEMA, Source};
@@ -95,8 +96,8 @@ pub(super) fn run(context: &Invocation, args: &BatchArgs) -> Result<Status> {
     }
     Policy::new(&runner.project, &terms)?.require_check()?;
     let unreadable = |error| {
-        Error::refused(
-            "jobs_not_found",
+        Error::new(
+            ErrorCode::JobsNotFound,
             format_args!("cannot read the jobs: {error}"),
             "name a file of JSON lines",
         )
@@ -153,8 +154,8 @@ impl Batch<'_> {
 
     fn answer(&self, number: u64, line: Result<Vec<u8>>) {
         let bad = |problem: &dyn std::fmt::Display| {
-            Error::refused(
-                "bad_job",
+            Error::new(
+                ErrorCode::BadJob,
                 format_args!("line {number}: {problem}"),
                 "send one JSON object for each line",
             )
@@ -172,8 +173,8 @@ impl Batch<'_> {
             if self.context.control.cancel.raised() {
                 return;
             }
-            report = Error::fault(
-                "cancelled",
+            report = Error::new(
+                ErrorCode::Cancelled,
                 "another job was green first",
                 "drop --first-green to judge them all",
             )
@@ -248,8 +249,8 @@ impl Batch<'_> {
             return Ok(());
         }
         let message = format!("the job is for another base than this tree's, {content}");
-        Err(Error::refused(
-            "wrong_base",
+        Err(Error::new(
+            ErrorCode::WrongBase,
             message,
             "bring this checkout to the same files as the one that made the job",
         ))

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::console::Tone;
 use super::invocation::Invocation;
 use super::{Status, render};
+use crate::ErrorCode;
 use crate::fence::{self, Backend, Isolation, Tier};
 use crate::ops::{self, ProjectDiagnosis, SCHEMA};
 use crate::project::config::Config;
@@ -79,9 +80,7 @@ pub(super) fn run(
     // What the host can do, then what these flags make of it.
     let own = probe(Options { allow_unsafe_host: true, ..Options::default() })?;
     let chosen = match probe(options.clone()) {
-        Err(error)
-            if error.kind != ErrorKind::Refused || !matches!(error.code, "no_isolation" | "tier_too_low") =>
-        {
+        Err(error) if !matches!(error.code, ErrorCode::NoIsolation | ErrorCode::TierTooLow) => {
             return Err(error);
         }
         other => other,

@@ -55,7 +55,7 @@ pub(super) fn cases(report: &Report) -> Vec<Case> {
     }));
     if let Some(error) = report.error.as_ref().filter(|_| cases.iter().all(|case| case.problem.is_none())) {
         cases.push(case(
-            error.code.into(),
+            error.code.to_string(),
             Some((kind(report.verdict != Outcome::Red), error.message.clone(), error.hint.clone())),
         ));
     }

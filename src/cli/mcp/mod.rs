@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use tools::Tools;
 
 use super::Status;
+use crate::ErrorCode;
 use crate::cli::invocation::Invocation;
 use crate::project::Options;
 use crate::project::policy::{Policy, PolicyFlags};
@@ -59,7 +60,7 @@ pub(super) fn run(
     terms.fixed = true;
     if Policy::new(&runner.project, &terms)?.checks.is_empty() && allow_commit {
         let hint = "or configure one with `sandbox init`";
-        return Err(Error::refused("no_check", "--allow-commit needs a check: give --check CMD", hint));
+        return Err(Error::new(ErrorCode::NoCheck, "--allow-commit needs a check: give --check CMD", hint));
     }
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().build().context("start the server")?;
@@ -73,7 +74,9 @@ pub(super) fn run(
     // The client is gone, so whatever still runs is stopped.
     context.control.cancel.raise();
     runtime.shutdown_timeout(Duration::from_secs(10));
-    served.map(|_| Status::Green).map_err(|why| Error::fault("mcp", why, "start this from an MCP client"))
+    served
+        .map(|_| Status::Green)
+        .map_err(|why| Error::new(ErrorCode::Mcp, why, "start this from an MCP client"))
 }
 
 impl ServerHandler for Server {

@@ -9,6 +9,7 @@ use super::catalogue::{
     ApplyCall, CommitCall, DiffCall, DiscardCall, ListCall, LogCall, Logged, RebaseCall, RewindCall, RunCall,
     ToolOutput, VerifyCall,
 };
+use crate::ErrorCode;
 use crate::fence::{Input, Program};
 use crate::ops::undo::LandingLog;
 use crate::ops::{self, Diff, Discarded, Inquiry, Keep, Listing, Outcome, Report, Request, Source, Venue};
@@ -148,7 +149,11 @@ impl Tools {
     fn commit(&self, CommitCall { scratch, digest }: &CommitCall) -> Result<Report> {
         if !self.allow_commit {
             let hint = "ask the user to run `sandbox commit`, or to start the server with --allow-commit";
-            return Err(Error::refused("commit_not_allowed", "the operator has not allowed commits", hint));
+            return Err(Error::new(
+                ErrorCode::CommitNotAllowed,
+                "the operator has not allowed commits",
+                hint,
+            ));
         }
         Ok(ops::land(&self.runner, scratch, self.terms.clone(), &Default::default(), Some(digest)))
     }

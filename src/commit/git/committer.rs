@@ -10,6 +10,7 @@ use super::history::Recommit;
 use super::host::{HostGit, input, line};
 use super::ref_move::RefMove;
 use super::versions::{GitEdits, GitFiles, LIST_INDEX, listed};
+use crate::ErrorCode;
 use crate::support::error::{Context, Error, Result};
 use crate::tree::{Change, RelPath, Rules};
 
@@ -185,7 +186,7 @@ impl GitLanding {
         if tip != self.commit || !checked_out.is_empty() {
             let message = format!("conflict: the branch {branch} has moved on, or is checked out");
             let hint = "nothing was undone; delete it with git, or name another landing from `sandbox log`";
-            return Err(Error::conflict("conflict", message, hint));
+            return Err(Error::new(ErrorCode::Conflict, message, hint));
         }
         let reason = "sandbox: undo".into();
         Ok(Some(RefMove { name: self.reference.clone(), from: Some(tip), reason, ..RefMove::default() }))

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use super::host::{HostGit, input, line, output};
 use super::versions::{GitEdits, GitFiles, LIST_INDEX, index_info, listed};
+use crate::ErrorCode;
 use crate::project::store::Workroom;
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -54,7 +55,7 @@ pub(super) fn carried(git: &HostGit<'_>, edits: &GitEdits, files: &GitFiles) -> 
     for (path, (old, new)) in edits {
         if let Some(top) = path.folders().find(|top| files.get(top).is_some_and(|file| file.is_submodule())) {
             let message = format!("{path} lies in the submodule {top}, which a git commit here cannot hold");
-            return Err(Error::refused("git_submodule", message, "land it without -m and --branch"));
+            return Err(Error::new(ErrorCode::GitSubmodule, message, "land it without -m and --branch"));
         }
         let displaces =
             path.folders().any(|top| stays(&top)) || beneath(files, path).any(|(below, _)| stays(below));
@@ -70,8 +71,8 @@ pub(super) fn carried(git: &HostGit<'_>, edits: &GitEdits, files: &GitFiles) -> 
     if overlaps.is_empty() {
         return Ok(carried);
     }
-    Err(Error::refused(
-        "git_overlap",
+    Err(Error::new(
+        ErrorCode::GitOverlap,
         format_args!("the change cannot be parted from your uncommitted work in {}", text::some(overlaps)),
         "nothing was written; commit that work with git first, or land without -m and --branch",
     ))

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::draft::TreeDraft;
 use super::host::HostGit;
 use super::versions::{GitEdits, GitFiles};
+use crate::ErrorCode;
 use crate::support::error::{Context, Error, Result};
 use crate::tree::{RelPath, Rules};
 
@@ -24,7 +25,11 @@ impl OwnCommit {
         let text = git.ask(&["rev-list", "-1", "--date=raw", "--encoding=UTF-8", format, id])?;
         let lines: Vec<_> = text.trim_end_matches('.').splitn(8, '\n').map(String::from).collect();
         let [_, tree, parent, committer, name, email, date, message] = lines.try_into().map_err(|_| {
-            Error::fault("git", format_args!("cannot read the commit {id}"), "make it again in the scratch")
+            Error::new(
+                ErrorCode::Git,
+                format_args!("cannot read the commit {id}"),
+                "make it again in the scratch",
+            )
         })?;
         let author = [("GIT_AUTHOR_NAME", name), ("GIT_AUTHOR_EMAIL", email), ("GIT_AUTHOR_DATE", date)];
         Ok(Self { tree, parent, committer, author, message })

@@ -7,6 +7,7 @@ use std::process::{Command, Output, Stdio};
 
 use rustix::fs::MemfdFlags;
 
+use crate::ErrorCode;
 use crate::project::Project;
 use crate::support::error::{Context, Error, Result};
 use crate::support::text;
@@ -42,7 +43,8 @@ pub(crate) struct HostGit<'a> {
 
 impl<'a> HostGit<'a> {
     pub fn open(project: &'a Project) -> Result<Self> {
-        let lacks = |what, hint| Error::refused("no_git", format_args!("a git commit needs {what}"), hint);
+        let lacks =
+            |what, hint| Error::new(ErrorCode::NoGit, format_args!("a git commit needs {what}"), hint);
         let repository = Repository::around(project.root.path())
             .ok_or_else(|| lacks("a repository", "run `git init`, or land without -m and --branch"))?;
         let program = project.host.which("git").ok_or_else(|| lacks("git on PATH", "install git"))?;
@@ -91,8 +93,8 @@ impl<'a> HostGit<'a> {
     pub(super) fn require_rest(&self) -> Result<()> {
         match UNDER_WAY.iter().find(|(mark, _)| self.repository.git.join(mark).exists()) {
             None => Ok(()),
-            Some((_, what)) => Err(Error::refused(
-                "git_busy",
+            Some((_, what)) => Err(Error::new(
+                ErrorCode::GitBusy,
                 format_args!("a git {what} is in progress, so the current branch cannot move"),
                 format_args!("finish it, or run `git {what} --abort`"),
             )),
@@ -102,8 +104,8 @@ impl<'a> HostGit<'a> {
     /// The user as a commit names them, without the date.
     pub(super) fn committer(&self) -> Result<String> {
         let ident = self.ask(&["var", "GIT_COMMITTER_IDENT"]).map_err(|error| {
-            Error::refused(
-                "git_identity",
+            Error::new(
+                ErrorCode::GitIdentity,
                 error.message,
                 "set `user.name` and `user.email` with `git config`",
             )
@@ -115,7 +117,7 @@ impl<'a> HostGit<'a> {
     pub(super) fn new_branch(&self, name: &str) -> Result<String> {
         let refuse = |why| {
             let message = format!("--branch {}: {why}", text::visible(name));
-            Err(Error::refused("bad_branch", message, "give the branch another name"))
+            Err(Error::new(ErrorCode::BadBranch, message, "give the branch another name"))
         };
         let full = format!("refs/heads/{name}");
         if name.starts_with('-') || name == "HEAD" || self.find(&["check-ref-format", &full])?.is_none() {
@@ -164,5 +166,5 @@ fn succeeded(output: Output) -> Result<Vec<u8>> {
     }
     let said = text::visible(text::tail(&trimmed(&output.stderr), 2000));
     let message = format!("git ended with {}: {said}", output.status);
-    Err(Error::fault("git", message, "mend what git names, and try again"))
+    Err(Error::new(ErrorCode::Git, message, "mend what git names, and try again"))
 }

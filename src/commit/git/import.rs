@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use super::host::{HostGit, output};
+use crate::ErrorCode;
 use crate::project::policy::SecretMark;
 use crate::support::error::{Context, Error, Result};
 
@@ -43,16 +44,16 @@ impl HostGit<'_> {
         let mut check = self.command(&["index-pack", "--strict", "--stdin"]);
         output(check.env("GIT_OBJECT_DIRECTORY", apart).stdin(open()?)).map_err(|error| {
             let message = format!("the scratch's commits are not sound: {}", error.message);
-            Error::refused(
-                "bad_commits",
+            Error::new(
+                ErrorCode::BadCommits,
                 message,
                 "make them again in the scratch, or land without -m and --branch",
             )
         })?;
         fs::remove_file(alternates).context("read the scratch's commits")?;
         if !secrets.is_empty() && self.holds_any(apart, secrets)? {
-            return Err(Error::refused(
-                crate::oracle::SECRET_IN_CHANGE,
+            return Err(Error::new(
+                ErrorCode::SecretInChange,
                 "a commit of the scratch holds a granted secret",
                 "rewrite its history there, as with `git reset --soft`, or land without -m and --branch",
             ));

@@ -13,6 +13,7 @@ pub(super) use groundwork::groundwork;
 
 use super::spec::{self, Access, Bounds, Door, Op, Spec};
 use super::{AllowList, Fence, Job, Program, Tier, View, layout};
+use crate::ErrorCode;
 use crate::fence::Network;
 use crate::support::error::{Context, Error, Result};
 use crate::support::text::quote;
@@ -61,8 +62,8 @@ pub(super) fn plan(fence: &Fence<'_>, view: &View, job: &Job, allowed: &AllowLis
     }
     if *tier == Tier::Landlock && !doors.is_empty() {
         let message = "allowed hosts, and forwarded and published ports, need the `namespaces` tier";
-        return Err(Error::refused(
-            "tier_too_low",
+        return Err(Error::new(
+            ErrorCode::TierTooLow,
             message,
             "run `sandbox check` for the fix, or use --network host",
         ));

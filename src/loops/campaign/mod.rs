@@ -14,6 +14,7 @@ pub(crate) use close::CampaignReport;
 pub(crate) use start::campaign;
 
 use super::driver::Driver;
+use crate::ErrorCode;
 use crate::oracle::CheckRun;
 use crate::project::policy::Policy;
 use crate::support::document;
@@ -39,8 +40,8 @@ struct Campaign<'a> {
 
 fn read_prompt(path: &Path) -> Result<String> {
     let missing = || {
-        Error::refused(
-            "prompt_not_found",
+        Error::new(
+            ErrorCode::PromptNotFound,
             format_args!("prompt file not found: {}", path.display()),
             "name a text file",
         )

@@ -1,6 +1,7 @@
 //! Lands a loop's green, through the same queue as any other change.
 
 use super::Driver;
+use crate::ErrorCode;
 use crate::loops::journal::Event;
 use crate::loops::trial::Trial;
 use crate::ops::{self, Landing, Outcome};
@@ -32,8 +33,8 @@ impl Driver<'_> {
                 return Ok(None);
             }
         }
-        Err(Error::conflict(
-            "drift",
+        Err(Error::new(
+            ErrorCode::Drift,
             "conflict: the project kept changing while the green was to land",
             "run `sandbox commit` when it is quiet",
         ))

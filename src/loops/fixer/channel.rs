@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use crate::ErrorCode;
 use crate::loops::{Claim, Journal};
 use crate::support::channel;
 use crate::support::error::{Context, Error, Result};
@@ -41,7 +42,7 @@ pub(crate) fn ask(folder: &Path, claim: Claim) -> Result<()> {
     let record = claim.record(None)?.to_string();
     match channel::ask(folder, &record, Some(PATIENCE)).context("reach the driver")?.split_once(' ') {
         None => Ok(()),
-        Some(("Refused", why)) => Err(Error::refused("bad_record", why, "correct the record")),
-        Some((_, why)) => Err(Error::fault("io", why, "the record is not in the journal")),
+        Some(("Refused", why)) => Err(Error::new(ErrorCode::BadRecord, why, "correct the record")),
+        Some((_, why)) => Err(Error::new(ErrorCode::Io, why, "the record is not in the journal")),
     }
 }

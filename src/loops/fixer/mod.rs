@@ -9,6 +9,7 @@ pub(crate) use channel::{CHANNEL_VARIABLE, ask};
 pub(super) use mailbox::Mailbox;
 
 use super::Settings;
+use crate::ErrorCode;
 use crate::fence::{End, Input, Program};
 use crate::ops::{self, Proposed};
 use crate::oracle::{self, Ran};
@@ -93,8 +94,8 @@ impl Fixer {
         channel: Option<&Channel<'_>>,
     ) -> Result<FixerRun> {
         if self.prompt_as_argument && prompt.len() > ARGUMENT_LIMIT {
-            return Err(Error::refused(
-                "limit",
+            return Err(Error::new(
+                ErrorCode::Limit,
                 "the prompt is over the limit of 128 KiB for one argument",
                 "shorten it, or use --fix-hook, which reads standard input",
             ));
@@ -199,8 +200,8 @@ fn add_proposal(runner: &Runner, proposal: &[u8], made: &mut FixerRun) -> Result
 }
 
 pub(super) fn no_usage() -> Error {
-    Error::refused(
-        "no_usage",
+    Error::new(
+        ErrorCode::NoUsage,
         "a token budget is refused: the fixer reports no usage",
         "have it write $SANDBOX_USAGE, or drop --max-tokens",
     )

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::event::{RECORD_LIMIT, RUNNER};
+use crate::ErrorCode;
 use crate::support::error::{Error, Result};
 
 const KINDS: [&str; 5] = ["progress", "floor", "attempt", "note", "reopen"];
@@ -16,7 +17,7 @@ pub(crate) struct Claim(Map<String, Value>);
 
 fn bad(problem: impl std::fmt::Display) -> Error {
     let hint = format!("append one JSON object whose `kind` is one of {}", KINDS.join(", "));
-    Error::refused("bad_record", format_args!("the record is refused: {problem}"), hint)
+    Error::new(ErrorCode::BadRecord, format_args!("the record is refused: {problem}"), hint)
 }
 
 impl Claim {

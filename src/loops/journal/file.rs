@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::event::{Event, RECORD_LIMIT};
 use super::state::LoopState;
+use crate::ErrorCode;
 use crate::support::error::{Context, Error, Result};
 use crate::support::parallel::locked;
 use crate::support::{text, units};
@@ -63,8 +64,8 @@ impl Journal {
             Err(error) if error.kind() == io::ErrorKind::StorageFull => {
                 Err(error).context("make the journal")
             }
-            Err(error) => Err(Error::refused(
-                "bad_journal",
+            Err(error) => Err(Error::new(
+                ErrorCode::BadJournal,
                 format_args!("cannot open the journal {}: {error}", path.display()),
                 "name a file that you can write",
             )),
@@ -87,7 +88,7 @@ impl Journal {
             std::thread::sleep(Duration::from_millis(10));
         }
         let message = format!("another driver is running on {}", path.display());
-        Err(Error::refused("journal_busy", message, "wait for it, or end it with `sandbox journal stop`"))
+        Err(Error::new(ErrorCode::JournalBusy, message, "wait for it, or end it with `sandbox journal stop`"))
     }
 
     pub fn is_driven(&self) -> bool {
@@ -120,7 +121,11 @@ impl Journal {
                 Some(Value::Array(items)) if !items.is_empty() => items.truncate(items.len() / 2),
                 Some(Value::Object(fields)) if !fields.is_empty() => fields.clear(),
                 _ => {
-                    return Err(Error::fault("io", "a record does not fit the journal", "use shorter names"));
+                    return Err(Error::new(
+                        ErrorCode::Io,
+                        "a record does not fit the journal",
+                        "use shorter names",
+                    ));
                 }
             }
             line = record.to_string();

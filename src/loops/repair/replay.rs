@@ -1,13 +1,13 @@
 //! `replay`: reads a ledger back and checks it against its envelope. It runs nothing.
 
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::ErrorCode;
 use crate::loops::compat::eidolons::{ENVELOPE, LEDGER};
 use crate::support::digest::Digest;
 use crate::support::error::{Error, Result};
@@ -40,7 +40,7 @@ impl Replay {
 
     pub fn of(folder: &Path) -> Result<Self> {
         let refuse =
-            |message: String| Error::refused("bad_ledger", message, "name the --out folder of a loop");
+            |message: String| Error::new(ErrorCode::BadLedger, message, "name the --out folder of a loop");
         let bytes = fs::read(folder.join(LEDGER)).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound if !folder.exists() => refuse(format!("{} not found", folder.display())),
             io::ErrorKind::NotFound => refuse(format!("{LEDGER} not found in {}", folder.display())),

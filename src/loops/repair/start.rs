@@ -6,13 +6,13 @@ use crate::loops::decision::LoopLimits;
 use crate::loops::setup::{LoopSetup, Opening};
 use crate::loops::task::TaskLimit;
 use crate::loops::{Event, Journal, Ledger, LoopState, Settings, Task, terms};
-use crate::ops;
 use crate::project::Project;
 use crate::project::policy::{CheckChoice, GivenCheck};
 use crate::scratch::{Runner, Scratches};
 use crate::support::error::{Error, Result};
 use crate::support::units;
 use crate::tree::{Repository, Revision};
+use crate::{ErrorCode, ops};
 
 const ESCALATE_AFTER: u64 = 3;
 
@@ -68,7 +68,7 @@ fn base_commit(Project { root, host, .. }: &Project, settings: &Settings) -> Res
 
 fn nothing_to_do() -> Error {
     let hint = "or configure a check with `sandbox init`";
-    Error::refused("no_check", "there is nothing to make green: give --tests CMD", hint)
+    Error::new(ErrorCode::NoCheck, "there is nothing to make green: give --tests CMD", hint)
 }
 
 /// The journal in `--out`, emptied unless the run resumes.
@@ -76,7 +76,7 @@ fn take_journal(setup: &LoopSetup<'_>, resume: bool) -> Result<(Journal, LoopSta
     let (journal, state) = Journal::drive(&setup.out.0.join(JOURNAL))?;
     if state.iterations > 0 {
         let message = format!("{} is a campaign's journal", journal.path().display());
-        return Err(Error::refused("bad_journal", message, "name another --out"));
+        return Err(Error::new(ErrorCode::BadJournal, message, "name another --out"));
     } else if resume && state.id.is_some() {
         return Ok((journal, state));
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::ErrorCode;
 use crate::loops::Task;
 use crate::loops::compat::bareloop::{self, BareloopPlan};
 use crate::loops::task::Criterion;
@@ -16,17 +17,26 @@ pub(super) fn load(runner: &Runner, path: &Path, given: &[GivenCheck]) -> Result
     let (path, configured) = (runner.project.host.cwd.join(path), &runner.project.config.check);
     let name = path.display().to_string();
     let missing = || {
-        Error::refused("task_not_found", format_args!("task not found: {name}"), "name a JSON or TOML file")
+        Error::new(
+            ErrorCode::TaskNotFound,
+            format_args!("task not found: {name}"),
+            "name a JSON or TOML file",
+        )
     };
-    let bad =
-        |problem| Error::refused("bad_task", format_args!("{name}: {problem}"), "correct it and try again");
+    let bad = |problem| {
+        Error::new(ErrorCode::BadTask, format_args!("{name}: {problem}"), "correct it and try again")
+    };
     let source = document::read(&path)?.ok_or_else(missing)?;
     let is_json = source.trim_start().starts_with('{') || path.extension().is_some_and(|end| end == "json");
     if is_json && bareloop::is_plan(&document::json(&name, &source)?) {
         let plan: BareloopPlan = document::json(&name, &source)?;
         let (objective, criteria) = operators_goal(given, configured).ok_or_else(|| {
             let message = format!("{name} holds steps alone, and there is no check to be its goal");
-            Error::refused("no_check", message, "give --tests CMD, or configure a check with `sandbox init`")
+            Error::new(
+                ErrorCode::NoCheck,
+                message,
+                "give --tests CMD, or configure a check with `sandbox init`",
+            )
         })?;
         let task = plan.into_task(runner.masker.text(&objective), criteria).map_err(bad)?;
         return task.validate(configured, bareloop::STEPS_KEY).map_err(bad).map(|()| task);

@@ -13,7 +13,6 @@ use crate::ops::{
     Inquiry, Keep, Landing, Outcome, Report, Slot, land, open_runner, rebase, recalled_options, recover,
     verify_scratch,
 };
-use crate::oracle;
 use crate::project::policy::{Policy, Terms};
 use crate::project::presets::Preset;
 use crate::project::store::Shelf;
@@ -23,6 +22,7 @@ use crate::support::cancel::Cancel;
 use crate::support::control::Control;
 use crate::support::error::{Context, Error, Result};
 use crate::support::text;
+use crate::{ErrorCode, oracle};
 
 /// On Ctrl-Z an agent stops itself and waits for `fg`, which no shell in the fence would ever send. This one does, at
 /// once. The two codes are those of SIGSTOP and SIGTSTP.
@@ -163,7 +163,7 @@ impl Agent {
         let end = ran.end.unwrap_or(End::Exited(ran.exit_code));
         if let End::NotStarted(_) = end {
             let hint = "install the program or correct the command; a program outside PATH needs --read";
-            return Err(Error::refused("agent_not_found", format_args!("`{}` {end}", self.name()), hint));
+            return Err(Error::new(ErrorCode::AgentNotFound, format_args!("`{}` {end}", self.name()), hint));
         }
         let mut refused_hosts = ran.isolation.map(|isolation| isolation.refused_hosts).unwrap_or_default();
         refused_hosts.retain(|host| !self.preset.as_ref().is_some_and(|preset| preset.does_without(host)));
@@ -282,7 +282,10 @@ impl Agent {
 
 /// Whether the project no longer holds what the work started from.
 pub(crate) fn is_conflict(report: &Report) -> bool {
-    report.error.as_ref().is_some_and(|error| matches!(error.code, "conflict" | "merge_conflict"))
+    report
+        .error
+        .as_ref()
+        .is_some_and(|error| matches!(error.code, ErrorCode::Conflict | ErrorCode::MergeConflict))
 }
 
 fn installed(name: &str, project: &Project) -> Result<Preset> {
@@ -290,7 +293,7 @@ fn installed(name: &str, project: &Project) -> Result<Preset> {
         .map_err(|error| Error { hint: format!("{}, or give any command after --", error.hint), ..error })?;
     if project.host.which(&preset.program).is_none() {
         let message = format!("the preset {name} starts `{}`, which is not on PATH", preset.program);
-        return Err(Error::refused("agent_not_found", message, "install it, or add its folder to PATH"));
+        return Err(Error::new(ErrorCode::AgentNotFound, message, "install it, or add its folder to PATH"));
     }
     Ok(preset)
 }

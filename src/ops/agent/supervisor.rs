@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::ErrorCode;
 use crate::fence::Job;
 use crate::ops::Report;
 use crate::project::store::Workroom;
@@ -30,7 +31,11 @@ impl Question {
     pub fn ask(self, folder: &Path) -> Result<String> {
         channel::ask(folder, &text::word(&self), None).map_err(|error| {
             let message = format!("cannot reach `sandbox agent` through {}: {error}", folder.display());
-            Error::fault("io", message, format_args!("outside an agent's scratch, unset {AGENT_CHANNEL}"))
+            Error::new(
+                ErrorCode::Io,
+                message,
+                format_args!("outside an agent's scratch, unset {AGENT_CHANNEL}"),
+            )
         })
     }
 }

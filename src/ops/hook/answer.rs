@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::ErrorCode;
 use crate::ops::{Outcome, Report, open_runner_with, verify_revision};
 use crate::project::config::FILE;
 use crate::project::policy::Terms;
@@ -72,7 +73,7 @@ impl Stored for Refusals {}
 
 impl Mark {
     pub fn of(report: &Report) -> Self {
-        let has_markers = report.error.as_ref().is_some_and(|error| error.code == "unresolved");
+        let has_markers = report.error.as_ref().is_some_and(|error| error.code == ErrorCode::Unresolved);
         match report.verdict {
             _ if report.passed => Self::Green,
             Outcome::Red | Outcome::Unchanged => Self::Red,
@@ -141,7 +142,11 @@ pub(crate) fn verify_against_head(
     let open = |config| open_runner_with(project.clone(), config, options, control);
     let terms = Terms { guarded: true, ..terms };
     let mut report = verify_revision(project, "HEAD", &terms, open).unwrap_or_else(Report::from);
-    for error in report.error.iter_mut().filter(|error| matches!(error.code, "no_check" | "bad_revision")) {
+    for error in report
+        .error
+        .iter_mut()
+        .filter(|error| matches!(error.code, ErrorCode::NoCheck | ErrorCode::BadRevision))
+    {
         error.hint = format!("the hook takes its checks from HEAD, so commit a {FILE} that has one to git");
     }
     report

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::{Map, Value};
 
+use crate::ErrorCode;
 use crate::project::Project;
 use crate::project::presets::StopHook;
 use crate::support::error::{Context, Error, Result};
@@ -17,8 +18,8 @@ use crate::support::{document, host};
 /// Says whether the hook is new there.
 pub(crate) fn install(project: &Project, preset: &str, hook: &StopHook) -> Result<bool> {
     let by_hand = |problem: String| {
-        Error::refused(
-            "bad_config",
+        Error::new(
+            ErrorCode::BadConfig,
             problem,
             format_args!("mend that, or add this by hand: {}", hook.settings),
         )

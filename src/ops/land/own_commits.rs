@@ -3,6 +3,7 @@
 
 use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
 
+use crate::ErrorCode;
 use crate::commit::HostGit;
 use crate::fence::{Input, Job, Program, Stream};
 use crate::ops::landing::Landing;
@@ -53,8 +54,8 @@ pub(super) fn own_commits(slot: &mut Slot<'_>) -> Result<Vec<String>> {
     })?;
     let unreadable = |why: &str| {
         let message = format!("git cannot read the scratch's commits: {}", text::visible(why.trim()));
-        Error::refused(
-            "bad_commits",
+        Error::new(
+            ErrorCode::BadCommits,
             message,
             "mend its .git in `sandbox run --scratch`, or land without -m and --branch",
         )

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
+use crate::ErrorCode;
 use crate::ops::attempt::Attempt;
 use crate::ops::landing::Landing;
 use crate::ops::prepare::{prepare, prepared_mark};
@@ -22,8 +23,8 @@ pub(in crate::ops) fn ready(
     require_digest(&change, digest, "the scratch holds")?;
     match slot.earlier(&base) {
         // A branch starts from `HEAD`, whatever the project's files hold.
-        Err(error) if landing.branch.is_some() && error.code == "conflict" => {}
-        Err(error) if landing.merges && error.code == "conflict" => {
+        Err(error) if landing.branch.is_some() && error.code == ErrorCode::Conflict => {}
+        Err(error) if landing.merges && error.code == ErrorCode::Conflict => {
             change = tree::rebase(&change, base.root(), &runner.project.store.packs())?;
         }
         other => drop(other?),
@@ -49,5 +50,5 @@ fn require_digest(change: &Change, digest: Option<&str>, how: &str) -> Result<()
         return Ok(());
     }
     let message = format!("{how} the change {}, not the one named", change.digest());
-    Err(Error::refused("digest_mismatch", message, "look at its diff again before you commit it"))
+    Err(Error::new(ErrorCode::DigestMismatch, message, "look at its diff again before you commit it"))
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::finish::file_landing;
 use super::own_commits::landing_of;
 use super::ready::ready;
+use crate::ErrorCode;
 use crate::ops::attempt::Attempt;
 use crate::ops::landing::Landing;
 use crate::ops::note::Note;
@@ -47,7 +48,7 @@ pub(crate) fn all_names(project: &Project) -> Result<Vec<String>> {
     let names: Vec<_> = scratches.names().into_iter().rev().filter(counts).collect();
     if names.is_empty() {
         let hint = "`sandbox list` shows the scratches; what an undo took back lands only by its name";
-        return Err(Error::refused("scratch_not_found", "no scratch has a change to commit", hint));
+        return Err(Error::new(ErrorCode::ScratchNotFound, "no scratch has a change to commit", hint));
     }
     Ok(names)
 }

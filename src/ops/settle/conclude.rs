@@ -8,6 +8,7 @@ use super::entrant::Entrant;
 use super::judged::{green_today, settle};
 use super::queue::{Fate, Queued};
 use super::watch::{Drift, Watch, restless};
+use crate::ErrorCode;
 use crate::commit::{Lock, Queue};
 use crate::fence::Isolation;
 use crate::ops::attempt::Attempt;
@@ -169,7 +170,7 @@ impl Entrant<'_> {
             let message =
                 format!("it passed alone, and fails beside what has landed since: {}", text::some(names));
             let hint = "mend it in its scratch, or take the other back with `sandbox undo ID`; `sandbox log` has the ids";
-            self.verdict.objection.get_or_insert(Error::refused("red_beside", message, hint));
+            self.verdict.objection.get_or_insert(Error::new(ErrorCode::RedBeside, message, hint));
         }
         self.attempt()
     }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::batch::{Stack, label};
 use super::entrant::Entrant;
 use super::watch::Drift;
+use crate::ErrorCode;
 use crate::commit::{Landings, Lock, Queue, Receipt, Rival, Ticket, TicketAnswer};
 use crate::ops::landed::after_landing;
 use crate::oracle::{Binding, Colour};
@@ -62,7 +63,7 @@ impl Queued {
                 None => {}
                 // The cause may lie in another's change.
                 Some(Err(error))
-                    if was_shared && error.kind != ErrorKind::Stopped && error.code != "drift" =>
+                    if was_shared && error.kind != ErrorKind::Stopped && error.code != ErrorCode::Drift =>
                 {
                     shares = false;
                 }
@@ -98,7 +99,11 @@ impl Queued {
         entrant.move_to_today()?;
         waiting.retain(|arrival| shares || is_own(arrival));
         if !waiting.iter().any(is_own) {
-            return Err(Error::fault("io", "the change's ticket has gone from the queue", "commit it again"));
+            return Err(Error::new(
+                ErrorCode::Io,
+                "the change's ticket has gone from the queue",
+                "commit it again",
+            ));
         }
         let stack = Stack::new(&runner.project, waiting)?;
         if stack.arrivals.iter().all(is_own) {

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::ErrorCode;
 use crate::commit::{self, Landings};
 use crate::fence::{Backend, Isolation};
 use crate::oracle::{self, Binding, Colour, Green, GreenRecord, Verdict};
@@ -190,8 +191,8 @@ impl<'a> Watch<'a> {
 
 /// The retries are used up.
 pub(super) fn restless(what: String) -> Error {
-    Error::conflict(
-        "drift",
+    Error::new(
+        ErrorCode::Drift,
         format_args!("conflict: the project kept changing during the checks: {what}"),
         "run `sandbox commit` or `sandbox rebase` when the project is quiet, or raise --drift-retries",
     )

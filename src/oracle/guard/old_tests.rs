@@ -8,6 +8,7 @@ use super::finding::{FindingKind, GuardFinding};
 use super::gone::missing_tests;
 use super::review::Review;
 use super::split::PutBack;
+use crate::ErrorCode;
 use crate::oracle::check::{CheckResult, CheckRun};
 use crate::oracle::layer::with_layer;
 use crate::oracle::per_test::PerTest;
@@ -61,7 +62,7 @@ pub(crate) fn run_old_tests(
     if let Some(run) = failure.as_ref().filter(|run| run.result == CheckResult::Killed) {
         let message = format!("`{}` was killed while it ran the base's tests on the change", run.name);
         runner.control.cancel.check()?;
-        return Err(Error::fault("not_judged", message, "try again"));
+        return Err(Error::new(ErrorCode::NotJudged, message, "try again"));
     }
     findings.extend(failure.map(|run| finding(review, &run)));
     Ok(Some(findings))

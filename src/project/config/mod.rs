@@ -11,6 +11,7 @@ pub(crate) use pattern::Pattern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::ErrorCode;
 use crate::fence::AllowList;
 use crate::project::profile::Profile;
 use crate::support::document;
@@ -162,7 +163,7 @@ impl Config {
         document::check_version(FILE, config.version)?;
         Check::name_all(&mut config.check);
         let bad = |problem| {
-            Error::refused("bad_config", format_args!("{FILE}: {problem}"), "correct it and try again")
+            Error::new(ErrorCode::BadConfig, format_args!("{FILE}: {problem}"), "correct it and try again")
         };
         config.validate().map(|()| config).map_err(bad)
     }

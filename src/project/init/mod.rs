@@ -11,6 +11,7 @@ use toolchains::Toolchain;
 
 use super::Project;
 use super::config::FILE;
+use crate::ErrorCode;
 use crate::support::error::{Context, Error, Result};
 
 pub(crate) struct FirstConfig {
@@ -28,7 +29,7 @@ pub(crate) fn write_first_config(project: &Project) -> Result<FirstConfig> {
     match File::create_new(&path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             let message = format!("{} exists already", path.display());
-            return Err(Error::refused("config_exists", message, "edit it, or remove it first"));
+            return Err(Error::new(ErrorCode::ConfigExists, message, "edit it, or remove it first"));
         }
         file => {
             let write = |mut file: File| {

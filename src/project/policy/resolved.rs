@@ -1,6 +1,7 @@
 //! The `Policy` itself: stored or given terms together with today's config. Pure.
 
 use super::terms::{CheckChoice, GivenCheck, Holdout, Terms};
+use crate::ErrorCode;
 use crate::project::Project;
 use crate::project::config::{Check, CheckClass, Exit, GuardMode, runs_nothing};
 use crate::support::digest::{Digest, Hasher};
@@ -91,7 +92,7 @@ impl Policy {
     /// Refuses a policy that could never give a green.
     pub fn require_check(&self) -> Result<()> {
         let message = "there is no check to run, and a green needs one: give --check CMD";
-        let refusal = || Error::refused("no_check", message, "or configure one with `sandbox init`");
+        let refusal = || Error::new(ErrorCode::NoCheck, message, "or configure one with `sandbox init`");
         if self.checks.is_empty() { Err(refusal()) } else { Ok(()) }
     }
 
@@ -124,7 +125,7 @@ fn checks(choices: &[CheckChoice], configured: &[Check]) -> Result<Vec<Check>> {
                 let gone = || {
                     let message =
                         format!("the scratch is judged by the check `{of}`, which the config no longer has");
-                    Error::refused("no_check", message, "put it back, or give --check CMD")
+                    Error::new(ErrorCode::NoCheck, message, "put it back, or give --check CMD")
                 };
                 let check = configured.iter().find(|check| check.name == *of).ok_or_else(gone)?;
                 checks.push(Check { name: name.clone(), ..check.clone() });

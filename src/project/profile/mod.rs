@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use settings::ToolSettings;
 
+use crate::ErrorCode;
 use crate::fence::{Limits, Network};
 use crate::support::error::{Error, Result};
 use crate::support::{document, text};
@@ -74,8 +75,8 @@ impl Profile {
         let mut next = Some((name.to_owned(), folder.to_owned()));
         while let Some((name, folder)) = next.take() {
             if chain.len() == 16 {
-                return Err(Error::refused(
-                    "bad_config",
+                return Err(Error::new(
+                    ErrorCode::BadConfig,
                     format_args!("profile {name} extends itself"),
                     "remove the cycle",
                 ));
@@ -144,7 +145,7 @@ impl Profile {
 fn unknown(name: &str) -> Error {
     let names = BUILT_IN.map(|(name, _)| name);
     let hint = format!("name a file, or one of {}", text::some(names));
-    Error::refused("unknown_profile", format_args!("profile `{name}` not found"), hint)
+    Error::new(ErrorCode::UnknownProfile, format_args!("profile `{name}` not found"), hint)
 }
 
 #[cfg(test)]

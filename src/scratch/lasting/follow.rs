@@ -10,6 +10,7 @@ use super::ignored::IgnoredPaths;
 use super::rules::ruled_folders;
 use super::snapshot::{Snapshot, settled_digest};
 use super::workspace::{ViewPhase, ViewState, Workspace, layer};
+use crate::ErrorCode;
 use crate::fence::Backend;
 use crate::scratch::base::Base;
 use crate::scratch::runner::Runner;
@@ -57,7 +58,7 @@ impl Workspace {
     /// The view must not be open. A scratch with git work keeps its `.git`.
     pub fn follow(&mut self, runner: &Runner, today: &Base, bases: &Bases) -> Result<()> {
         let Runner { project, control, .. } = runner;
-        let unwalked = || Error::fault("io", "the project was never walked", "report this as a bug");
+        let unwalked = || Error::new(ErrorCode::Io, "the project was never walked", "report this as a bug");
         let manifest = today.manifest().ok_or_else(unwalked)?;
         let source = settled_digest(manifest);
         if source.is_none() || source != self.state.source {
