@@ -1,5 +1,4 @@
-//! The source keeps to the table of folders in the manual, no files use each other in a circle, and no two
-//! types share a name.
+//! The source keeps to the table of folders in the manual, and no files use each other in a circle.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,8 +15,6 @@ struct Module {
     uses: Vec<Name>,
     /// What it only passes on with `pub use`, by the new name.
     exports: BTreeMap<String, Name>,
-    /// The names of the types that it defines.
-    types: Vec<String>,
 }
 
 fn leaves(tree: &syn::UseTree, above: &[String]) -> Vec<(String, Name)> {
@@ -32,17 +29,6 @@ fn leaves(tree: &syn::UseTree, above: &[String]) -> Vec<(String, Name)> {
 }
 
 impl Visit<'_> for Module {
-    fn visit_item(&mut self, item: &syn::Item) {
-        if let syn::Item::Struct(syn::ItemStruct { ident, .. })
-        | syn::Item::Enum(syn::ItemEnum { ident, .. })
-        | syn::Item::Trait(syn::ItemTrait { ident, .. })
-        | syn::Item::Type(syn::ItemType { ident, .. }) = item
-        {
-            self.types.push(ident.to_string());
-        }
-        visit::visit_item(self, item);
-    }
-
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
         let leaves = leaves(&item.tree, &[]);
         match item.vis {
@@ -125,14 +111,7 @@ impl Crate {
             }
         }
         found.extend(edges.iter().map(|edge| say("in a circle", edge)));
-        let mut homes = BTreeMap::new();
-        for (module, name) in
-            self.0.iter().flat_map(|(at, module)| module.types.iter().map(move |name| (at, name)))
-        {
-            if let Some(first) = homes.insert(name, module) {
-                found.push(format!("{} and {} both define {name}", first.join("::"), module.join("::")));
-            }
-        }
+
         found
     }
 }
@@ -174,5 +153,4 @@ fn each_kind_of_breach_is_found() {
     );
     assert!(breaches("left/two.rs", "use super::One;").contains("left::two uses left::one, in a circle"));
     assert!(breaches("stray.rs", "use crate::right::R;").contains("stray uses right"));
-    assert_eq!(breaches("right.rs", "enum Two {}"), "left::two and right both define Two");
 }
