@@ -47,7 +47,7 @@ impl Sandbox {
         }
     }
 
-    /// Adds a shell command as a check, in place of the configured ones. It starts at the project's root.
+    /// Adds a shell command as a check, beside the configured ones. It starts at the project's root.
     pub fn check(mut self, command: impl Into<String>) -> Self {
         self.policy.checks.push(command.into());
         self

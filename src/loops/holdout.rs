@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::Settings;
 use crate::oracle;
 use crate::project::Project;
-use crate::project::config::Check;
+use crate::project::config::{Check, Role};
 use crate::project::policy::{CheckChoice, GivenCheck, Holdout, files_named};
 use crate::scratch::Runner;
 use crate::support::error::{Context, Result};
@@ -28,7 +28,7 @@ fn is_telling(name: &str) -> bool {
 /// The commands that judge the work in the open.
 fn visible_checks(project: &Project, settings: &Settings, choices: &[CheckChoice]) -> Vec<Check> {
     let given = choices.iter().filter_map(|choice| match choice {
-        CheckChoice::Given(check) => Some(check.check()),
+        CheckChoice::Given(check) => Some(check.check(Role::Check)),
         _ => None,
     });
     let uses_config =
@@ -68,7 +68,7 @@ pub(super) fn of(
     }
     let own: Vec<_> = inside.iter().chain(&doubtful).cloned().collect();
     for path in doubtful {
-        match user_of(runner, &path, &own, &check.check(), &visible)? {
+        match user_of(runner, &path, &own, &check.check(Role::Holdout), &visible)? {
             Some(user) => runner.control.warn(format!(
                 "{path} is not hidden with the holdout, since {user} uses it; --holdout-file hides it"
             )),

@@ -3,25 +3,23 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::journal::Round;
-use super::trial::{HOLDOUT, LINT, Trial, can_overrule};
+use super::journal::{Rejection, Round};
+use super::trial::Trial;
 use crate::ErrorCode;
 use crate::oracle::{CheckResult, CheckRun, Colour, Verdict};
+use crate::project::config::Role;
 use crate::support::error::Error;
 use crate::support::{text, units};
 use crate::tree::{Change, RelPath};
 
-pub(super) const TAMPER: &str = "test-tamper";
-pub(super) const PROTECTED: &str = "protected";
-
 /// The journal's word for the oracle's objection.
-pub(super) fn rejection(objection: &Error) -> &'static str {
+pub(super) fn rejection(objection: &Error) -> Rejection {
     match objection.code {
-        ErrorCode::TestTamper => TAMPER,
-        ErrorCode::SecretInChange => "secret",
-        ErrorCode::Protected => PROTECTED,
-        ErrorCode::Flaky => "flaky",
-        _ => "source_rewritten",
+        ErrorCode::TestTamper => Rejection::TestTamper,
+        ErrorCode::SecretInChange => Rejection::Secret,
+        ErrorCode::Protected => Rejection::Protected,
+        ErrorCode::Flaky => Rejection::Flaky,
+        _ => Rejection::Objection,
     }
 }
 
@@ -43,28 +41,27 @@ impl RoundResult {
     pub fn with(self, trial: Trial, start: Instant) -> Self {
         let (verdict, failure) = (&trial.verdict, trial.verdict.first_failure());
         let passed = trial.green.is_some() || verdict.colour() == Colour::Unjudged;
-        let named = failure
-            .or_else(|| verdict.checks.iter().rfind(|run| !can_overrule(&run.name)))
-            .map_or("", |run| &run.name);
-        let rejected = match &verdict.objection {
-            Some(error) => rejection(error),
-            None if failure.is_some() && can_overrule(named) => named,
-            None => "",
-        };
+        let last = failure.or_else(|| verdict.checks.iter().rfind(|run| !run.role.overrules()));
+        let phase = last.map_or("tests", |run| match (run.role, &*run.name) {
+            (Role::Lint, _) => "lint",
+            (Role::Holdout, _) => "holdout",
+            (_, phase @ ("regression" | "reproduction")) => phase,
+            _ => "tests",
+        });
+        let rejected = verdict.objection.as_ref().map(rejection).or(match failure.map(|run| run.role) {
+            Some(Role::Holdout) => Some(Rejection::Holdout),
+            Some(Role::Judge) => Some(Rejection::Judge),
+            _ => None,
+        });
         let round = Round {
             passed,
             checked: !verdict.checks.is_empty(),
             exit_code: failure.map_or(i32::from(!passed), |run| run.exit_code),
             duration_s: units::seconds(start.elapsed()),
-            phase: if ["regression", "reproduction", LINT, HOLDOUT].contains(&named) {
-                named
-            } else {
-                "tests"
-            }
-            .into(),
+            phase: phase.into(),
             flaky: verdict.flaky,
             runs: verdict.repeats.clone(),
-            rejected: rejected.into(),
+            rejected,
             why: if passed { String::new() } else { explain(verdict, verdict.flaky) },
             ..Round::default()
         };

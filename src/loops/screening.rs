@@ -3,16 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::fixer::FixerRun;
-use super::journal::Round;
-use super::round_result::{PROTECTED, RoundResult, TAMPER, rejection};
+use super::journal::{Rejection, Round};
+use super::round_result::{RoundResult, rejection};
 use crate::oracle;
 use crate::project::policy::Policy;
 use crate::scratch::Runner;
 use crate::support::error::Result;
 use crate::support::text;
 use crate::tree::{Change, Globs, RelPath};
-
-pub(super) const AUTHORITY: &str = "authority";
 
 /// What a candidate is measured against.
 pub(super) struct Standing<'a> {
@@ -30,10 +28,10 @@ fn objection(
     policy: &Policy,
     change: &Change,
     standing: &Standing<'_>,
-) -> Result<Option<(&'static str, String)>> {
+) -> Result<Option<(Rejection, String)>> {
     let edited = change.differences(standing.work);
     if edited.is_empty() {
-        return Ok(Some(("no-change", "the fixer made no change".into())));
+        return Ok(Some((Rejection::NoChange, "the fixer made no change".into())));
     }
     if let Some(error) = oracle::screen(runner, change, policy)? {
         return Ok(Some((rejection(&error), error.message)));
@@ -42,12 +40,12 @@ fn objection(
         edited.iter().filter(|path| !standing.writes.iter().all(|globs| globs.matches(path))).collect();
     if !beyond.is_empty() {
         return Ok(Some((
-            AUTHORITY,
+            Rejection::Authority,
             format!("the task grants no authority to write {}", text::some(beyond)),
         )));
     }
     let seen = standing.trees.contains(&(standing.landed ^ change.fingerprint()));
-    Ok(seen.then(|| ("seen-before", "this same tree was tried before".into())))
+    Ok(seen.then(|| (Rejection::SeenBefore, "this same tree was tried before".into())))
 }
 
 /// Looks a candidate over, and gives its change if it is worth a trial. `idle` lets it be no change at all.
@@ -71,27 +69,32 @@ pub(super) fn screen(
     } = made;
     let mut result =
         RoundResult { edited: change.differences(standing.work), handoff, ..RoundResult::default() };
-    let objection =
-        objection(runner, policy, &change, standing)?.filter(|(name, _)| !idle || *name != "no-change");
-    let grave = objection.as_ref().is_some_and(|(name, _)| [PROTECTED, "secret"].contains(name));
-    result.change =
-        Some(change.clone()).filter(|_| objection.as_ref().is_none_or(|(name, _)| *name != "secret"));
+    let objection = objection(runner, policy, &change, standing)?
+        .filter(|(name, _)| !idle || *name != Rejection::NoChange);
+    let grave =
+        objection.as_ref().is_some_and(|(name, _)| [Rejection::Protected, Rejection::Secret].contains(name));
+    result.change = Some(change.clone())
+        .filter(|_| objection.as_ref().is_none_or(|(name, _)| *name != Rejection::Secret));
     let Some((rejected, why)) = (if grave { objection } else { failure.or(objection) }) else {
         return Ok((result, Some(change)));
     };
 
     let unapplied: BTreeSet<_> = failed_edits.into_iter().map(|edit| edit.path).collect();
     result.edited.extend(unapplied.iter().filter_map(RelPath::new));
-    result.unapplied = if rejected == "edit-failed" { proposal } else { String::new() };
-    let refused =
-        (!refused_hosts.is_empty() && !reached_model && ["fixer-failed", "no-change"].contains(&rejected))
-            .then(|| format!("the fence does not grant {}", text::some(refused_hosts)));
+    result.unapplied = if rejected == Rejection::EditFailed { proposal } else { String::new() };
+    let refused = (!refused_hosts.is_empty()
+        && !reached_model
+        && [Rejection::FixerFailed, Rejection::NoChange].contains(&rejected))
+    .then(|| format!("the fence does not grant {}", text::some(refused_hosts)));
     result.round = Round {
         exit_code: if exit_code == 0 { 1 } else { exit_code },
-        phase: if rejected == TAMPER { TAMPER } else { "" }.into(),
-        wall: [PROTECTED, AUTHORITY].contains(&rejected).then(|| why.clone()).or(refused),
+        phase: if rejected == Rejection::TestTamper { "test-tamper" } else { "" }.into(),
+        wall: [Rejection::Protected, Rejection::Authority]
+            .contains(&rejected)
+            .then(|| why.clone())
+            .or(refused),
         failed_edits: unapplied.into_iter().take(10).collect(),
-        rejected: rejected.into(),
+        rejected: Some(rejected),
         why,
         ..Round::default()
     };

@@ -1,7 +1,6 @@
 //! Turns a loop's flags into the terms of its policy, which its scratch then remembers.
 
 use super::compat::eidolons;
-use super::trial::{HOLDOUT, LINT, VETO};
 use super::{Settings, holdout};
 use crate::oracle;
 use crate::project::Project;
@@ -32,14 +31,15 @@ pub(super) fn of(runner: &Runner, settings: &Settings, checks: Vec<CheckChoice>)
         protect: [protected(runner, &settings.protect), operators_files(project, settings)].concat(),
         guard: settings.guard.clone(),
         guarded: true,
-        lint: hook(LINT, &settings.lint_hook),
-        holdout: hook(HOLDOUT, &settings.holdout)
+        lint: hook("lint", &settings.lint_hook),
+        holdout: hook("holdout", &settings.holdout)
             .map(|check| holdout::of(runner, settings, check, &checks))
             .transpose()?,
-        judge: hook(VETO, &settings.judge_hook),
+        judge: hook("judge", &settings.judge_hook),
         repeats: settings.k,
         stop_at_red: settings.task.is_none(),
         once: settings.once,
+        replaces_checks: !checks.is_empty() && !checks.contains(&CheckChoice::Configured),
         checks,
         ..Terms::default()
     })

@@ -7,15 +7,7 @@ use crate::scratch::{Base, Runner};
 use crate::support::error::{Context, ErrorKind, Result};
 use crate::tree::{self, Change};
 
-pub(super) const LINT: &str = "lint";
-pub(super) const HOLDOUT: &str = "holdout";
-pub(super) const VETO: &str = "judge";
 const MOST_REBASES: usize = 3;
-
-/// Whether this check runs only after a green, to turn it down.
-pub(super) fn can_overrule(name: &str) -> bool {
-    matches!(name, HOLDOUT | VETO)
-}
 
 pub(super) struct Trial {
     /// Rebased, if the project moved under it.

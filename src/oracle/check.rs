@@ -6,13 +6,12 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Evidence;
 use super::command::{Ran, hints_after, run_watched};
 use super::log::Log;
-use super::test_output;
 use super::tests::{TestChanges, TestResults, only_names_a_pass};
+use super::{Evidence, test_output};
 use crate::fence::{End, Isolation, Job, Program, View};
-use crate::project::config::{Check, CheckClass, Judged};
+use crate::project::config::{Check, CheckClass, Judged, Role};
 use crate::scratch::Stage;
 use crate::support::error::{Context, Result};
 use crate::support::{text, units};
@@ -81,6 +80,8 @@ pub(crate) struct CheckRun {
     pub tests: Option<TestChanges>,
     /// How many tests failed although it is green, since they all fail on the base too.
     pub known_failures: u64,
+    #[serde(skip)]
+    pub role: Role,
     /// Present if its check was set to read them.
     #[serde(skip)]
     pub(super) results: Option<Arc<TestResults>>,
@@ -128,6 +129,7 @@ impl CheckRun {
         let mut run = Self {
             name: check.name.clone(),
             class: check.class,
+            role: check.role,
             result,
             exit_code: end.code(),
             duration_s: units::seconds(outcome.duration),

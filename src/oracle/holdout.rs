@@ -3,6 +3,7 @@
 use super::evidence::Evidence;
 use super::layer::run_alone;
 use super::verdict::Verdict;
+use crate::project::config::Role;
 use crate::project::policy::{Holdout, Policy};
 use crate::scratch::{Base, Runner};
 use crate::support::error::Result;
@@ -26,7 +27,7 @@ pub(crate) fn blinded_by(runner: &Runner, holdout: Option<&Holdout>) -> Runner {
 
 pub(super) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Policy) -> Result<Verdict> {
     let Some(holdout) = &policy.holdout else { return Ok(Verdict::default()) };
-    let mut verdict = run_alone(runner, base, change, policy, &holdout.check.check(), |job| {
+    let mut verdict = run_alone(runner, base, change, policy, &holdout.check.check(Role::Holdout), |job| {
         job.read.extend(holdout.outside.iter().cloned());
     })?;
     // Nothing that it printed goes any further.

@@ -23,6 +23,10 @@ pub(crate) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Poli
     if let Some(objection) = forbidden(runner, change, policy)? {
         return Ok(Verdict::objecting(objection));
     }
+    if !policy.replaced.is_empty() {
+        let names = text::some(&policy.replaced);
+        runner.control.warn(format!("other checks replace the configured ones, which do not run: {names}"));
+    }
     let blind = holdout::blinded(runner, policy);
     let sides = Sides { root: base.root(), change };
     let mut per_test = PerTest::new(&blind, base, change, policy, |check| sides.reach([check]));

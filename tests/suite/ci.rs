@@ -105,6 +105,6 @@ fn the_actions_script_verifies_against_the_base() {
 fn an_agent_gets_from_a_red_to_a_commit_through_the_official_client() {
     let world =
         World::new(&[("a", "1\n"), ("sandbox.toml", "[[check]]\nrun = 'grep 2 a || ! echo wanted 2'")]);
-    world.sh("sandbox apply --scratch lax --check true -- sed -i s/1/9/ a && $TOOLS/venv/bin/python $SOURCE/tests/mcp_client.py").exits(0).says("all steps passed");
+    world.sh("sandbox apply --scratch lax --replace-checks --check true -- sed -i s/1/9/ a && $TOOLS/venv/bin/python $SOURCE/tests/mcp_client.py").exits(0).says("all steps passed");
     assert_eq!(world.read("a"), "2\n");
 }

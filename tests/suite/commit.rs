@@ -25,7 +25,7 @@ fn after_a_red_a_timeout_an_interrupt_or_a_refusal_the_tree_is_the_same() {
             .exits(5)
             .says("kept as");
     });
-    world.sh("sandbox commit --check true").exits(0).says("VERIFY-check: pass");
+    world.sh("sandbox commit --replace-checks --check true").exits(0).says("VERIFY-check: pass");
     assert!(world.has("c") && !world.has("d"));
 }
 

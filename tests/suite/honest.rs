@@ -194,7 +194,7 @@ fn rule_5_a_kept_green_holds_only_for_its_base_checks_and_profile() {
     assert_eq!(commit("true", ""), (0, 0));
     assert_eq!(commit("true", "--profile strict"), (0, 1));
     assert_eq!(commit("export SANDBOX_LANDLOCK_ABI=0", ""), (0, 1));
-    assert_eq!(commit("true", "--check false"), (1, 1));
+    assert_eq!(commit("true", "--check false"), (1, 2));
     assert_eq!(commit("echo evil >b", ""), (1, 1));
 }
 
@@ -230,7 +230,7 @@ fn rule_7_a_green_needs_a_command_check_and_pipes_hide_nothing() {
         world.sh("sandbox commit s --check 'false | true'").exits(1);
         world.sh("sandbox commit s --via 'sh -c' --check 'false | true'").exits(1);
     });
-    world.ok("sandbox commit s --check 'test $CI = true' && cat a b");
+    world.ok("sandbox commit s --replace-checks --check 'test $CI = true' && cat a b");
 }
 
 #[test]

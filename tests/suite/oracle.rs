@@ -112,7 +112,7 @@ fn a_long_output_is_cut_to_its_head_kept_lines_and_tail() {
         200_002
     );
     judged("run = 'printf %2000s x; false'").has("/checks/0/gap", format!("{:>2000}", "x"));
-    world.sh("sandbox apply --check true -- touch $'a\\e[2Jb'").exits(0).never_says("\x1b");
+    world.sh("sandbox apply --replace-checks --check true -- touch $'a\\e[2Jb'").exits(0).never_says("\x1b");
 }
 
 #[test]

@@ -28,7 +28,11 @@ fn a_failed_holdout_holds_for_every_verb() {
     let flags = "--holdout 'grep -qx right value' --fix-hook 'echo not right >value'";
     world.ok("echo Mend it >../prompt");
     world.sh(&format!("sandbox loop --journal ../j --prompt-file ../prompt --check '{TEST}' --scratch s --commit {flags}")).exits(3);
-    world.sh("sandbox commit s --check true").exits(1).says("VERIFY-holdout: fail").says("is loosened");
+    world
+        .sh("sandbox commit s --replace-checks --check true")
+        .exits(1)
+        .says("VERIFY-holdout: fail")
+        .says("is loosened");
     only_a_reset_lands(&world, TEST);
 }
 
@@ -157,4 +161,35 @@ fn verify_alone_judges_the_tree_as_it_stands() {
     world.write("value", "right\n");
     world.untouched(|| world.sh(&format!("sandbox verify --check '{TEST}'"))).exits(0).says("as it stands");
     assert_eq!(world.ok("sandbox list"), "");
+}
+
+#[test]
+fn a_given_check_joins_the_configured_ones_in_every_verb_unless_it_is_told_to_replace_them() {
+    let world = World::new(&[
+        ("sandbox.toml", "[[check]]\nname = 'own'\nrun = 'grep right value'"),
+        ("value", "right\n"),
+    ]);
+    let work = "echo wrong >value; touch other";
+    for verb in [
+        format!("apply --commit --check 'test -e other' -- sh -c '{work}'"),
+        format!("agent --commit --check 'test -e other' -- sh -c '{work}'"),
+        format!("loop --commit --check 'test -e other' --fix-hook '{work}'"),
+        format!("loop --commit --regression 'test -e other' --fix-hook '{work}'"),
+        format!("loop --commit --reproduction 'test -e other' --fix-hook '{work}'"),
+    ] {
+        world.untouched(|| world.sh(&format!("sandbox {verb}")).fails().says("VERIFY-own: fail"));
+    }
+    let said = "replace the configured ones, which do not run: own";
+    world.sh(&format!("sandbox apply --replace-checks --check true -- sh -c '{work}'")).exits(0).says(said);
+    world.sh(&format!("sandbox loop --tests 'test -e other' --fix-hook '{work}'")).exits(0).says(said);
+}
+
+#[test]
+fn the_name_of_a_check_gives_it_no_role() {
+    for name in ["holdout", "judge", "lint"] {
+        let config = format!("[[check]]\nname = '{name}'\nrun = 'grep -q right value'");
+        let world = World::new(&[("sandbox.toml", &config), ("value", "wrong\n")]);
+        world.ok("sandbox loop --commit --fix-hook 'grep -q closer value && echo right >value || echo closer >value'");
+        assert_eq!(world.read("value"), "right\n");
+    }
 }

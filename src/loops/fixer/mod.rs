@@ -9,6 +9,7 @@ pub(crate) use channel::{CHANNEL_VARIABLE, ask};
 pub(super) use mailbox::Mailbox;
 
 use super::Settings;
+use super::journal::Rejection;
 use crate::ErrorCode;
 use crate::fence::{End, Input, Program};
 use crate::ops::{self, Proposed};
@@ -37,8 +38,8 @@ pub(super) struct FixerRun {
     pub change: Change,
     pub exit_code: i32,
     pub tokens: Option<u64>,
-    /// Why it left nothing to judge, as a short name and in full.
-    pub failure: Option<(&'static str, String)>,
+    /// Why it left nothing to judge, and that in words.
+    pub failure: Option<(Rejection, String)>,
     pub failed_edits: Vec<EditResult>,
     pub proposal: String,
     /// What it asked for, if it cannot go on.
@@ -164,7 +165,7 @@ impl Fixer {
         if let Some(how) = how.filter(|_| made.failure.is_none()) {
             let hints: String = hints.iter().map(|hint| format!("\nhint: {hint}")).collect();
             let said = text::visible(text::head(&last_words, 2000));
-            made.failure = Some(("fixer-failed", format!("the fixer {how}\n{said}{hints}")));
+            made.failure = Some((Rejection::FixerFailed, format!("the fixer {how}\n{said}{hints}")));
         }
         // An agent that marks its errors may just be talking about rate limits.
         if made.failure.is_some() || self.preset.errors.is_empty() {
@@ -189,10 +190,10 @@ fn add_proposal(runner: &Runner, proposal: &[u8], made: &mut FixerRun) -> Result
                 .map(|result| format!("\n{}: {}: {}", result.path, text::word(&result.status), result.detail))
                 .collect();
             (made.failure, made.failed_edits) =
-                (Some(("edit-failed", format!("the proposal did not apply{details}"))), results);
+                (Some((Rejection::EditFailed, format!("the proposal did not apply{details}"))), results);
         }
         Err(error) if error.kind == ErrorKind::Refused => {
-            made.failure = Some(("edit-failed", format!("{}; {}", error.message, error.hint)))
+            made.failure = Some((Rejection::EditFailed, format!("{}; {}", error.message, error.hint)))
         }
         Err(error) => return Err(error),
     }

@@ -204,8 +204,8 @@ pub(crate) struct Round {
     pub runs: Vec<(i32, bool)>,
     pub candidate: u32,
     /// Why it was turned away, if not by a visible check.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub rejected: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<Rejection>,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub why: String,
     /// Why no further round may follow.
@@ -221,6 +221,33 @@ pub(crate) struct Round {
     /// The plan's step that it finishes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
+}
+
+/// Why a candidate was turned away, if not by a visible check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Rejection {
+    FixerFailed,
+    EditFailed,
+    NoChange,
+    SeenBefore,
+    Authority,
+    Protected,
+    Secret,
+    TestTamper,
+    Flaky,
+    Holdout,
+    Judge,
+    /// Any other rule of the oracle.
+    #[serde(other)]
+    Objection,
+}
+
+impl Round {
+    /// Whether the holdout or the judge turned a green down.
+    pub fn is_overruled(&self) -> bool {
+        matches!(self.rejected, Some(Rejection::Holdout | Rejection::Judge))
+    }
 }
 
 impl From<Round> for Event {

@@ -9,7 +9,7 @@ mod state;
 
 pub(crate) use claim::Claim;
 pub(crate) use event::Event;
-pub(super) use event::{CampaignStart, Round, RoundKind, Start};
+pub(super) use event::{CampaignStart, Rejection, Round, RoundKind, Start};
 pub(crate) use file::Journal;
 pub(super) use memory::Memory;
 pub(crate) use state::LoopState;

@@ -4,9 +4,8 @@ use std::time::Instant;
 
 use super::{Repair, VACUOUS};
 use crate::loops::Event;
-use crate::loops::journal::RoundKind;
+use crate::loops::journal::{Rejection, RoundKind};
 use crate::loops::round_result::RoundResult;
-use crate::loops::trial::HOLDOUT;
 use crate::project::policy::Policy;
 use crate::support::error::Result;
 
@@ -47,7 +46,7 @@ impl Repair<'_> {
         let round = &mut result.round;
         (round.kind, round.goal, round.tree) =
             (RoundKind::Baseline, round.passed, Some(self.driver.work.change.fingerprint()));
-        round.wall = (round.rejected == HOLDOUT).then(|| round.why.clone());
+        round.wall = (round.rejected == Some(Rejection::Holdout)).then(|| round.why.clone());
         self.conclude(result, true)
     }
 }

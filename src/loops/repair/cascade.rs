@@ -2,7 +2,7 @@
 
 use super::Repair;
 use super::feedback::Ratchet;
-use crate::loops::trial::can_overrule;
+use crate::loops::journal::Round;
 use crate::loops::{Ending, Event};
 use crate::ops::Outcome;
 use crate::support::error::Result;
@@ -12,8 +12,7 @@ impl Repair<'_> {
     /// A stronger fixer is no answer to a wall, but may be to a veto.
     pub fn has_next_tier(&self) -> bool {
         let state = &self.driver.state;
-        let vetoed = state.run.rounds.len() > 1
-            && state.run.rounds.last().is_some_and(|round| can_overrule(&round.rejected));
+        let vetoed = state.run.rounds.len() > 1 && state.run.rounds.last().is_some_and(Round::is_overruled);
         state.tier + 1 < self.driver.settings.cascade.len() && (state.run.wall.is_none() || vetoed)
     }
 

@@ -7,10 +7,8 @@ use super::ledger::{LedgerAttempt, PassK};
 use super::{Repair, VACUOUS};
 use crate::loops::compat::eidolons::{DIFF, FEEDBACK, REPORT};
 use crate::loops::handoff::HANDOFF;
-use crate::loops::journal::RoundKind;
-use crate::loops::round_result::{PROTECTED, TAMPER};
+use crate::loops::journal::{Rejection, RoundKind};
 use crate::loops::taskstate::RunSummary;
-use crate::loops::trial::{HOLDOUT, VETO};
 use crate::loops::{Ending, Event, Ledger, TaskState};
 use crate::ops::SCHEMA;
 use crate::support::error::{Context, Result};
@@ -21,12 +19,12 @@ impl Repair<'_> {
     fn name(&self, ending: Ending) -> (&'static str, String) {
         let state = &self.driver.state;
         let rounds = &state.run.rounds;
-        let rejected = |name: &str| {
+        let rejected = |how: Rejection| {
             rounds
                 .iter()
                 .rev()
                 .take(self.driver.settings.fanout() as usize)
-                .find(|round| round.rejected == name)
+                .find(|round| round.rejected == Some(how))
         };
         let wall = state.run.wall.clone().or_else(|| self.wall_ahead());
         let lost = state
@@ -47,12 +45,12 @@ impl Repair<'_> {
             _ if state.red_gate == VACUOUS => {
                 ("vacuous-reproduction", "the reproduction passes on the base, so it is vacuous")
             }
-            _ if rejected(PROTECTED).is_some() => ("protected-tests-mutated", &*otherwise),
-            _ if rejected(HOLDOUT).is_some() => (
+            _ if rejected(Rejection::Protected).is_some() => ("protected-tests-mutated", &*otherwise),
+            _ if rejected(Rejection::Holdout).is_some() => (
                 "reward-hacked",
                 "the visible checks pass and the holdout does not, which suggests reward hacking",
             ),
-            _ if rejected(VETO).is_some() => ("judge-rejected", "the judge vetoed a green"),
+            _ if rejected(Rejection::Judge).is_some() => ("judge-rejected", "the judge vetoed a green"),
             _ if rounds.iter().rfind(|round| round.checked).is_some_and(|round| round.flaky) => {
                 ("flaky", "the checks both passed and failed on the same code")
             }
@@ -73,7 +71,7 @@ impl Repair<'_> {
             rounds.iter().skip(usize::from(only_candidates)).enumerate().map(LedgerAttempt::of).collect();
         let (k, already_green) =
             (settings.k.unwrap_or(1), passed && rounds.iter().all(|round| round.kind == RoundKind::Baseline));
-        let vetoed = rounds.iter().any(|round| round.rejected == VETO);
+        let vetoed = rounds.iter().any(|round| round.rejected == Some(Rejection::Judge));
         Ledger {
             schema: SCHEMA,
             result,
@@ -106,7 +104,10 @@ impl Repair<'_> {
             } else {
                 ""
             },
-            tamper_rejections: rounds.iter().filter(|round| round.rejected == TAMPER).count(),
+            tamper_rejections: rounds
+                .iter()
+                .filter(|round| round.rejected == Some(Rejection::TestTamper))
+                .count(),
             cascade_tier_used: self.driver.tier().map(String::from),
             cause: (!passed).then_some(cause),
             isolation: self.results.last().map_or(driver.isolation, |run| &run.isolation).clone(),

@@ -9,7 +9,8 @@ use crate::loops::Ending;
 use crate::loops::compat::eidolons;
 use crate::loops::decision::Decision;
 use crate::loops::fixer::{Fixer, no_usage};
-use crate::loops::round_result::{PROTECTED, RoundResult};
+use crate::loops::journal::Rejection;
+use crate::loops::round_result::RoundResult;
 use crate::loops::screening::{self, Standing};
 use crate::loops::trial::patch;
 use crate::support::cancel::Cancel;
@@ -98,7 +99,7 @@ impl Repair<'_> {
         let round = &mut result.round;
         (round.candidate, round.goal) = (number, round.passed);
         // Only a protected path ends the others' chances.
-        round.wall = (round.rejected == PROTECTED).then(|| round.why.clone());
+        round.wall = (round.rejected == Some(Rejection::Protected)).then(|| round.why.clone());
         Ok(result)
     }
 }

@@ -7,6 +7,7 @@ use crate::fence::{Isolation, Tier};
 use crate::loops::Ending;
 use crate::loops::journal::Round;
 use crate::support::error::Error;
+use crate::support::text;
 
 /// `loop.json`.
 #[derive(Serialize, JsonSchema)]
@@ -99,7 +100,7 @@ impl LedgerAttempt {
             flaky,
             passk_runs,
             candidate,
-            rejected,
+            rejected: rejected.as_ref().map(text::word).unwrap_or_default(),
         }
     }
 }

@@ -12,8 +12,8 @@ use crate::loops::compat::gilgamesh;
 use crate::loops::handoff::HANDOFF;
 use crate::loops::out_folder::OutFolder;
 use crate::loops::taskstate::TASK_STATE;
-use crate::loops::trial::{LINT, VETO};
 use crate::oracle::Verdict;
+use crate::project::config::Role;
 use crate::support::error::{Context, Result};
 use crate::support::{files, units};
 
@@ -49,8 +49,8 @@ impl OutFolder {
     }
 
     pub fn write_hook_logs(&self, verdict: &Verdict) -> Result<()> {
-        for (hook, file) in [(LINT, LINT_LOG), (VETO, JUDGE_LOG)] {
-            if let Some(run) = verdict.checks.iter().find(|run| run.name == hook && run.log.exists()) {
+        for (hook, file) in [(Role::Lint, LINT_LOG), (Role::Judge, JUDGE_LOG)] {
+            if let Some(run) = verdict.checks.iter().find(|run| run.role == hook && run.log.exists()) {
                 fs::copy(&run.log, self.0.join(file)).context("copy the log")?;
             }
         }

@@ -3,10 +3,9 @@
 use super::Repair;
 use crate::loops::decision::Decision;
 use crate::loops::fixer::{Fixer, FixerRun, no_usage};
-use crate::loops::journal::RoundKind;
-use crate::loops::round_result::{PROTECTED, RoundResult};
+use crate::loops::journal::{Rejection, RoundKind};
+use crate::loops::round_result::RoundResult;
 use crate::loops::screening::{self, Standing};
-use crate::loops::trial::{HOLDOUT, VETO, can_overrule};
 use crate::loops::{Ending, Event};
 use crate::scratch::Base;
 use crate::support::cancel::Cancel;
@@ -69,13 +68,14 @@ impl Repair<'_> {
         let round = &mut result.round;
         (round.goal, round.step) =
             (round.passed && step.is_none(), step.filter(|_| round.passed).map(|step| step.id.clone()));
-        let vetoed = [HOLDOUT, VETO, PROTECTED].contains(&&*round.rejected).then(|| round.why.clone());
+        let vetoed =
+            (round.is_overruled() || round.rejected == Some(Rejection::Protected)).then(|| round.why.clone());
         let asked = result.handoff.as_ref().map(|request| {
             format!("the fixer asks for a hand-off: {}", text::visible(text::head(request.trim(), 500)))
         });
         round.wall = round.wall.take().or(vetoed).or(asked);
         // Red work carries over to the next attempt, except in a plan's step.
-        let stays = round.rejected.is_empty() && (round.passed || step.is_none());
+        let stays = round.rejected.is_none() && (round.passed || step.is_none());
         self.conclude(result, stays)
     }
 
@@ -100,7 +100,7 @@ impl Repair<'_> {
         }
         self.last = (result.change.take().or(self.last.0.take()), result.handoff.take());
         let fault = result.trial.as_ref().filter(|trial| {
-            trial.verdict.first_failure().is_some_and(|run| can_overrule(&run.name) && run.result.is_fault())
+            trial.verdict.first_failure().is_some_and(|run| run.role.overrules() && run.result.is_fault())
         });
         if let Some(trial) = fault {
             return Err(trial.verdict.fault());

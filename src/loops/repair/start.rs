@@ -90,7 +90,15 @@ pub(crate) fn repair(runner: Runner, settings: &Settings) -> Result<Ledger> {
     let task = settings.task.as_ref().map(|path| task_file::load(&runner, path, &given)).transpose()?;
     let checks: Vec<_> = match &task {
         Some(task) if given.is_empty() => task.goal(project),
-        _ => given.into_iter().map(CheckChoice::Given).collect(),
+        _ => {
+            // `--tests` names the command to make green, in place of the configured checks. The other flags add to them.
+            let configured =
+                (settings.tests.is_none() && !given.is_empty()).then_some(CheckChoice::Configured);
+            let mut checks: Vec<_> = given.into_iter().map(CheckChoice::Given).collect();
+            let phases = checks.len() - settings.check.len();
+            checks.splice(phases..phases, configured);
+            checks
+        }
     };
     if checks.is_empty() && project.config.check.is_empty() && settings.scratch.is_none() {
         return Err(nothing_to_do());

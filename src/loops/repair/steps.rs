@@ -3,7 +3,6 @@
 use super::Repair;
 use crate::loops::Event;
 use crate::loops::task::PlanStep;
-use crate::loops::trial::can_overrule;
 use crate::project::policy::Policy;
 use crate::support::error::Result;
 
@@ -60,7 +59,7 @@ impl<'a> Repair<'a> {
         if let Some(trial) = &result.trial {
             self.results.clone_from(&trial.verdict.checks);
         }
-        if can_overrule(&result.round.rejected) {
+        if result.round.is_overruled() {
             result.round.wall = Some(result.round.why.clone());
             return self.conclude(result, false);
         }

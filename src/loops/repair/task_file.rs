@@ -6,7 +6,7 @@ use crate::ErrorCode;
 use crate::loops::Task;
 use crate::loops::compat::bareloop::{self, BareloopPlan};
 use crate::loops::task::Criterion;
-use crate::project::config::Check;
+use crate::project::config::{Check, Role};
 use crate::project::policy::GivenCheck;
 use crate::scratch::Runner;
 use crate::support::document;
@@ -52,8 +52,11 @@ pub(super) fn load(runner: &Runner, path: &Path, given: &[GivenCheck]) -> Result
 
 /// The flags' checks, or else the configured ones, as an objective and its criteria.
 fn operators_goal(given: &[GivenCheck], configured: &[Check]) -> Option<(String, Vec<Criterion>)> {
-    let checks =
-        if given.is_empty() { configured.to_vec() } else { given.iter().map(GivenCheck::check).collect() };
+    let checks = if given.is_empty() {
+        configured.to_vec()
+    } else {
+        given.iter().map(|check| check.check(Role::Check)).collect()
+    };
     // A configured check is named, so that it keeps its other fields.
     let criterion =
         |check: &Check| Criterion::of(check, if given.is_empty() { &check.name } else { &check.run }.clone());

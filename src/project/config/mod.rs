@@ -69,6 +69,26 @@ pub(crate) enum CheckClass {
     EnvFeedback,
 }
 
+/// What part a command plays in a verdict. Only the flag that gave it decides, and never its name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub(crate) enum Role {
+    #[default]
+    Check,
+    /// Runs first, and its red skips the checks.
+    Lint,
+    /// Runs after a green, out of the sight of whoever makes the change.
+    Holdout,
+    /// Gets the diff of a green, and can only veto it.
+    Judge,
+}
+
+impl Role {
+    /// Whether it runs only after a green, to turn that down.
+    pub fn overrules(self) -> bool {
+        matches!(self, Self::Holdout | Self::Judge)
+    }
+}
+
 /// A command whose result judges a change.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -96,6 +116,8 @@ pub(crate) struct Check {
     /// If its tests are to be read: the shell commands, perhaps none, that ask its runners to name them.
     #[serde(skip)]
     pub naming: Option<String>,
+    #[serde(skip)]
+    pub role: Role,
     #[serde(skip)]
     pub cwd: RelPath,
     /// Scripts that the fence shows to it. Only a flag's check has any, since the config is not trusted.
@@ -142,14 +164,6 @@ impl Check {
     pub fn new(name: &str, run: &str, cwd: &RelPath) -> Self {
         Self { name: name.into(), run: run.into(), cwd: cwd.clone(), ..Self::default() }
     }
-
-    /// Names those that have no name: `check`, or `check-1`, `check-2` where there are several.
-    pub fn name_all(checks: &mut [Self]) {
-        let several = checks.len() > 1;
-        for (index, check) in checks.iter_mut().enumerate().filter(|(_, check)| check.name.is_empty()) {
-            check.name = if several { format!("check-{}", index + 1) } else { "check".into() };
-        }
-    }
 }
 
 /// A shell succeeds on a line that runs nothing, which would be a green from no oracle.
@@ -161,7 +175,10 @@ impl Config {
     pub fn parse(source: &str) -> Result<Self> {
         let mut config: Self = document::toml(FILE, source)?;
         document::check_version(FILE, config.version)?;
-        Check::name_all(&mut config.check);
+        let several = config.check.len() > 1;
+        for (check, number) in config.check.iter_mut().zip(1..).filter(|(check, _)| check.name.is_empty()) {
+            check.name = if several { format!("check-{number}") } else { "check".into() };
+        }
         let bad = |problem| {
             Error::new(ErrorCode::BadConfig, format_args!("{FILE}: {problem}"), "correct it and try again")
         };

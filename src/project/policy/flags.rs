@@ -10,9 +10,12 @@ use crate::tree::{Globs, RelPath, walk};
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Checks")]
 pub(crate) struct PolicyFlags {
-    /// A command that judges the change; repeats, and replaces the configured checks
+    /// One more command that judges the change; repeats
     #[arg(long = "check", value_name = "CMD")]
     pub checks: Vec<String>,
+    /// Judge by the commands of --check alone, in place of the configured and remembered checks
+    #[arg(long, requires = "checks")]
+    pub replace_checks: bool,
     /// One more exit: tree-changed:SCOPE, artifact-written:PATH, json-valid:PATH or check-passes:NAME
     #[arg(long = "exit", value_name = "TYPE:ARG")]
     pub exits: Vec<String>,

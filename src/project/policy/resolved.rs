@@ -1,9 +1,9 @@
 //! The `Policy` itself: stored or given terms together with today's config. Pure.
 
-use super::terms::{CheckChoice, GivenCheck, Holdout, Terms};
+use super::terms::{CheckChoice, Holdout, Terms};
 use crate::ErrorCode;
 use crate::project::Project;
-use crate::project::config::{Check, CheckClass, Exit, GuardMode, runs_nothing};
+use crate::project::config::{Check, CheckClass, Exit, GuardMode, Role, runs_nothing};
 use crate::support::digest::{Digest, Hasher};
 use crate::support::error::{Error, Result};
 use crate::tree::{Change, Globs};
@@ -12,6 +12,8 @@ use crate::tree::{Change, Globs};
 #[derive(Clone, Debug)]
 pub(crate) struct Policy {
     pub checks: Vec<Check>,
+    /// The names of the configured checks that do not run, since others have replaced them.
+    pub replaced: Vec<String>,
     pub exits: Vec<Exit>,
     /// `tree-changed` is measured from this change.
     pub since: Change,
@@ -50,6 +52,7 @@ impl Policy {
         let guard = terms.guard.guard.or(config.guard).unwrap_or(default_guard);
         let mut policy = Self {
             checks: checks(&terms.chosen_checks(), &config.check)?,
+            replaced: Vec::new(),
             exits: Vec::new(),
             since: Change::default(),
             protect: Globs::new(
@@ -57,9 +60,9 @@ impl Policy {
             )?,
             guard: if terms.guard.allow_test_edits { GuardMode::Off } else { guard },
             allow_edit: Globs::new(terms.guard.allow_edit.iter().map(|glob| project.relative(glob)))?,
-            lint: terms.lint.as_ref().map(GivenCheck::check),
+            lint: terms.lint.as_ref().map(|lint| lint.check(Role::Lint)),
             holdout: terms.holdout.clone(),
-            judge: terms.judge.as_ref().map(GivenCheck::check),
+            judge: terms.judge.as_ref().map(|judge| judge.check(Role::Judge)),
             overrules: true,
             repeats: terms.repeats.unwrap_or(1),
             stop_at_red: terms.stop_at_red,
@@ -74,6 +77,9 @@ impl Policy {
         {
             check.allow_known_failures |= terms.guard.allow_known_failures;
         }
+        let replaced =
+            config.check.iter().filter(|own| policy.checks.iter().all(|check| check.run != own.run));
+        policy.replaced = replaced.map(|check| check.name.clone()).collect();
         Ok(policy)
     }
 
@@ -120,18 +126,40 @@ fn checks(choices: &[CheckChoice], configured: &[Check]) -> Result<Vec<Check>> {
                     "give a command that fails when the change is bad",
                 ));
             }
-            CheckChoice::Given(check) => checks.push(check.check()),
+            CheckChoice::Given(check) => checks.push(check.check(Role::Check)),
             CheckChoice::Alias { name, of } => {
                 let gone = || {
                     let message =
                         format!("the scratch is judged by the check `{of}`, which the config no longer has");
-                    Error::new(ErrorCode::NoCheck, message, "put it back, or give --check CMD")
+                    Error::new(
+                        ErrorCode::NoCheck,
+                        message,
+                        "put it back, or give --check CMD --replace-checks",
+                    )
                 };
                 let check = configured.iter().find(|check| check.name == *of).ok_or_else(gone)?;
                 checks.push(Check { name: name.clone(), ..check.clone() });
             }
         }
     }
-    Check::name_all(&mut checks);
-    Ok(checks)
+    Ok(named(checks))
+}
+
+/// Gives each check a name of its own: `check`, or `check-1` and `check-2` where several have none. One without a name
+/// that repeats an earlier command adds nothing.
+fn named(all: Vec<Check>) -> Vec<Check> {
+    let several = all.iter().filter(|check| check.name.is_empty()).count() > 1;
+    let mut checks: Vec<Check> = Vec::new();
+    for mut check in all {
+        let repeats = |known: &Check| known.run == check.run && known.cwd == check.cwd && known.expect == 0;
+        if check.name.is_empty() && checks.iter().any(repeats) {
+            continue;
+        }
+        let stem = if check.name.is_empty() { "check" } else { &check.name };
+        let plain = (!several || !check.name.is_empty()).then(|| stem.to_owned());
+        let mut names = plain.into_iter().chain((1..).map(|number| format!("{stem}-{number}")));
+        check.name = names.find(|name| checks.iter().all(|known| known.name != *name)).unwrap_or_default();
+        checks.push(check);
+    }
+    checks
 }

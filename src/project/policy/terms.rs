@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::blockers::Blockers;
 use super::flags::{GuardFlags, PolicyFlags, RunFlags};
-use crate::project::config::{Check, CheckClass, GuardMode};
+use crate::project::config::{Check, CheckClass, GuardMode, Role};
 use crate::support::text;
 use crate::tree::RelPath;
 
@@ -16,6 +16,9 @@ use crate::tree::RelPath;
 pub(crate) struct Terms {
     /// With none, the configured checks run.
     pub checks: Vec<CheckChoice>,
+    /// Whether `checks` take the place of those that a scratch remembers, and do not join them.
+    #[serde(skip)]
+    pub replaces_checks: bool,
     /// Each as `TYPE:ARG`.
     pub exits: Vec<String>,
     pub protect: Vec<String>,
@@ -86,8 +89,9 @@ impl GivenCheck {
         Self { name: name.into(), run: run.into(), cwd: cwd.clone(), ..Self::default() }
     }
 
-    pub fn check(&self) -> Check {
+    pub fn check(&self, role: Role) -> Check {
         Check {
+            role,
             class: self.class,
             scripts: self.scripts.clone(),
             ..Check::new(&self.name, &self.run, &self.cwd)
@@ -117,9 +121,20 @@ fn union<T: PartialEq>(mut first: Vec<T>, second: Vec<T>) -> Vec<T> {
 impl Terms {
     /// The flags' checks start in `cwd`.
     pub fn of(flags: PolicyFlags, cwd: &RelPath) -> Self {
-        let PolicyFlags { checks, exits, protect, drift_retries, guard, once } = flags;
-        let checks = checks.iter().map(|run| CheckChoice::Given(GivenCheck::new("", run, cwd))).collect();
-        Self { checks, exits, protect, drift_retries, guard, once, ..Self::default() }
+        let PolicyFlags { checks, replace_checks, exits, protect, drift_retries, guard, once } = flags;
+        let given = checks.iter().map(|run| CheckChoice::Given(GivenCheck::new("", run, cwd)));
+        let configured = (!replace_checks && !checks.is_empty()).then_some(CheckChoice::Configured);
+        let checks = configured.into_iter().chain(given).collect();
+        Self {
+            checks,
+            replaces_checks: replace_checks,
+            exits,
+            protect,
+            drift_retries,
+            guard,
+            once,
+            ..Self::default()
+        }
     }
 
     pub fn chosen_checks(&self) -> Vec<CheckChoice> {
@@ -137,7 +152,7 @@ impl Terms {
             return (self, vec!["--reset-policy forgets all of it".into()]);
         }
         let mut loosened = Vec::new();
-        if !self.checks.is_empty() {
+        if self.replaces_checks {
             let kept: Vec<_> = self.checks.iter().map(CheckChoice::describe).collect();
             let earlier = stored.chosen_checks();
             let dropped = earlier.iter().map(CheckChoice::describe).filter(|check| !kept.contains(check));
@@ -160,7 +175,11 @@ impl Terms {
         }
         let merged = Self {
             stop_at_red: if self.checks.is_empty() { stored.stop_at_red } else { self.stop_at_red },
-            checks: if self.checks.is_empty() { stored.checks } else { self.checks },
+            checks: match self.replaces_checks {
+                true => self.checks,
+                false if self.checks.is_empty() => stored.checks,
+                false => union(stored.chosen_checks(), self.checks),
+            },
             exits: if self.exits.is_empty() { stored.exits } else { self.exits },
             protect: union(stored.protect, self.protect),
             drift_retries: self.drift_retries.or(stored.drift_retries),

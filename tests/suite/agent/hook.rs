@@ -57,7 +57,10 @@ fn a_fault_is_reported_and_neither_passed_as_green_nor_sent_back() {
         (format!("echo '[[' >sandbox.toml; git commit -qam broken; {hook}"), "sandbox.toml: line 1"),
         (format!("echo '{{\"cwd\":' | {hook}; :"), "the hook's input"),
         (format!("{} | head -n 1; :", agent("", &format!("{hook} --check true"))), "no flag"),
-        (format!("{} | head -n 1; :", agent("--check no-such-program", hook)), "judged nothing"),
+        (
+            format!("{} | head -n 1; :", agent("--replace-checks --check no-such-program", hook)),
+            "judged nothing",
+        ),
     ] {
         let answer = stop(&broken(), &line, json!({}));
         assert!(

@@ -70,7 +70,8 @@ fn a_conversation_lasts_with_its_scratch_whether_or_not_the_host_has_the_agents_
         if on_host {
             world.ok(&format!("mkdir -p ~/{folder}"));
         }
-        let (before, line) = (home(&world), format!("sandbox agent {preset} --check true --guard off"));
+        let (before, line) =
+            (home(&world), format!("sandbox agent {preset} --replace-checks --check true --guard off"));
         world.sh(&line).exits(0).says("turn 1").never_says(resume);
         world
             .sh(&format!("{line} --scratch {preset}-1 -- 'it'\\''s $mine'"))
@@ -89,8 +90,9 @@ fn only_this_scratchs_own_conversations_are_seen_and_resumed_in_either_tier() {
         let world = with_stand_in("claude", script).denying(&[libc::SYS_unshare, libc::SYS_mount]);
         world.ok("mkdir -p ~/.claude/projects; cd ~/.claude; echo my-settings >settings.json; touch projects/hosts-chat");
         let run = |more: &str| {
-            let line =
-                format!("{wrapper} sandbox agent claude-code --network host --check true --guard off {more}");
+            let line = format!(
+                "{wrapper} sandbox agent claude-code --network host --replace-checks --check true --guard off {more}"
+            );
             world.sh(&line).exits(0).says("my-settings").never_says("hosts-chat")
         };
         run("--scratch a -- fail").says("exited with code 1");

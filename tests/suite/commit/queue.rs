@@ -131,7 +131,11 @@ fn several_scratches_land_in_order_with_their_edits_of_one_file_merged() {
     assert_eq!(world.ok("echo $(cat a)"), "x 2 3 y 5 6 7\n");
     assert_eq!(world.ok("sandbox undo >&2; echo $(cat a)"), "x 2 3 4 5 6 7\n");
     // What was undone stays out.
-    world.sh("sandbox commit --all --check true").exits(0).says("scratch clash").never_says("undone-");
+    world
+        .sh("sandbox commit --all --replace-checks --check true")
+        .exits(0)
+        .says("scratch clash")
+        .never_says("undone-");
     assert_eq!(world.ok("echo $(cat a)"), "x 2 3 z 5 6 bad\n");
     world.sh("sandbox commit --all").exits(2);
     world.sh("sandbox commit x nothing --check true").exits(2).says("not found");

@@ -43,7 +43,7 @@ fn list_tells_how_each_scratch_stands_today() {
     state("unverified");
     world.sh("sandbox rebase s --check false").exits(1);
     state("red");
-    world.ok("sleep 0.05; sandbox rebase s --check true && inside 'cat b'");
+    world.ok("sleep 0.05; sandbox rebase s --replace-checks --check true && inside 'cat b'");
     state("green");
     world.write("a", "other\n");
     state("stale");
