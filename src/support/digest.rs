@@ -56,10 +56,10 @@ impl Hasher {
         self
     }
 
-    /// Adds a value by its debug form, which shows every field. A release that changes the form changes the
-    /// digest, so this suits only digests whose mismatch means "check again".
-    pub fn shape(&mut self, value: &impl fmt::Debug) -> &mut Self {
-        self.field(format!("{value:?}"))
+    /// Adds a value by its JSON, which is the same from one build to the next.
+    pub fn value(&mut self, value: &impl Serialize) -> &mut Self {
+        // What JSON cannot hold, such as a path that is not UTF-8, gives a digest that is never met again.
+        self.field(serde_json::to_vec(value).unwrap_or_else(|_| super::units::unique_name().into_bytes()))
     }
 
     pub fn finish(&mut self) -> Digest {

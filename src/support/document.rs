@@ -6,8 +6,7 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
-use crate::ErrorCode;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::text;
 
 const LIMIT: u64 = 1 << 20;

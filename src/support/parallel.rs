@@ -77,3 +77,15 @@ pub(crate) fn work_off<T: Send>(mut jobs: Vec<T>, work: impl Fn(T) -> Vec<T> + S
         jobs.extend(work(job));
     }
 }
+
+/// Does `work` here, and `other`, if there is any, on a thread beside it.
+pub(crate) fn beside<A, B: Send>(
+    work: impl FnOnce() -> A,
+    other: Option<impl Fn() -> B + Sync>,
+) -> (A, Option<B>) {
+    let Some(other) = &other else { return (work(), None) };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, other);
+        (work(), Some(thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(other)))
+    })
+}

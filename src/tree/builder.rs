@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::pack::Pack;
 use super::{Blob, Change, Content, Delta, Mode, RelPath, Root};
+use crate::support::error::{Context, Result};
 
 /// Threads can add bytes side by side.
 pub(crate) struct ChangeBuilder {
@@ -78,4 +79,31 @@ impl ChangeBuilder {
     pub fn seal(self) -> Change {
         Change { files: Arc::new(self.files), pack: self.pack.into_inner().map(Arc::new) }
     }
+}
+
+/// What these changes come to, if each starts from those before it.
+pub(crate) fn chain<'c>(changes: impl IntoIterator<Item = &'c Change>, packs: &Path) -> Result<Change> {
+    let changes = Vec::from_iter(changes.into_iter().filter(|change| !change.is_empty()));
+    if let [only] = changes[..] {
+        return Ok(only.clone());
+    }
+    let mut ends = BTreeMap::new();
+    for (change, path) in changes.iter().flat_map(|&change| change.paths().map(move |path| (change, path))) {
+        ends.entry(path).or_insert((change, change)).1 = change;
+    }
+    let mut builder = ChangeBuilder::new(packs);
+    for (path, (first, last)) in ends {
+        let (start, end) = (first.files[path], last.files[path]);
+        if start.before() != end.after() {
+            let copy = || {
+                Ok::<_, io::Error>(Delta {
+                    old: builder.blob(first, start.old)?,
+                    new: builder.blob(last, end.new)?,
+                })
+            };
+            let delta = copy().context("join two changes")?;
+            builder.set(path.clone(), delta);
+        }
+    }
+    Ok(builder.seal())
 }

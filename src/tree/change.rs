@@ -134,17 +134,6 @@ impl Change {
         }
     }
 
-    /// The paths where `base` no longer holds what the change started from.
-    pub fn conflicts(&self, base: &Root) -> Result<Vec<RelPath>> {
-        let mut paths = Vec::new();
-        for (path, delta) in self.files.iter() {
-            if base.entry(path).context(format_args!("read {path}"))? != delta.before() {
-                paths.push(path.clone());
-            }
-        }
-        Ok(paths)
-    }
-
     /// The folders of `base` that go with the change: those that its deletions leave empty, as with git, and
     /// empty ones where it puts a file.
     pub fn emptied(&self, base: &Root) -> io::Result<BTreeSet<RelPath>> {
@@ -189,7 +178,7 @@ impl Change {
     pub fn fingerprint(&self) -> u64 {
         let side = |path: &RelPath, entry: Entry| {
             let Digest([a, b, c, d, e, f, g, h, ..]) =
-                Hasher::default().field(path.bytes()).shape(&entry).finish();
+                Hasher::default().field(path.bytes()).value(&entry).finish();
             u64::from_le_bytes([a, b, c, d, e, f, g, h])
         };
         let sides = self.files.iter().flat_map(|(path, delta)| {

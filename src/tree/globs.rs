@@ -3,8 +3,7 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::RelPath;
-use crate::ErrorCode;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 
 /// A pattern starts at the root and matches a path or a folder above it. `*` also crosses slashes, so that
 /// a pattern which protects files errs on the side of protecting more.

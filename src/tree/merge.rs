@@ -1,14 +1,15 @@
 //! Moves a change onto today's tree by a three-way merge. Reads the tree, and writes only a new pack.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
 use diffy::{ConflictStyle, MergeOptions};
 use serde::{Deserialize, Serialize};
 
-use super::{Change, ChangeBuilder, Content, Delta, Mode, RelPath, Root, is_folder, walk};
-use crate::ErrorCode;
-use crate::support::error::{Context, Error, Result};
+use super::overlaid::Tree;
+use super::{Change, ChangeBuilder, Content, Delta, Mode, RelPath};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::text;
 
 /// An overlap that is left for the user to resolve.
@@ -51,54 +52,51 @@ impl Unresolved {
     }
 }
 
-impl Change {
-    /// The paths that keep it from applying to `base`: its conflicts, and new files that something is in the way of.
-    pub fn clashes(&self, base: &Root) -> Result<Vec<RelPath>> {
-        let mut paths = self.conflicts(base)?;
-        for (path, _) in self.files().iter().filter(|(_, delta)| delta.old.is_none()) {
-            paths.extend(self.obstacle(base, path).context(format_args!("read {path}"))?);
-        }
-        paths.sort();
-        paths.dedup();
-        Ok(paths)
-    }
-
-    /// Where `base` has a file in place of one of this path's folders, or a folder with files in its own place.
-    fn obstacle(&self, base: &Root, path: &RelPath) -> io::Result<Option<RelPath>> {
-        let is_deleted = |path: &RelPath| -> io::Result<bool> {
-            let delta = self.files().get(path).filter(|delta| delta.new.is_none());
-            delta.map_or(Ok(false), |delta| Ok(delta.before() == base.entry(path)?))
+/// The paths that keep a change from applying to `base`: those that no longer hold what it started from, and new
+/// files that something is in the way of.
+pub(crate) fn clashes(change: &Change, base: &Tree<'_>) -> Result<BTreeSet<RelPath>> {
+    let mut paths = BTreeSet::new();
+    for (path, delta) in change.files() {
+        let mut look = || {
+            paths.extend((base.entry(path)? != delta.before()).then(|| path.clone()));
+            paths.extend(delta.old.is_none().then(|| obstacle(change, base, path)).transpose()?.flatten());
+            Ok::<_, io::Error>(())
         };
-        for folder in path.folders() {
-            match base.stat(&folder)? {
-                Some(stat) if is_folder(&stat) => {}
-                Some(_) if !is_deleted(&folder)? => return Ok(Some(folder)),
-                _ => return Ok(None),
-            }
-        }
-        let mut holds_files = false;
-        walk(base, path, |inner, stat| {
-            holds_files |= !is_folder(stat) && !is_deleted(inner)?;
-            Ok(!holds_files)
-        })?;
-        Ok(holds_files.then(|| path.clone()))
+        look().context(format_args!("read {path}"))?;
     }
+    Ok(paths)
+}
+
+/// Where `base` has a file in place of one of this path's folders, or a folder with files in its own place.
+fn obstacle(change: &Change, base: &Tree<'_>, path: &RelPath) -> io::Result<Option<RelPath>> {
+    let stays = |path: &RelPath| -> io::Result<bool> {
+        let deletion = change.files().get(path).filter(|delta| delta.new.is_none());
+        deletion.map_or(Ok(true), |delta| Ok(delta.before() != base.entry(path)?))
+    };
+    for folder in path.folders() {
+        if base.has_file(&folder)? {
+            return Ok(stays(&folder)?.then_some(folder));
+        }
+    }
+    Ok(base.holds(path, stays)?.then(|| path.clone()))
 }
 
 /// Refuses where the two overlap.
-pub(crate) fn rebase(change: &Change, base: &Root, packs: &Path) -> Result<Change> {
+pub(crate) fn rebase(change: &Change, base: &Tree<'_>, packs: &Path) -> Result<Change> {
     let mut merger = Merger::new(change, base, packs);
     merger.run()?;
     if merger.overlaps.is_empty() {
         return Ok(merger.builder.seal());
     }
-    let message =
-        format!("the change and the project's own edits overlap in {}", text::some(merger.overlaps));
+    let message = format!(
+        "conflict: {} changed in the project meanwhile, and the edits overlap",
+        text::some(merger.overlaps)
+    );
     let hint = "`sandbox rebase --markers` moves the scratch to today's files, and marks the overlaps for you to resolve";
     Err(Error::new(ErrorCode::MergeConflict, message, hint))
 }
 
-pub(crate) fn rebase_with_markers(change: &Change, base: &Root, packs: &Path) -> Result<Merged> {
+pub(crate) fn rebase_with_markers(change: &Change, base: &Tree<'_>, packs: &Path) -> Result<Merged> {
     let mut merger = Merger::new(change, base, packs);
     merger.run()?;
     merger.unresolved.dedup();
@@ -108,14 +106,14 @@ pub(crate) fn rebase_with_markers(change: &Change, base: &Root, packs: &Path) ->
 /// "Ours" is the change's side, and "theirs" the project's.
 struct Merger<'a> {
     change: &'a Change,
-    base: &'a Root,
+    base: &'a Tree<'a>,
     builder: ChangeBuilder,
     overlaps: Vec<RelPath>,
     unresolved: Vec<Unresolved>,
 }
 
 impl<'a> Merger<'a> {
-    fn new(change: &'a Change, base: &'a Root, packs: &Path) -> Self {
+    fn new(change: &'a Change, base: &'a Tree<'a>, packs: &Path) -> Self {
         Self {
             change,
             base,
@@ -136,13 +134,13 @@ impl<'a> Merger<'a> {
     }
 
     fn put(&mut self, path: &RelPath, content: Option<&Content>) -> io::Result<()> {
-        let delta = Delta { old: self.builder.path(self.base, path)?, new: self.builder.content(content)? };
+        let delta = Delta { old: self.base.blob(&self.builder, path)?, new: self.builder.content(content)? };
         self.builder.set(path.clone(), delta);
         Ok(())
     }
 
     fn merge(&mut self, path: &RelPath, delta: &Delta) -> io::Result<()> {
-        if let Some(top) = delta.new.map(|_| self.change.obstacle(self.base, path)).transpose()?.flatten() {
+        if let Some(top) = delta.new.map(|_| obstacle(self.change, self.base, path)).transpose()?.flatten() {
             let aside = self.free_name(&top, ".ours")?;
             let moved = RelPath::new([aside.bytes(), &path.bytes()[top.bytes().len()..]].concat())
                 .unwrap_or(aside.clone());
@@ -152,7 +150,7 @@ impl<'a> Merger<'a> {
         let today = self.base.entry(path)?;
         if today == delta.before() || today == delta.after() {
             let delta = Delta {
-                old: self.builder.path(self.base, path)?,
+                old: self.base.blob(&self.builder, path)?,
                 new: self.builder.blob(self.change, delta.new)?,
             };
             self.builder.set(path.clone(), delta);
@@ -196,8 +194,8 @@ impl<'a> Merger<'a> {
         match twins.iter().filter(|(_, delta)| delta.old.is_none()).collect::<Vec<_>>()[..] {
             [(to, _)]
                 if twins.len() == 2
-                    && self.base.stat(to)?.is_none()
-                    && self.change.obstacle(self.base, to)?.is_none() =>
+                    && self.base.is_free(to)?
+                    && obstacle(self.change, self.base, to)?.is_none() =>
             {
                 Ok(Some((*to).clone()))
             }
@@ -207,7 +205,7 @@ impl<'a> Merger<'a> {
 
     fn free_name(&self, path: &RelPath, suffix: &str) -> io::Result<RelPath> {
         let mut name = path.parent().join([path.name(), suffix.as_bytes()].concat());
-        while self.change.has(&name) || self.base.stat(&name)?.is_some() {
+        while self.change.has(&name) || !self.base.is_free(&name)? {
             name = name.parent().join([name.name(), b"_"].concat());
         }
         Ok(name)

@@ -8,6 +8,7 @@ use sha1::{Digest, Sha1};
 use similar::ChangeTag;
 
 use super::{Blob, Change, Mode, RelPath};
+use crate::support::error::Context;
 use crate::support::steps;
 
 /// The digits of git's binary patches.
@@ -141,4 +142,10 @@ fn write_base85(bytes: &[u8], out: &mut dyn Write) -> io::Result<()> {
     }
     line.push(b'\n');
     out.write_all(&line)
+}
+
+/// The same in memory.
+pub(crate) fn patch(change: &Change) -> crate::support::error::Result<Vec<u8>> {
+    let mut diff = Vec::new();
+    write_patch(change, &mut diff).map(|()| diff).context("make the diff")
 }

@@ -10,8 +10,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ErrorCode;
-use crate::support::error::Error;
+use crate::support::error::{Error, ErrorCode};
 use crate::support::text;
 
 /// The most names in a path. Each step on a path costs as much as its depth, so a whole tree costs the square.

@@ -1,9 +1,14 @@
-//! Finds the git folders of a work tree. It only reads.
+//! Finds the git folders of a work tree and what is checked out there, and says how git is started on the host.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+use crate::support::host::Host;
 
 /// The git folders of a work tree.
 #[derive(Clone, Debug)]
@@ -15,7 +20,56 @@ pub(crate) struct Repository {
     pub common: PathBuf,
 }
 
+/// A caller that is itself a git hook has these set, for a repository that may be another.
+const LOCATIONS: [&str; 7] = [
+    "GIT_DIR",
+    "GIT_COMMON_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_ATTR_SOURCE",
+];
+
+/// A point in a repository's history. Outside a repository it has neither part.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Head {
+    /// Without `refs/heads/`. `None` for a commit by itself.
+    pub branch: Option<String>,
+    /// `None` before a branch's first commit.
+    pub commit: Option<String>,
+}
+
 impl Repository {
+    /// Hooks and the file monitor are off, since a change can land either.
+    pub fn git(&self, host: &Host, args: &[&str]) -> Command {
+        let mut command = Command::new("git");
+        let vars = host.vars.iter().filter(|(name, _)| LOCATIONS.iter().all(|own| name != own));
+        command.env_clear().envs(vars).env("GIT_OPTIONAL_LOCKS", "0").env("GIT_LITERAL_PATHSPECS", "1");
+        command.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]);
+        command.args(args).current_dir(&self.top).stdin(Stdio::null());
+        command
+    }
+
+    /// What is checked out. Each entry into a scratch asks this, so git is started only where its files do not say.
+    pub fn head(&self, host: &Host) -> Head {
+        let read = |file: PathBuf| fs::read_to_string(file).ok().map(|text| text.trim().to_owned());
+        let ask = |args: &[&str]| {
+            let output = self.git(host, args).output().ok().filter(|output| output.status.success())?;
+            Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        };
+        let name = match read(self.git.join("HEAD")) {
+            _ if self.common.join("reftable").exists() => ask(&["symbolic-ref", "--quiet", "HEAD"]),
+            head => head.and_then(|head| Some(head.strip_prefix("ref: ")?.to_owned())),
+        };
+        let loose =
+            name.as_ref().and_then(|name| read(self.common.join(name))).filter(|id| !id.starts_with("ref:"));
+        Head {
+            commit: loose.or_else(|| ask(&["rev-parse", "--quiet", "--verify", "HEAD"])),
+            branch: name.and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned())),
+        }
+    }
+
     /// The repository whose work tree starts at `top`.
     pub fn at(top: &Path) -> Option<Self> {
         let pointer = |file: PathBuf, prefix: &[u8]| {

@@ -5,13 +5,13 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Change, ChangeBuilder, Content, Delta, Manifest, Mode, RelPath, Repository, Root, Rules};
-use crate::ErrorCode;
-use crate::support::error::{Context, Error, Result};
+use super::manifest::Manifest;
+use super::{Change, ChangeBuilder, Content, Delta, Mode, RelPath, Repository, Root, Rules};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::host::Host;
 
 /// A change holds only files. Where none of a submodule's shows that it moved, a file of this name in it does.
-const SUBMODULE_MARK: &str = ".subproject-commit";
+pub(crate) const SUBMODULE_MARK: &str = ".subproject-commit";
 
 pub(crate) struct Revision<'a> {
     root: &'a Root,

@@ -1,8 +1,8 @@
 //! Names the source by its bytes, without reading all of it. Files are hashed in groups, and a cache remembers each
 //! group's hash by its stamps; git's index spares the first reading of a large project. It writes only that cache.
 
-use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self};
 use std::path::Path;
 
 use sha1::{Digest as _, Sha1};
@@ -10,6 +10,8 @@ use sha1::{Digest as _, Sha1};
 use super::folder::Folder;
 use crate::support::digest::{Digest, Hasher};
 use crate::support::{files, units};
+use crate::tree::content::{Entry, Mode};
+use crate::tree::overlaid::Tree;
 use crate::tree::{RelPath, Repository, Root, Stamp};
 
 /// A larger file is a group of its own, so that an edit beside it does not have it read again.
@@ -24,88 +26,176 @@ const BUDGET: u64 = 128 << 20;
 
 type GitId = [u8; 20];
 
+/// One file of the tree.
+#[derive(Clone, Copy)]
+enum Version<'a> {
+    /// As the walk found it.
+    Walked(&'a Stamp),
+    Other(Entry, u64),
+}
+
+impl Version<'_> {
+    fn size(self) -> u64 {
+        match self {
+            Self::Walked(stamp) => stamp.size(),
+            Self::Other(_, size) => size,
+        }
+    }
+
+    fn mode(self) -> Option<Mode> {
+        match self {
+            Self::Walked(stamp) => Mode::from_stat(stamp.mode()),
+            Self::Other(entry, _) => Some(entry.mode),
+        }
+    }
+}
+
+type File<'a> = (&'a [u8], Version<'a>);
+
 struct FileGroup<'a> {
-    folder: &'a RelPath,
-    files: Vec<(&'a [u8], &'a Stamp)>,
+    folder: RelPath,
+    files: Vec<File<'a>>,
     key: Digest,
 }
 
-/// `None` if a file is no longer as the folders have it.
-pub(super) fn digest(folders: &BTreeMap<RelPath, Folder>, root: &Root, cache: &Path) -> Option<Digest> {
-    let stored = std::fs::read(cache).unwrap_or_default();
-    let pairs = stored.as_chunks::<32>().0.as_chunks::<2>().0;
-    let known: BTreeMap<_, _> = pairs.iter().map(|&[key, hash]| (Digest(key), Digest(hash))).collect();
-    let groups: Vec<_> = folders.iter().flat_map(|(path, folder)| groups(path, folder)).collect();
-    let unknown =
-        groups.iter().filter(|group| !known.contains_key(&group.key)).flat_map(|group| &group.files);
-    let index = (cost(unknown) > LITTLE).then(|| IndexedIds::read(root)).flatten();
-    let (mut whole, mut fresh, mut budget, now) = (Hasher::default(), Vec::new(), BUDGET, units::now());
-    for group in groups {
-        let hash =
-            known.get(&group.key).copied().or_else(|| group.hash(root, index.as_ref(), &mut budget))?;
-        whole.field(group.folder.bytes()).field(hash.0);
-        if !group.files.iter().any(|(_, stamp)| stamp.is_recent(now)) {
-            fresh.extend([group.key.0, hash.0]);
+/// Where the bytes are read.
+pub(super) struct Source<'a> {
+    pub project: &'a Root,
+    pub tree: &'a Tree<'a>,
+    /// The tree's files are the project's own, which may change.
+    pub is_live: bool,
+}
+
+impl Source<'_> {
+    /// `None` if a file is no longer as the folders have it.
+    pub fn digest(
+        &self,
+        folders: &BTreeMap<RelPath, Folder>,
+        unlike: &BTreeSet<RelPath>,
+        cache: &Path,
+    ) -> Option<Digest> {
+        let stored = std::fs::read(cache).unwrap_or_default();
+        let pairs = stored.as_chunks::<32>().0.as_chunks::<2>().0;
+        let mut known: BTreeMap<_, _> =
+            pairs.iter().map(|&[key, hash]| (Digest(key), Digest(hash))).collect();
+        let groups = self.groups(folders, unlike)?;
+        let unknown =
+            groups.iter().filter(|group| !known.contains_key(&group.key)).flat_map(|group| &group.files);
+        let index = (cost(unknown) > LITTLE).then(|| IndexedIds::read(self.project)).flatten();
+
+        let (mut whole, mut budget, now) = (Hasher::default(), BUDGET, units::now());
+        for group in &groups {
+            let hash =
+                known.get(&group.key).copied().or_else(|| self.hash(group, index.as_ref(), &mut budget))?;
+            whole.field(group.folder.bytes()).field(hash.0);
+            if !group
+                .files
+                .iter()
+                .any(|(_, file)| matches!(file, Version::Walked(stamp) if stamp.is_recent(now)))
+            {
+                known.insert(group.key, hash);
+            }
         }
-    }
-    if fresh.as_flattened() != stored {
-        let _ = files::replace(cache, fresh.as_flattened(), false);
-    }
-    Some(whole.finish())
-}
-
-fn cost<'a>(files: impl Iterator<Item = &'a (&'a [u8], &'a Stamp)>) -> u64 {
-    files.fold(0, |sum, (_, stamp)| sum.saturating_add(stamp.size()).saturating_add(OPENING))
-}
-
-fn groups<'a>(path: &'a RelPath, folder: &'a Folder) -> Vec<FileGroup<'a>> {
-    let files = Vec::from_iter(folder.files());
-    let runs = files.chunk_by(|(_, one), (_, next)| one.size().max(next.size()) <= LARGE);
-    let group = |files: &[(&'a [u8], &'a Stamp)]| {
-        let mut bytes = Vec::new();
-        for (name, stamp) in files {
-            bytes.extend_from_slice(name);
-            bytes.push(0);
-            bytes.extend_from_slice(stamp.numbers().map(u64::to_le_bytes).as_flattened());
+        // The groups of other trees stay for a while, since verdicts go back and forth between a few.
+        if known.len() > 2 * groups.len() + GROUP {
+            known = groups.iter().filter_map(|group| Some((group.key, *known.get(&group.key)?))).collect();
         }
-        FileGroup { folder: path, files: files.to_vec(), key: Hasher::default().field(bytes).finish() }
-    };
-    runs.flat_map(|run| run.chunks(GROUP)).map(group).collect()
-}
+        if known.len() != pairs.len() {
+            let _ = files::replace(
+                cache,
+                Vec::from_iter(known.iter().flat_map(|(key, hash)| [key.0, hash.0])).as_flattened(),
+                false,
+            );
+        }
+        Some(whole.finish())
+    }
 
-impl FileGroup<'_> {
-    fn hash(&self, root: &Root, index: Option<&IndexedIds>, budget: &mut u64) -> Option<Digest> {
-        let indexed = |(name, stamp): &(&[u8], &Stamp)| index?.id(&self.folder.join(name), stamp);
-        let ids: Vec<_> = self.files.iter().map(indexed).collect();
-        let unread = self.files.iter().zip(&ids).filter(|(_, id)| id.is_none()).map(|(file, _)| file);
-        let Some(left) = budget.checked_sub(cost(unread)) else { return Some(self.key) };
+    fn groups<'f>(
+        &self,
+        folders: &'f BTreeMap<RelPath, Folder>,
+        unlike: &'f BTreeSet<RelPath>,
+    ) -> Option<Vec<FileGroup<'f>>> {
+        let walked = |folder: &'f Folder| folder.files().map(|(name, stamp)| (name, Version::Walked(stamp)));
+        let mut edited = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for path in unlike {
+            let files = edited
+                .entry(path.parent())
+                .or_insert_with_key(|parent| folders.get(parent).into_iter().flat_map(walked).collect());
+            match self.tree.entry(path).ok()?.zip(self.tree.size(path).ok()?) {
+                Some((entry, size)) => files.insert(path.name(), Version::Other(entry, size)),
+                None => files.remove(path.name()),
+            };
+        }
+        let mut groups = Vec::new();
+        for path in BTreeSet::from_iter(folders.keys().chain(edited.keys())) {
+            let files: Vec<File<'_>> = match edited.get(path) {
+                Some(files) => files.iter().map(|(name, file)| (*name, *file)).collect(),
+                None => walked(&folders[path]).collect(),
+            };
+            let runs = files.chunk_by(|(_, one), (_, next)| one.size().max(next.size()) <= LARGE);
+            groups.extend(runs.flat_map(|run| run.chunks(GROUP)).map(|files| FileGroup::new(path, files)));
+        }
+        Some(groups)
+    }
+
+    fn hash(&self, group: &FileGroup<'_>, index: Option<&IndexedIds>, budget: &mut u64) -> Option<Digest> {
+        let indexed = |(name, file): &File<'_>| match file {
+            Version::Walked(stamp) => index?.id(&group.folder.join(name), stamp),
+            Version::Other(..) => None,
+        };
+        let ids: Vec<_> = group.files.iter().map(indexed).collect();
+        let unread = group.files.iter().zip(&ids).filter(|(_, id)| id.is_none()).map(|(file, _)| file);
+        let Some(left) = budget.checked_sub(cost(unread)) else { return Some(group.key) };
         *budget = left;
         let mut hasher = Hasher::default();
-        for ((name, stamp), id) in self.files.iter().zip(ids) {
-            let id = id.or_else(|| read_id(root, &self.folder.join(name), stamp))?;
-            hasher.field(name).field(stamp.mode().to_le_bytes()).field(stamp.size().to_le_bytes()).field(id);
+        for (&(name, file), id) in group.files.iter().zip(ids) {
+            let id = id.or_else(|| self.read_id(&group.folder.join(name), file))?;
+            let mode = match file.mode()? {
+                Mode::File(bits) => bits,
+                Mode::Link => libc::S_IFLNK,
+            };
+            hasher.field(name).field(mode.to_le_bytes()).field(file.size().to_le_bytes()).field(id);
         }
         Some(hasher.finish())
     }
+
+    /// The name that git gives the file's bytes, if it is still that version.
+    fn read_id(&self, path: &RelPath, file: Version<'_>) -> Option<GitId> {
+        let mut hasher = Sha1::new_with_prefix(format!("blob {}\0", file.size()));
+        match self.tree.stream(path, |bytes| hasher.update(bytes)) {
+            // No command can read it either.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+            read => read.ok()?,
+        }
+        let has_changed = match file {
+            Version::Walked(stamp) if self.is_live => Stamp::of(&self.project.stat(path).ok()??) != *stamp,
+            _ => false,
+        };
+        (!has_changed).then(|| hasher.finalize().into())
+    }
 }
 
-/// The name that git gives the file's bytes, if the file still has this stamp.
-fn read_id(root: &Root, path: &RelPath, stamp: &Stamp) -> Option<GitId> {
-    let mut hasher = Sha1::new_with_prefix(format!("blob {}\0", stamp.size()));
-    let mut read = || {
-        if stamp.mode() & libc::S_IFMT == libc::S_IFLNK {
-            return root.link_target(path).map(|target| hasher.update(target));
+fn cost<'a>(files: impl Iterator<Item = &'a File<'a>>) -> u64 {
+    files.fold(0, |sum, (_, file)| sum.saturating_add(file.size()).saturating_add(OPENING))
+}
+
+impl<'a> FileGroup<'a> {
+    fn new(folder: &RelPath, files: &[File<'a>]) -> Self {
+        let mut bytes = Vec::new();
+        for (name, file) in files {
+            bytes.extend_from_slice(name);
+            bytes.push(0);
+            match file {
+                Version::Walked(stamp) => {
+                    bytes.extend_from_slice(stamp.numbers().map(u64::to_le_bytes).as_flattened())
+                }
+                Version::Other(entry, _) => {
+                    bytes.extend_from_slice(&Hasher::default().value(entry).finish().0)
+                }
+            }
         }
-        let mut file = BufReader::new(root.file(path)?.0);
-        while let chunk @ [_, ..] = file.fill_buf()? {
-            hasher.update(chunk);
-            let size = chunk.len();
-            file.consume(size);
-        }
-        Ok::<_, io::Error>(())
-    };
-    read().ok()?;
-    (Stamp::of(&root.stat(path).ok()??) == *stamp).then(|| hasher.finalize().into())
+        Self { folder: folder.clone(), files: files.to_vec(), key: Hasher::default().field(bytes).finish() }
+    }
 }
 
 /// What git's index knows of the files that have not changed since git last looked at them.

@@ -7,23 +7,14 @@ mod scan;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::path::Path;
 
 use folder::Folder;
 use scan::Walk;
-use serde::{Deserialize, Serialize};
 
-use super::{Absent, Entry, Mode, RelPath, Root, Rules, Stamp};
+use super::overlaid::Tree;
+use super::{Absent, Mode, RelPath, Root, Rules, Stamp};
 use crate::support::digest::{Digest, Hasher};
-
-/// The content of the files that were too new for their stamps to be trusted.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Recent(BTreeMap<RelPath, Option<Entry>>);
-
-impl Recent {
-    pub fn changed(&self, root: &Root) -> impl Iterator<Item = &RelPath> {
-        self.0.iter().filter(|(path, entry)| root.entry(path).ok().flatten() != **entry).map(|(path, _)| path)
-    }
-}
 
 pub(crate) struct Manifest {
     folders: BTreeMap<RelPath, Folder>,
@@ -43,7 +34,7 @@ impl Manifest {
     /// The paths that differ in a later manifest of `root`.
     pub fn changes(&self, later: &Self, root: &Root) -> BTreeSet<RelPath> {
         let empty = Folder::default();
-        let mut changed: BTreeSet<_> = self.recent().changed(root).cloned().collect();
+        let mut changed: BTreeSet<_> = self.rewritten(root).cloned().collect();
         let added = later.folders.keys().filter(|path| !self.folders.contains_key(*path));
         for path in self.folders.keys().chain(added) {
             let [before, after] = [self, later].map(|manifest| manifest.folders.get(path).unwrap_or(&empty));
@@ -67,22 +58,13 @@ impl Manifest {
         self.folders.iter().filter(differs).map(|(path, _)| path.clone()).collect()
     }
 
-    /// The files that `other` has none of that name for.
-    pub fn files_beyond<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = RelPath> + 'a {
-        self.folders.iter().flat_map(|(path, folder)| {
-            let known = other.folders.get(path).into_iter().flat_map(Folder::files);
-            let known: BTreeSet<_> = known.map(|(name, _)| name).collect();
-            folder.files().filter(move |(name, _)| !known.contains(name)).map(|(name, _)| path.join(name))
-        })
-    }
-
     /// Compares some paths with how they were. Gives those that differ, each with whether it was a source file.
     pub fn changes_among<'p>(
         &self,
         root: &Root,
         paths: impl Iterator<Item = &'p RelPath>,
     ) -> io::Result<BTreeMap<&'p RelPath, bool>> {
-        let rewritten: BTreeSet<_> = self.recent().changed(root).cloned().collect();
+        let rewritten: BTreeSet<_> = self.rewritten(root).cloned().collect();
         let (mut listings, mut changed, mut absent) = (BTreeMap::new(), BTreeMap::new(), Absent::default());
         for path in paths {
             let listing = |folder: &RelPath| {
@@ -97,8 +79,10 @@ impl Manifest {
         Ok(changed)
     }
 
-    pub fn recent(&self) -> Recent {
-        Recent(self.folders.values().flat_map(|folder| folder.recent.iter().cloned()).collect())
+    /// Of the files that were too new for their stamps to be trusted, those that now hold something else.
+    fn rewritten(&self, root: &Root) -> impl Iterator<Item = &RelPath> {
+        let recent = self.folders.values().flat_map(|folder| &folder.recent);
+        recent.filter(|(path, entry)| root.entry(path).ok().flatten() != *entry).map(|(path, _)| path)
     }
 
     /// Names this state of the source on this machine.
@@ -117,33 +101,19 @@ impl Manifest {
         hasher.finish()
     }
 
-    /// Names the state of all the source but these paths, so that a tree is known again after a landing rewrote them.
-    pub fn digest_without<'p>(&self, paths: impl Iterator<Item = &'p RelPath>) -> Digest {
-        let mut left_out = BTreeMap::<_, BTreeSet<_>>::new();
-        for path in paths {
-            left_out.entry(path.parent()).or_default().insert(path.name());
-        }
-        let (mut hasher, mut bytes) = (Hasher::default(), Vec::new());
-        for (path, folder) in &self.folders {
-            let names = left_out.get(path);
-            bytes.clear();
-            for (name, stamp) in
-                folder.files().filter(|(name, _)| names.is_none_or(|all| !all.contains(name)))
-            {
-                bytes.extend(name.iter().chain(&[0]));
-                bytes.extend(stamp.numbers().iter().flat_map(|number| number.to_le_bytes()));
-            }
-            if !bytes.is_empty() {
-                hasher.field(path.bytes()).field(&bytes);
-            }
-        }
-        hasher.finish()
-    }
-
-    /// Names it by its bytes, with the help of a `cache` file. `None` if `root` has changed since the walk.
-    pub fn content(&self, root: &Root, cache: &std::path::Path) -> Option<Digest> {
-        by_content::digest(&self.folders, root, cache)
-            .filter(|_| self.recent().changed(root).next().is_none())
+    /// Names a tree by its bytes, with the help of a `cache` file. The tree is as the walk found the project, but for the
+    /// paths in `unlike`. `None` if it reads from the project, and that has changed since.
+    pub fn content(
+        &self,
+        project: &Root,
+        tree: &Tree<'_>,
+        unlike: &BTreeSet<RelPath>,
+        cache: &Path,
+    ) -> Option<Digest> {
+        let is_live = tree.lies_on(project);
+        by_content::Source { project, tree, is_live }
+            .digest(&self.folders, unlike, cache)
+            .filter(|_| !is_live || self.rewritten(project).next().is_none())
     }
 
     pub fn files(&self) -> impl Iterator<Item = RelPath> {
