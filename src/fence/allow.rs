@@ -3,8 +3,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use crate::ErrorCode;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 
 /// Entries of the form `HOST`, `*.DOMAIN` or an address, each with an optional `:PORT`. Without a port, an
 /// entry allows 443 and 80.

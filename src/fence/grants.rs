@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::witness::Witness;
+use crate::support::digest::{Digest, Hasher};
 use crate::support::units::{Size, Span};
 
 /// Which network a command sees.
@@ -63,4 +64,42 @@ pub(crate) struct Grants {
     pub drop_root: bool,
     /// Hears what a failed command was denied. That slows each of its look-ups down.
     pub witness: Option<Witness>,
+}
+
+impl Grants {
+    /// Names the variables and the tools' settings that a command gets, but for those which differ from one terminal to
+    /// the next.
+    pub fn settings_digest(&self) -> Digest {
+        const COSMETIC: [&str; 5] = ["TERM", "COLORTERM", "NO_COLOR", "SHELL", "CARGO_TERM_COLOR"];
+        let mut hasher = Hasher::default();
+        for (name, value) in self.env.iter().filter(|(name, _)| !COSMETIC.iter().any(|other| name == other)) {
+            hasher.field(name.as_encoded_bytes()).field(value.as_encoded_bytes());
+        }
+        for (path, text) in &self.copies {
+            hasher.field(path.as_os_str().as_encoded_bytes()).field(text);
+        }
+        hasher.finish()
+    }
+
+    /// Names all of them.
+    pub fn digest(&self) -> Digest {
+        let Self {
+            read,
+            write,
+            cache,
+            hide,
+            env: _,
+            network,
+            allow_hosts,
+            forward_ports,
+            limits,
+            copies: _,
+            drop_root,
+            witness,
+        } = self;
+        let paths =
+            [read, write, cache, hide].map(|paths| Vec::from_iter(paths.iter().map(|path| path.as_os_str())));
+        let rest = (paths, network, allow_hosts, forward_ports, limits, drop_root, witness.is_some());
+        Hasher::default().field(self.settings_digest().0).value(&rest).finish()
+    }
 }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::fence::Network;
+use crate::support::digest::{Digest, Hasher};
 
 /// How strong the fence is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -101,9 +102,11 @@ pub(crate) struct Isolation {
 }
 
 impl Isolation {
-    /// The part that a green is bound to.
-    pub fn enforcement(&self) -> impl fmt::Debug {
-        (self.tier, self.backend, self.via.clone(), self.landlock_abi, self.seccomp, self.network)
+    /// Names what a result depends on. The back end is no part of that.
+    pub fn enforcement(&self) -> Digest {
+        Hasher::default()
+            .value(&(self.tier, &self.via, self.landlock_abi, self.seccomp, self.network))
+            .finish()
     }
 
     /// Says what the tier leaves open at this Landlock ABI.

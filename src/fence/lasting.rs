@@ -13,18 +13,13 @@ use serde::{Deserialize, Serialize};
 use super::spec::{self, Invitation};
 use super::wire;
 use crate::support::{files, units};
-use crate::tree::RelPath;
 
 /// What a lasting view has beyond a throwaway one.
 #[derive(Debug)]
 pub(crate) struct Lasting {
     /// Holds the caches' upper layers, and all else that counts towards the `scratch` limit.
     pub folder: PathBuf,
-    /// The overlay's upper layer, or the copy.
-    pub files: PathBuf,
-    /// The overlay's lower layers, topmost first. The project itself is none of them.
-    pub lower: Vec<PathBuf>,
-    pub mounts: Vec<OutputMount>,
+
     pub presence: Presence,
     /// The running view that this command joins, in place of mounting its own.
     pub joins: Option<Entrance>,
@@ -40,14 +35,6 @@ impl Lasting {
         wire::send(helper, &invitation, Some(self.presence.file.as_fd()))?;
         peer.iter().try_for_each(|namespace| wire::send(helper, &(), Some(namespace.as_fd())))
     }
-}
-
-/// An overlay of its own for an ignored folder, such as `target`.
-#[derive(Clone, Debug)]
-pub(crate) struct OutputMount {
-    pub at: RelPath,
-    pub lower: Vec<PathBuf>,
-    pub upper: PathBuf,
 }
 
 /// The user, mount and perhaps network namespace of a running command. It has none in a lesser tier.

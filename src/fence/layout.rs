@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use super::history::OuterGit;
 use super::resolver::{RealPath, Resolver};
 use super::toolchains::Toolchains;
-use super::{Fence, Job};
-use crate::ErrorCode;
+use super::{Fence, Job, View};
 use crate::fence::{Network, Tier};
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 
 /// Where two kinds name one path, the later kind wins.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,7 +105,7 @@ impl WantedPaths {
     }
 }
 
-pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Placement>> {
+pub(super) fn places(fence: &Fence<'_>, view: &View, job: &Job) -> Result<Vec<Placement>> {
     let Fence { host, grants, project, state, .. } = fence;
     let mut wishes = WantedPaths::default();
     // What is never shown whole without a grant that names it.
@@ -135,7 +134,7 @@ pub(super) fn places(fence: &Fence<'_>, job: &Job) -> Result<Vec<Placement>> {
     for found in (Toolchains { resolver, shown: &shown, private: &private, project }).on_path(host) {
         wishes.add_real(found, Kind::Read);
     }
-    for path in job.read.iter().chain(&history.read) {
+    for path in job.read.iter().chain(&history.read).chain(&view.objects) {
         wishes.add(path, Kind::Read);
     }
     if grants.network == Network::Host {

@@ -36,7 +36,7 @@ pub(crate) use child::{can_be_helper, helper_main, landlock_abi};
 pub(crate) use grants::{Grants, Limits, Network};
 pub(crate) use helper::start_early;
 pub(crate) use isolation::{Backend, Isolation, Tier};
-pub(crate) use lasting::{Entrance, Lasting, OutputMount, Peer, Presence};
+pub(crate) use lasting::{Entrance, Lasting, Peer, Presence};
 pub(crate) use lift::finish_lifts;
 pub(crate) use publish::PublishedPort;
 pub(crate) use resolver::Resolver;
@@ -61,16 +61,32 @@ pub(crate) struct Fence<'a> {
 /// What the command sees in place of the project.
 #[derive(Debug)]
 pub(crate) struct View {
-    /// Holds `files`, the caches' upper layers and the overlays' work folders.
+    /// Holds the caches' upper layers and the overlays' work folders.
     pub folder: PathBuf,
     pub backend: Backend,
-    /// Folders of the same shape that lie between the host and this view, topmost first.
-    pub lowers: Vec<PathBuf>,
+    /// The overlay's upper layer, or the copy.
+    pub files: PathBuf,
+    /// The overlay's lower layers, topmost first. They end with the live project, or hold a snapshot of it.
+    pub lower: Vec<PathBuf>,
+    /// The ignored folders that a view on a snapshot takes from the host.
+    pub mounts: Vec<OutputMount>,
+    /// What its commands have to be able to read besides: the store of git's objects.
+    pub objects: Option<PathBuf>,
+    /// Folders like `folder`, whose caches lie between the host's and this view's, topmost first.
+    pub caches: Vec<PathBuf>,
     /// Whether a later command needs what this one writes to the caches.
     pub keep_caches: bool,
     pub idle: helper::Idle,
     /// With this, `folder` holds only what one command needs.
     pub lasting: Option<Lasting>,
+}
+
+/// An overlay of its own for an ignored folder, such as `target`. It is left out while its upper layer does not exist.
+#[derive(Clone, Debug)]
+pub(crate) struct OutputMount {
+    pub at: RelPath,
+    pub lower: Vec<PathBuf>,
+    pub upper: PathBuf,
 }
 
 impl View {
@@ -79,9 +95,20 @@ impl View {
     /// The names of the caches' upper layers start with this.
     pub const CACHE: &str = "cache-";
 
-    /// Where the command's writes to the project go.
-    pub fn files(&self) -> PathBuf {
-        self.lasting.as_ref().map_or_else(|| self.folder.join(Self::FILES), |lasting| lasting.files.clone())
+    /// An empty one, on the live project.
+    pub fn new(folder: PathBuf, backend: Backend, project: &Path) -> Self {
+        Self {
+            files: folder.join(Self::FILES),
+            folder,
+            backend,
+            lower: vec![project.into()],
+            mounts: Vec::new(),
+            objects: None,
+            caches: Vec::new(),
+            keep_caches: false,
+            idle: Default::default(),
+            lasting: None,
+        }
     }
 
     /// The folder that holds all that the command writes to disk.
@@ -137,6 +164,8 @@ pub(crate) struct Job {
     pub write: Vec<PathBuf>,
     /// Host paths, which need not exist, each with a folder of ours that this command can write in its place.
     pub replaced: Vec<(PathBuf, PathBuf)>,
+    /// Files of the project that a lasting view hides, and that this command can read as the host has them.
+    pub live: Vec<RelPath>,
     /// Hosts allowed to this command alone.
     pub allow_hosts: Vec<String>,
     pub publish: Vec<PublishedPort>,
@@ -153,6 +182,7 @@ impl Job {
             read: Vec::new(),
             write: Vec::new(),
             replaced: Vec::new(),
+            live: Vec::new(),
             allow_hosts: Vec::new(),
             publish: Vec::new(),
         }

@@ -75,7 +75,7 @@ impl Fence<'_> {
         let mut isolation = Isolation { refused_hosts: watch.proxy.refused(), ..watch.isolation.clone() };
         isolation.note_gaps();
         if let Some(witness) = self.grants.witness.as_ref().filter(|_| end != End::Exited(0)) {
-            let places = layout::places(self, job)?;
+            let places = layout::places(self, view, job)?;
             witness.note(|denials| {
                 denials.hosts.extend(isolation.refused_hosts.iter().cloned());
                 testimony::add_denials(denials, &watch.lookups, self, &places);

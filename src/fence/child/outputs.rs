@@ -1,4 +1,4 @@
-//! The ignored folders of a lasting view, such as `target`, are mounts, and the kernel neither removes nor renames a
+//! The ignored folders of a view on a snapshot, such as `target`, are mounts, and the kernel neither removes nor renames a
 //! mount. So pid 1 first absorbs it: a copy in the project's own overlay takes its place.
 //!
 //! For this alone pid 1 keeps the right to unmount, and only what was mounted inside the project before the command.

@@ -27,7 +27,7 @@ const REMOVALS: &[c_long] = &[libc::SYS_unlinkat];
 
 struct Overlay {
     root: Root,
-    /// The mounts inside it, which only a lasting view of the project has.
+    /// The mounts inside it, which only a view on a snapshot has.
     outputs: Vec<RelPath>,
 }
 
@@ -53,7 +53,8 @@ impl Overlays {
                 Action::Cache(_) => {}
                 Action::Overlay(_) | Action::Adopt if !has_project => {
                     has_project = true;
-                    if !matches!(&op.action, Action::Overlay(layers) if !layers.durable) {
+                    let overlays = spec.ops.iter().filter(|op| matches!(op.action, Action::Overlay(_)));
+                    if overlays.count() != 1 {
                         outputs = outputs::mounted_in(path);
                     }
                 }

@@ -11,11 +11,10 @@ use std::path::{Path, PathBuf};
 
 pub(super) use groundwork::groundwork;
 
-use super::spec::{self, Access, Bounds, Door, Op, Spec};
+use super::spec::{self, Access, Action, Bounds, Door, Op, Spec};
 use super::{AllowList, Fence, Job, Program, Tier, View, layout};
-use crate::ErrorCode;
 use crate::fence::Network;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::text::quote;
 use crate::support::units::Size;
 
@@ -41,8 +40,13 @@ pub(super) fn plan(fence: &Fence<'_>, view: &View, job: &Job, allowed: &AllowLis
     let mut planner = Planner { fence, view, ops: Vec::new(), made: BTreeSet::new(), rules: Vec::new(), env };
     planner.env.extend(grants.env.clone());
     match tier {
-        Tier::Namespaces => planner.mounts(&layout::places(fence, job)?),
-        Tier::Landlock => planner.landlock_only(&layout::places(fence, job)?),
+        Tier::Namespaces => planner.mounts(&layout::places(fence, view, job)?).map(|()| {
+            for at in job.live.iter().map(|path| fence.project.join(path.as_path()).into_os_string()) {
+                let bind = Action::Bind { from: at.clone(), write: false };
+                planner.ops.extend([Action::File, bind].map(|action| Op { at: at.clone(), action }));
+            }
+        }),
+        Tier::Landlock => planner.landlock_only(&layout::places(fence, view, job)?),
         _ => Ok(()),
     }
     .context("prepare the scratch")?;
@@ -69,7 +73,7 @@ pub(super) fn plan(fence: &Fence<'_>, view: &View, job: &Job, allowed: &AllowLis
         ));
     }
 
-    let top = if *tier == Tier::Namespaces { fence.project.to_owned() } else { view.files() };
+    let top = if *tier == Tier::Namespaces { fence.project.to_owned() } else { view.files.clone() };
     let cwd: PathBuf = top.join(job.cwd.as_path()).components().collect();
     let Planner { ops, rules, mut env, .. } = planner;
     env.insert("PWD".into(), cwd.clone().into());

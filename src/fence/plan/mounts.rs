@@ -1,10 +1,9 @@
 //! The plan for the `namespaces` tier: a new root, made by a flat list of mount operations.
 
 use std::ffi::OsString;
-use std::fs;
-use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::Planner;
 use super::groundwork::{COVERS, FOLDERS, OWN};
@@ -73,7 +72,7 @@ impl Planner<'_> {
                     self.project_overlay(path)?;
                     None
                 }
-                Kind::Project => Some(Action::Bind { from: self.view.files().into(), write: true }),
+                Kind::Project => Some(Action::Bind { from: self.view.files.clone().into(), write: true }),
             };
             self.ops.extend(action.map(|action| Op { at: path.into(), action }));
             let shown =
@@ -91,42 +90,28 @@ impl Planner<'_> {
     }
 
     fn project_overlay(&mut self, path: &Path) -> io::Result<()> {
-        let Some(lasting) = &self.view.lasting else {
-            return self.layers(path, View::FILES).map(|layers| self.op(path, Action::Overlay(layers)));
-        };
-        if lasting.joins.is_some() {
+        let View { files, lower, mounts, lasting, .. } = self.view;
+        if lasting.as_ref().is_some_and(|lasting| lasting.joins.is_some()) {
             self.op(path, Action::Adopt);
             return Ok(());
         }
-        self.op(path, Action::Overlay(self.lasting_layers(&lasting.lower, &lasting.files)?));
-        for mount in &lasting.mounts {
-            let layers = self.lasting_layers(&mount.lower, &mount.upper)?;
+        self.op(path, Action::Overlay(self.layers(lower, files, lasting.is_some())?));
+        for mount in mounts.iter().filter(|mount| mount.upper.exists()) {
+            let layers = self.layers(&mount.lower, &mount.upper, lasting.is_some())?;
             self.op(path.join(mount.at.as_path()), Action::Overlay(layers));
         }
         Ok(())
     }
 
-    fn lasting_layers(&self, lower: &[PathBuf], upper: &Path) -> io::Result<Layers> {
+    fn layers(&self, lower: &[PathBuf], upper: &Path, durable: bool) -> io::Result<Layers> {
         let lower = lower.iter().map(OsString::from).collect();
-        Ok(Layers { lower, upper: upper.into(), work: self.work_folder()?, durable: true })
+        Ok(Layers { lower, upper: upper.into(), work: self.work_folder()?, durable })
     }
 
     /// A volatile overlay marks its work folder as used, so each mount gets a new one.
     fn work_folder(&self) -> io::Result<OsString> {
         let work = self.view.folder.join(format!("work-{}", crate::support::units::unique_name()));
         fs::create_dir(&work).map(|()| work.into())
-    }
-
-    fn layers(&self, lower: &Path, name: &str) -> io::Result<Layers> {
-        let between =
-            self.view.lowers.iter().map(|folder| folder.join(name)).filter(|folder| folder.is_dir());
-        let lower = between.chain([lower.to_owned()]).map(OsString::from).collect();
-        Ok(Layers {
-            lower,
-            upper: self.view.folder.join(name).into(),
-            work: self.work_folder()?,
-            durable: false,
-        })
     }
 
     fn cache_layers(&mut self, path: &Path) -> io::Result<Layers> {
@@ -143,6 +128,8 @@ impl Planner<'_> {
         let lasting = self.view.lasting.as_ref().filter(|lasting| lasting.joins.is_none());
         let upper = lasting.map_or(&self.view.folder, |lasting| &lasting.folder).join(&name);
         fs::DirBuilder::new().recursive(true).mode(mode).create(&upper)?;
-        if lasting.is_some() { self.lasting_layers(&[path.into()], &upper) } else { self.layers(path, &name) }
+        let between =
+            self.view.caches.iter().map(|folder| folder.join(&name)).filter(|folder| folder.is_dir());
+        self.layers(&Vec::from_iter(between.chain([path.into()])), &upper, lasting.is_some())
     }
 }

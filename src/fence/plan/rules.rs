@@ -14,7 +14,7 @@ impl Planner<'_> {
     /// Without mounts, the command gets a home and a temporary folder of its own, and rules for the rest.
     pub(super) fn landlock_only(&mut self, places: &[Placement]) -> io::Result<()> {
         let [home, temp] = ["home", "tmp"].map(|name| self.view.folder.join(name));
-        let files = self.view.files();
+        let files = self.view.files.clone();
         for folder in [&home, &temp, &files] {
             fs::create_dir_all(folder)?;
             self.rule(folder, Access::Write);
