@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::moves;
-use crate::ErrorCode;
 use crate::support::digest::Digest;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::host::Host;
 use crate::support::{files, text, units};
 use crate::tree::remove_all;
@@ -19,6 +18,8 @@ pub(crate) enum Shelf {
     /// Scratches that the user named. Never pruned.
     Named,
     Scratches,
+    /// Scratches that were discarded, pruned or landed.
+    Bin,
     /// The layers that lasting scratches share.
     Bases,
     /// The intent record of a commit under way.
@@ -29,19 +30,16 @@ pub(crate) enum Shelf {
     /// Hashes of the source, by its stamps.
     Hashes,
     Logs,
-    Reds,
-    Setups,
-    /// What the checks of greens built.
-    Outputs,
-    /// Greens of checks with `inputs`.
-    Greens,
+    /// What is remembered of runs.
+    Runs,
     /// Ledgers of loops that were given no `--out`.
     Loops,
     Trust,
 }
 
 /// The shelves that hold work, which has to be found again after a power cut or a move of the project.
-const LASTING: [Shelf; 5] = [Shelf::Bases, Shelf::Named, Shelf::Scratches, Shelf::Commit, Shelf::Undo];
+const LASTING: [Shelf; 6] =
+    [Shelf::Bases, Shelf::Bin, Shelf::Named, Shelf::Scratches, Shelf::Commit, Shelf::Undo];
 /// Says where each project with work in the store was last seen.
 const PLACES: &str = "places";
 
@@ -49,15 +47,10 @@ const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// An item goes once it is both outside the newest so many and older than the age.
-const PRUNING: [(Shelf, usize, Duration); 7] = [
-    (Shelf::Scratches, 20, DAY),
-    (Shelf::Undo, 20, DAY),
-    (Shelf::Loops, 20, DAY),
-    (Shelf::Logs, 100, HOUR),
-    (Shelf::Reds, 1000, DAY),
-    (Shelf::Setups, 3, HOUR),
-    (Shelf::Greens, 100, HOUR),
-];
+const PRUNING: [(Shelf, usize, Duration); 3] =
+    [(Shelf::Undo, 20, DAY), (Shelf::Loops, 20, DAY), (Shelf::Logs, 100, HOUR)];
+/// Earlier releases remembered runs on these shelves.
+const DISUSED: [&str; 4] = ["reds", "setups", "outputs", "greens"];
 
 /// The names on these shelves start with the time at which the item was made.
 const NAMED_BY_TIME: [Shelf; 2] = [Shelf::Undo, Shelf::Logs];
@@ -142,12 +135,23 @@ impl Store {
         Ok(())
     }
 
-    /// The other projects' parts. Their origins are not known, so they serve only for the shelves that they have.
-    pub fn others(&self) -> Vec<Self> {
-        let all = self.top.join("projects");
-        let parts =
-            files::names(&all).into_iter().map(|name| all.join(name)).filter(|part| *part != self.project);
-        parts.map(|project| Self { top: self.top.clone(), project, origin: PathBuf::new() }).collect()
+    /// The parts of all projects, wherever the caller stands. One whose project is not known has an empty origin.
+    pub fn all(top: &Path) -> Vec<Self> {
+        let places = files::names(&top.join(PLACES))
+            .into_iter()
+            .flat_map(|name| fs::read_link(top.join(PLACES).join(name)));
+        let known = Vec::from_iter(places.map(|origin| Self::of(top.into(), &origin)));
+        let part = |name: String| {
+            let project = top.join("projects").join(name);
+            let origin =
+                known.iter().find(|store| store.project == project).map(|store| store.origin.clone());
+            Self { top: top.into(), project, origin: origin.unwrap_or_default() }
+        };
+        files::names(&top.join("projects")).into_iter().map(part).collect()
+    }
+
+    pub fn origin(&self) -> &Path {
+        &self.origin
     }
 
     /// The folder of this project's shelves.
@@ -169,16 +173,14 @@ impl Store {
         self.project.join(match shelf {
             Shelf::Named => "named",
             Shelf::Scratches => "scratches",
+            Shelf::Bin => "bin",
             Shelf::Bases => "bases",
             Shelf::Commit => "commit",
             Shelf::Undo => "undo",
             Shelf::Queue => "queue",
             Shelf::Hashes => "hashes",
             Shelf::Logs => "logs",
-            Shelf::Reds => "reds",
-            Shelf::Setups => "setups",
-            Shelf::Outputs => "outputs",
-            Shelf::Greens => "greens",
+            Shelf::Runs => "runs",
             Shelf::Loops => "loops",
             Shelf::Trust => "trust",
         })
@@ -237,28 +239,34 @@ impl Store {
     }
 
     pub fn prune(&self) {
+        DISUSED
+            .iter()
+            .map(|name| self.project.join(name))
+            .filter(|shelf| shelf.exists())
+            .for_each(|shelf| remove_all(&shelf));
         for (shelf, newest, age) in PRUNING {
-            let folder = self.path(shelf);
-            let names = files::names(&folder);
-            if names.len() > newest {
-                let aged = |path: PathBuf| {
-                    Some((path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default(), path))
-                };
-                // Where the names tell the order of making, the first shows if anything can be old enough.
-                let first = names.iter().min().filter(|_| NAMED_BY_TIME.contains(&shelf));
-                if first.and_then(|name| aged(folder.join(name))).is_some_and(|(since, _)| since <= age) {
-                    continue;
-                }
-                let mut items: Vec<_> = names.iter().filter_map(|name| aged(folder.join(name))).collect();
-                items.sort();
-                items
-                    .iter()
-                    .skip(newest)
-                    // A scratch in which commands have run is a place of work, whatever its name.
-                    .filter(|(since, path)| *since > age && !path.join("view").exists())
-                    .for_each(|(_, path)| remove_all(path));
-            }
+            self.outdated(shelf, newest, age).iter().for_each(|item| remove_all(item));
         }
+    }
+
+    /// The items of a shelf that are both outside the `newest` so many and older than `age`.
+    pub fn outdated(&self, shelf: Shelf, newest: usize, age: Duration) -> Vec<PathBuf> {
+        let folder = self.path(shelf);
+        let names = files::names(&folder);
+        let aged = |name: &String| {
+            Some((
+                folder.join(name).metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default(),
+                folder.join(name),
+            ))
+        };
+        // Where the names tell the order of making, the first shows if anything can be old enough.
+        let first = names.first().filter(|_| NAMED_BY_TIME.contains(&shelf));
+        if names.len() <= newest || first.and_then(aged).is_some_and(|(since, _)| since <= age) {
+            return Vec::new();
+        }
+        let mut items: Vec<_> = names.iter().filter_map(aged).collect();
+        items.sort();
+        items.into_iter().skip(newest).filter(|(since, _)| *since > age).map(|(_, path)| path).collect()
     }
 }
 

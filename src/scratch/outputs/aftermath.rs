@@ -5,17 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
-use super::bundle::{Bundle, disk_use};
 use super::dates::Dates;
 use super::elsewhere::written_since;
+use super::gather::{disk_use, gather, partial_tops};
 use super::kept::rebuilt;
 use super::origin::{OutputOrigin, sets_ignore_rules};
-use super::shelf::{self, OutputsRecord};
-use super::start::{Makings, WarmStart};
+use super::shelf::{
+    Built, {self},
+};
+use super::sight::is_within;
+use super::start::{LayerPlan, WarmStart};
 use super::survey::{OutputRole, OutputSurvey};
-use crate::fence::{Backend, View};
+use crate::fence::View;
+use crate::scratch::runs::{RunKey, RunRecord};
 use crate::scratch::setup::SetupResult;
-use crate::scratch::{Base, Stage};
+use crate::scratch::{Stage, runs};
 use crate::support::error::{Context, Result};
 use crate::tree::{Entry, Globs, RelPath, Root};
 
@@ -33,31 +37,29 @@ pub(crate) enum Disturbance {
     Elsewhere,
 }
 
-/// Whether a run that has just ended saw exactly the source of `base`, which is still the project's.
-pub(crate) fn stood_still(base: &Base, backend: Backend) -> bool {
-    let is_quiet = |(files, folders): (BTreeSet<_>, Vec<_>)| {
-        files.is_empty() && (backend == Backend::Copy || folders.is_empty())
-    };
-    base.torn().is_empty() && base.drift_and_stir().is_ok_and(is_quiet)
-}
-
 impl WarmStart<'_> {
     /// One walk of the host's outputs finds both those that are dated ahead and those that were built meanwhile.
     pub fn aftermath(&self, stage: &Stage<'_>) -> Result<Aftermath> {
         let look = || -> io::Result<_> {
-            let (base, layer) = (self.makings.base, &stage.layer);
+            let (base, layer) = (self.plan.base, &stage.layer);
             let mut written = layer.written(&Globs::default())?.ignored;
             let is_hidden = |top: &RelPath| {
                 self.spec.hidden.contains(top)
                     || top.folders().any(|folder| self.out_of_view.contains(&folder))
             };
             written.retain(|top| !is_hidden(top) && OutputRole::of(&layer.files, top).bears_on_builds());
-            let whole = written.iter().chain(self.kept.iter().flat_map(|kept| kept.record.tops.keys()));
+            let whole = written.iter().chain(self.kept.iter().flat_map(|kept| kept.record.facts.tops.keys()));
             let ignored = self.manifest.ignored_now(&base.rules)?;
+            let is_live =
+                |path: &&RelPath| base.floor.as_ref().is_none_or(|floor| is_within(&floor.folders, path));
             let shown = ignored.iter().filter(|top| self.shows(top));
-            let host = OutputSurvey::take(base.root(), shown, &whole.cloned().collect())?;
-            let too_new = host.newest().filter(|newest| newest.0 >= self.moment).map(|newest| &newest.1);
-            let mixed = || self.kept.as_ref().and_then(|kept| rebuilt(&kept.record, &host));
+            let host = OutputSurvey::take(base.project(), shown, &whole.cloned().collect())?;
+            let too_new = host
+                .newest_of_each()
+                .find(|(date, path)| *date >= self.moment && is_live(&path))
+                .map(|newest| &newest.1);
+            let mixed =
+                || self.kept.as_ref().and_then(|kept| rebuilt(&kept.record.facts, &host)).filter(is_live);
             let disturbance = match written_since(self.runner, self.moment)? {
                 true => Some(Disturbance::Elsewhere),
                 false => {
@@ -71,50 +73,52 @@ impl WarmStart<'_> {
 
     /// Holds what the checks of a green wrote until its change lands. A failure costs only a longer build.
     pub fn keep(&self, stage: &Stage<'_>, aftermath: &Aftermath, dates_of_change: &Dates) {
-        let (project, Makings { base, landing, keeps, .. }) = (&self.runner.project, self.makings);
+        let (project, LayerPlan { base, landing, keeps, .. }) = (&self.runner.project, self.plan);
         if !keeps {
             return;
         }
-        shelf::forget(&project.store, landing, &self.line().name());
+        let key = shelf::pending(landing).with(&self.line());
+        key.forget(&project.store);
         // Outputs name the folder that they were built in.
         let at_own_path = stage.top() == project.root.path();
         if at_own_path
             && !aftermath.written.is_empty()
             && !self.spec.clean
             && !landing.paths().any(sets_ignore_rules)
-            && shelf::limit(project).is_ok_and(|limit| limit > 0)
-            && stood_still(base, stage.layer.view().backend)
+            && runs::limit(project).is_ok_and(|limit| limit > 0)
+            && base.disturbance().is_ok_and(|drift| drift.is_empty())
         {
-            let _ = self.try_to_keep(stage, aftermath, dates_of_change);
+            let _ = self.try_to_keep(&key, stage, aftermath, dates_of_change);
         }
     }
 
     fn try_to_keep(
         &self,
+        key: &RunKey,
         stage: &Stage<'_>,
         aftermath: &Aftermath,
         dates_of_change: &Dates,
     ) -> io::Result<()> {
         let (Aftermath { host, written, .. }, layer) = (aftermath, &stage.layer);
-        let (Makings { base, change, .. }, setup) = (self.makings, self.setup);
+        let (base, change, setup) = (self.plan.base, &self.from_project, self.setup);
         let has_loose_files = written.iter().any(|top| !layer.files.has_folder(top).unwrap_or(false));
         if has_loose_files && !layer.tampering().map_err(io::Error::other)?.created.is_empty() {
             // A part of this build is dropped, and it may be the part that says what the rest depends on.
             return Ok(());
         }
-        let dated = self.dated_files(base.root(), dates_of_change)?;
+        let dated = self.dated_files(base.project(), dates_of_change)?;
         let provided: BTreeSet<_> = self.spec.provided().collect();
-        let folder =
-            Bundle::gather(layer, written, |top| !provided.contains(top) && host.mark(top).is_none())?;
+        let folder = gather(layer, written, |top| !provided.contains(top) && host.mark(top).is_none())?;
         let mut tops: BTreeMap<_, _> = written.iter().map(|top| (top.clone(), host.mark(top))).collect();
-        let mut partial = Bundle::partial(layer, &folder, written)?;
-        if let Some(earlier) = self.kept.as_ref().map(|kept| &kept.record) {
+        let mut partial = partial_tops(layer, &folder, written)?;
+        if let Some(earlier) = self.kept.as_ref().map(|kept| &kept.record.facts) {
             // What is laid over a whole folder becomes a part of it.
             partial.retain(|top| earlier.partial.contains(top) || !earlier.tops.contains_key(top));
             partial.extend(earlier.partial.iter().filter(|top| !tops.contains_key(*top)).cloned());
             earlier.tops.iter().for_each(|(top, mark)| _ = tops.entry(top.clone()).or_insert(*mark));
         }
-        let record = OutputsRecord {
+        let record = Built {
+            line: self.line(),
             parent: self.kept.as_ref().map(|kept| kept.name()),
             setup: setup.map(SetupResult::name),
             on_setup: partial
@@ -129,8 +133,9 @@ impl WarmStart<'_> {
             origin: OutputOrigin::new(self.manifest, |path| self.shows(path) && !change.has(path), dated),
         };
         let bytes = disk_use(&folder.join(View::FILES));
-        Bundle::write_record(&folder, &record)?;
-        shelf::hold(&self.runner.project, self.makings.landing, &self.line().name(), &folder, bytes)
+        RunRecord::keep(&self.runner.project, key, record, folder, bytes)?;
+        runs::prune(&self.runner.project);
+        Ok(())
     }
 
     /// The source that the build saw with another date than the host's, apart from the dates of a rebuild.
@@ -140,10 +145,15 @@ impl WarmStart<'_> {
         dates_of_change: &Dates,
     ) -> io::Result<BTreeMap<RelPath, (Entry, Duration)>> {
         let mut dated = BTreeMap::new();
-        for (path, &date) in self.spec.dates.iter().filter(|_| self.kept.is_some()) {
+        for (path, &date) in self
+            .kept
+            .iter()
+            .flat_map(|kept| &kept.dates)
+            .filter(|(path, _)| self.spec.dates.contains_key(*path))
+        {
             dated.insert(path.clone(), (root.entry(path)?.ok_or(io::ErrorKind::NotFound)?, date));
         }
-        for (path, delta) in self.makings.change.files() {
+        for (path, delta) in self.from_project.files() {
             dated.extend(
                 delta.after().zip(dates_of_change.get(path).copied()).map(|seen| (path.clone(), seen)),
             );

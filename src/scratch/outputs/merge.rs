@@ -5,7 +5,7 @@ use std::io;
 
 use rustix::fs::{self, AtFlags};
 
-use super::bundle::disk_use;
+use super::gather::disk_use;
 use crate::scratch::copying::times;
 use crate::scratch::overlay::{is_opaque, make_opaque};
 use crate::tree::{RelPath, Root, is_folder, list, walk};

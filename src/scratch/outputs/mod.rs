@@ -5,9 +5,9 @@
 //! the project, and writes only the state folder.
 
 mod aftermath;
-mod bundle;
 mod dates;
 mod elsewhere;
+pub(super) mod gather;
 mod kept;
 mod merge;
 mod origin;
@@ -18,17 +18,15 @@ mod sight;
 mod start;
 mod survey;
 
-pub(crate) use aftermath::{Disturbance, stood_still};
-pub(super) use bundle::Bundle;
-pub(crate) use bundle::{discard, is_in_use};
+pub(crate) use aftermath::Disturbance;
 pub(crate) use dates::Dates;
 pub(super) use dates::{age, modified, set_date};
 pub(crate) use elsewhere::TARGET_VARIABLE;
 pub(crate) use kept::KeptOutputs;
 pub(crate) use shelf::adopt;
 pub(super) use sight::is_within;
-pub(crate) use sight::{Sight, content_digest, walked};
-pub(crate) use start::{Makings, WarmStart, tier};
+pub(crate) use sight::{Sight, content_digest, packages_mark};
+pub(crate) use start::{LayerPlan, WarmStart, tier};
 pub(super) use survey::{OutputRole, OutputSurvey};
 
 pub(crate) use super::setup::{SetupResult, share_setups};

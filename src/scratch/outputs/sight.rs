@@ -6,9 +6,8 @@ use std::io;
 use super::survey::{OutputRole, OutputSurvey};
 use crate::scratch::Base;
 use crate::support::digest::{Digest, Hasher};
-use crate::support::error::{Context, Result};
 use crate::support::parallel;
-use crate::tree::{Change, Globs, Manifest, RelPath, Root};
+use crate::tree::{Change, Globs, RelPath, Tree};
 
 /// All of the project, or only the `inputs` of a check.
 #[derive(Default)]
@@ -28,15 +27,16 @@ impl Sight {
     /// `added` is the inputs that a change brings, whose folders have to be there.
     pub fn of_inputs<'p>(
         base: &Base,
-        manifest: &Manifest,
+
         inputs: Globs,
         command: String,
         added: impl Iterator<Item = &'p RelPath>,
     ) -> Self {
-        let (files, others): (Vec<_>, Vec<_>) = manifest.files().partition(|path| inputs.matches(path));
+        let (files, others): (Vec<_>, Vec<_>) =
+            base.files().into_iter().partition(|path| inputs.matches(path));
         let is_dependency =
-            |top: &RelPath| inputs.names(top) || OutputRole::of(base.root(), top) == OutputRole::Packages;
-        let (dependencies, outputs): (BTreeSet<_>, _) = manifest.ignored().cloned().partition(is_dependency);
+            |top: &RelPath| inputs.names(top) || OutputRole::of(base.project(), top) == OutputRole::Packages;
+        let (dependencies, outputs): (BTreeSet<_>, _) = base.ignored().into_iter().partition(is_dependency);
         let mut needed: BTreeSet<_> = added.flat_map(RelPath::folders).collect();
         needed.extend(files.iter().chain(&dependencies).flat_map(RelPath::folders));
         let outermost = |path: RelPath| {
@@ -51,7 +51,7 @@ impl Sight {
 
     /// A number for each of the dependencies, which changes with anything in it.
     pub fn dependency_marks(&self, base: &Base) -> io::Result<Vec<(&RelPath, Option<u64>)>> {
-        let survey = OutputSurvey::take(base.root(), &self.dependencies, &self.dependencies)?;
+        let survey = OutputSurvey::take(base.project(), &self.dependencies, &self.dependencies)?;
         Ok(self.dependencies.iter().map(|top| (top, survey.mark(top))).collect())
     }
 }
@@ -61,20 +61,23 @@ pub(crate) fn is_within(tops: &BTreeSet<RelPath>, path: &RelPath) -> bool {
     !tops.is_empty() && (tops.contains(path) || path.folders().any(|folder| tops.contains(&folder)))
 }
 
-/// The manifest, which the base of every verdict has.
-pub(crate) fn walked(base: &Base) -> Result<&Manifest> {
-    base.manifest().ok_or_else(|| io::Error::other("it was never walked")).context("read the project")
+/// Numbers that change when the installed packages do.
+pub(crate) fn packages_mark(base: &Base) -> io::Result<Vec<(RelPath, Option<u64>)>> {
+    let mut tops = base.ignored();
+    tops.retain(|top| OutputRole::of(base.project(), top) == OutputRole::Packages);
+    let survey = OutputSurvey::take(base.project(), &tops, &BTreeSet::new())?;
+    Ok(tops.into_iter().map(|top| (top.clone(), survey.mark(&top))).collect())
 }
 
 /// Names what some source holds once the change is made, the same before and after it lands. `files` is the base's
 /// files among those that `counts` picks.
 pub(crate) fn content_digest(
-    root: &Root,
+    tree: &Tree<'_>,
     files: &[RelPath],
     change: &Change,
     counts: impl Fn(&RelPath) -> bool,
 ) -> io::Result<Digest> {
-    let read = |path: &RelPath| match root.entry(path) {
+    let read = |path: &RelPath| match tree.entry(path) {
         // No command can read it either.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
         other => other,
@@ -85,7 +88,7 @@ pub(crate) fn content_digest(
     );
     let mut hasher = Hasher::default();
     for (path, entry) in entries.iter().filter_map(|(path, entry)| Some((path, entry.as_ref()?))) {
-        hasher.field(path.bytes()).shape(&entry.mode).field(entry.sha256.0);
+        hasher.field(path.bytes()).value(entry);
     }
     Ok(hasher.finish())
 }

@@ -6,23 +6,25 @@ use std::time::Duration;
 
 use super::dates::{Dates, modified};
 use super::elsewhere::target_folder;
-use super::kept::{KeptOutputs, Line};
+use super::kept::KeptOutputs;
 use super::orphans::orphans;
 use super::redate::{all_source_new, few_outputs_old, has_link, needs_rebuild};
-use super::shelf;
-use super::sight::{Sight, is_within, walked};
+use super::sight::{Sight, is_within};
 use super::survey::OutputRole;
 use crate::fence::Tier;
+use crate::scratch::outputs::kept;
+use crate::scratch::runs::{RunKey, RunKind};
 use crate::scratch::setup::SetupResult;
-use crate::scratch::{Base, LayerSpec, Runner, Stage};
+use crate::scratch::{Base, LayerSpec, Runner, Stage, runs};
 use crate::support::error::{Context, Result};
 use crate::support::parallel::locked;
 use crate::support::units;
+use crate::tree;
 use crate::tree::{Change, Manifest, RelPath};
 
 /// What a layer for checks is to be made of.
 #[derive(Clone, Copy)]
-pub(crate) struct Makings<'a> {
+pub(crate) struct LayerPlan<'a> {
     pub base: &'a Base,
     /// The part of the change that is in sight.
     pub change: &'a Change,
@@ -40,9 +42,11 @@ pub(crate) struct WarmStart<'a> {
     /// The host's outputs that are left out, since their source is gone.
     pub orphans: BTreeSet<RelPath>,
     pub(super) runner: &'a Runner,
-    pub(super) makings: Makings<'a>,
+    pub(super) plan: LayerPlan<'a>,
     pub(super) setup: Option<&'a SetupResult>,
     pub(super) manifest: &'a Manifest,
+    /// From the project, which the host's outputs and the kept ones are measured against, to what the layer shows.
+    pub(super) from_project: Change,
     pub(super) kept: Option<KeptOutputs>,
     /// The outermost paths of the host that the layer does not show.
     pub(super) out_of_view: BTreeSet<RelPath>,
@@ -57,15 +61,16 @@ pub(crate) fn tier(runner: &Runner) -> Tier {
 }
 
 impl<'a> WarmStart<'a> {
-    pub fn plan(runner: &'a Runner, makings: Makings<'a>, setup: Option<&'a SetupResult>) -> Result<Self> {
-        let Makings { base, change, sight, warm, .. } = makings;
-        let manifest = walked(base)?;
+    pub fn plan(runner: &'a Runner, plan: LayerPlan<'a>, setup: Option<&'a SetupResult>) -> Result<Self> {
+        let LayerPlan { base, change, sight, warm, .. } = plan;
+        let (manifest, store) = (base.manifest().context("read the project")?, &runner.project.store);
+        let from_project = tree::chain([&base.departure(store)?, change], &store.packs())?;
         let mut spec = LayerSpec { keep_caches: true, ..runner.layer_spec(base, change) };
         let mut out_of_view = sight.unseen.clone();
-        out_of_view.extend(manifest.ignored().filter(|_| spec.clean).cloned());
-        if change.files().values().any(has_link) {
+        out_of_view.extend(base.ignored().into_iter().filter(|_| spec.clean));
+        if from_project.files().values().any(has_link) {
             // A link's new target may have the date and the size of its old one.
-            let is_bytecode = |top: &&RelPath| OutputRole::of(base.root(), top) == OutputRole::Bytecode;
+            let is_bytecode = |top: &&RelPath| OutputRole::of(base.project(), top) == OutputRole::Bytecode;
             out_of_view.extend(manifest.ignored().filter(is_bytecode).cloned());
         }
         out_of_view.retain(|top| !setup.is_some_and(|setup| setup.lies_on(top)));
@@ -73,20 +78,41 @@ impl<'a> WarmStart<'a> {
         out_of_view.extend(spec.hidden.iter().cloned());
         let (tier, moment, orphans) = (tier(runner), units::now(), BTreeSet::new());
         spec.trusted_until = Some(moment);
-        let mut start =
-            Self { spec, orphans, runner, makings, setup, manifest, kept: None, out_of_view, moment, tier };
+        let mut start = Self {
+            spec,
+            orphans,
+            runner,
+            plan,
+            setup,
+            manifest,
+            from_project,
+            kept: None,
+            out_of_view,
+            moment,
+            tier,
+        };
 
         // Kept outputs may hold what was built from a deleted file, and a rebuild would gain little from them.
         let mut dates = Dates::new();
-        if needs_rebuild(change) {
+        if needs_rebuild(&start.from_project) {
             dates = start.plan_a_rebuild().context("read the project")?;
-        } else if warm && !start.spec.clean && shelf::limit(&runner.project)? > 0 {
+        } else if warm && !start.spec.clean && runs::limit(&runner.project)? > 0 {
             start.kept = start.find_kept().context("read the kept outputs")?;
             dates.extend(start.kept.iter().flat_map(|kept| kept.dates.clone()));
         }
+        let change = &start.from_project;
         let is_replaced =
             |path: &RelPath| change.has(path) || path.folders().any(|folder| change.has(&folder));
-        dates.retain(|path, _| start.shows(path) && !is_replaced(path) && !start.orphans.contains(path));
+        dates.retain(|path, _| !is_replaced(path) && !start.orphans.contains(path));
+        // A snapshot's file has the date of the project's where the two are the same, and is new where they are not.
+        for path in base.unlike().into_iter().filter(|path| !plan.change.has(path)) {
+            let date = match change.files().get(&path) {
+                Some(delta) => delta.new.map(|_| moment),
+                None => base.project().stat(&path).ok().flatten().map(|stat| modified(&stat)),
+            };
+            date.map(|date| dates.entry(path).or_insert(date));
+        }
+        dates.retain(|path, _| start.shows(path));
         start.spec.dates = dates;
         start.spec.lowers =
             start.kept.iter().map(KeptOutputs::lower).chain(setup.map(SetupResult::lower)).collect();
@@ -97,26 +123,26 @@ impl<'a> WarmStart<'a> {
         !is_within(&self.out_of_view, path)
     }
 
-    pub(super) fn line(&self) -> Line {
-        Line::new(self.runner, self.makings.sight)
+    pub(super) fn line(&self) -> RunKey {
+        kept::line(self.runner, self.plan.sight)
     }
 
     fn find_kept(&self) -> io::Result<Option<KeptOutputs>> {
-        if shelf::items(&self.runner.project.store, shelf::KEPT).is_empty() {
+        if RunKey::of(RunKind::Outputs).folders(&self.runner.project.store).is_empty() {
             return Ok(None);
         }
-        let (base, setup) = (self.makings.base, self.setup);
+        let (base, setup) = (self.plan.base, self.setup);
         let ignored = self.manifest.ignored_now(&base.rules)?.into_iter().collect();
         let kept = KeptOutputs::of_line(self.runner, base, &self.line(), &ignored, |path| self.shows(path))?;
-        Ok(kept.filter(|kept| kept.record.setup == setup.map(SetupResult::name)))
+        Ok(kept.filter(|kept| kept.record.facts.setup == setup.map(SetupResult::name)))
     }
 
     /// Leaves out the orphans, and gives the dates that make a build start over.
     fn plan_a_rebuild(&mut self) -> io::Result<Dates> {
-        let Makings { base, change, .. } = self.makings;
+        let (base, change) = (self.plan.base, &self.from_project);
         let mut outputs = self.manifest.ignored_now(&base.rules)?;
-        outputs.retain(|top| self.shows(top) && OutputRole::of(base.root(), top) == OutputRole::Output);
-        self.orphans = orphans(base.root(), change, &outputs)?;
+        outputs.retain(|top| self.shows(top) && OutputRole::of(base.project(), top) == OutputRole::Output);
+        self.orphans = orphans(base.project(), change, &outputs)?;
         self.spec.unseen.extend(self.orphans.iter().cloned());
         if self.setup.is_some_and(SetupResult::has_outputs) || target_folder(self.runner).is_some() {
             return Ok(all_source_new(self.manifest));
@@ -124,7 +150,7 @@ impl<'a> WarmStart<'a> {
         if outputs.is_empty() {
             return Ok(Dates::new());
         }
-        Ok(few_outputs_old(base.root(), self.manifest, &outputs)?
+        Ok(few_outputs_old(base.project(), self.manifest, &outputs)?
             .unwrap_or_else(|| all_source_new(self.manifest)))
     }
 
@@ -136,7 +162,7 @@ impl<'a> WarmStart<'a> {
     /// The dates that the change's files have in a layer where nothing has run yet.
     pub fn dates_of_change(&self, stage: &Stage<'_>) -> Result<Dates> {
         let mut dates = Dates::new();
-        for path in self.makings.change.paths() {
+        for path in self.from_project.paths() {
             let stat = stage.layer.files.stat(path).context("read the scratch")?;
             dates.extend(stat.map(|stat| (path.clone(), modified(&stat))));
         }

@@ -114,7 +114,11 @@ impl OutputSurvey {
 
     /// The latest date of all, and the path that has it.
     pub fn newest(&self) -> Option<&(Duration, RelPath)> {
-        self.0.values().map(|summary| &summary.newest).max()
+        self.newest_of_each().max()
+    }
+
+    pub fn newest_of_each(&self) -> impl Iterator<Item = &(Duration, RelPath)> {
+        self.0.values().map(|summary| &summary.newest)
     }
 }
 
