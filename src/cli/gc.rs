@@ -5,6 +5,7 @@ use indicatif::HumanBytes;
 use super::Status;
 use super::invocation::Invocation;
 use crate::ops::gc::{Collected, GcFlags, gc};
+use crate::project::store::Store;
 use crate::support::error::Result;
 use crate::support::text;
 
@@ -15,7 +16,15 @@ pub(super) struct GcArgs {
 }
 
 pub(super) fn run(context: &Invocation, args: &GcArgs) -> Result<Status> {
-    let collected = gc(&context.project()?.store, args.flags, &context.control)?;
+    // With --all the caller may stand anywhere, as in the folder that holds the state folder.
+    let project =
+        context.project().map(Some).or_else(|error| if args.flags.all { Ok(None) } else { Err(error) })?;
+    let collected = gc(
+        &Store::locate(&context.host)?,
+        project.as_ref().map(|project| &project.store),
+        args.flags,
+        &context.control,
+    )?;
     context.console.show(&collected, || table(&collected));
     Ok(Status::Green)
 }

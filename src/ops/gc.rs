@@ -1,5 +1,5 @@
 //! `gc`: measures the state folder, and frees what can be built again. It never removes a scratch, an undo record or
-//! a log.
+//! a log, and empties the bin only when it is told to.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -10,20 +10,19 @@ use serde::Serialize;
 
 use super::SCHEMA;
 use crate::project::store::{Shelf, Store};
-use crate::scratch::outputs::{discard, is_in_use};
+use crate::scratch::runs::is_in_use;
 use crate::scratch::{Bases, Scratches};
 use crate::support::control::Control;
 use crate::support::error::Result;
 use crate::support::files;
 use crate::tree::{RelPath, Root, is_folder, walk};
 
-const REBUILDABLE: [Shelf; 4] = [Shelf::Outputs, Shelf::Setups, Shelf::Greens, Shelf::Bases];
+const REBUILDABLE: [Shelf; 2] = [Shelf::Runs, Shelf::Bases];
 
 /// The shelves that have a row of their own.
-const KINDS: [(&str, &[Shelf]); 8] = [
-    ("outputs", &[Shelf::Outputs]),
-    ("setups", &[Shelf::Setups]),
-    ("greens", &[Shelf::Greens]),
+const KINDS: [(&str, &[Shelf]); 7] = [
+    ("runs", &[Shelf::Runs]),
+    ("bin", &[Shelf::Bin]),
     ("bases", &[Shelf::Bases]),
     ("scratches", &[Shelf::Named, Shelf::Scratches]),
     ("undo", &[Shelf::Undo]),
@@ -47,7 +46,7 @@ pub(crate) struct Collected {
 /// One part of the state folder.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct SpaceUse {
-    /// `outputs`, `setups`, `greens`, `bases`, `scratches`, `undo`, `loops`, `logs`, `other` or `other-projects`.
+    /// `runs`, `bin`, `bases`, `scratches`, `undo`, `loops`, `logs`, `other` or `other-projects`.
     pub kind: &'static str,
     pub bytes: u64,
     pub freed_bytes: u64,
@@ -61,35 +60,42 @@ pub(crate) struct GcFlags {
     /// Also free what other projects can build again, even those that are gone
     #[arg(long)]
     pub all: bool,
+    /// Also empty the bin, for good
+    #[arg(long)]
+    pub bin: bool,
 }
 
 /// What a scratch or a running command lies on stays.
-pub(crate) fn gc(store: &Store, flags: GcFlags, control: &Control) -> Result<Collected> {
-    let (mut taken, mut kinds, others) = (LinkCount::default(), Vec::new(), store.others());
+pub(crate) fn gc(top: &Path, own: Option<&Store>, flags: GcFlags, control: &Control) -> Result<Collected> {
+    let (mut taken, mut kinds, mut others) = (LinkCount::default(), Vec::new(), Store::all(top));
+    others.retain(|other| own.is_none_or(|own| own.part() != other.part()));
+    let freed = Vec::from_iter(flags.bin.then_some(Shelf::Bin).into_iter().chain(REBUILDABLE));
     let mut measure = |kind, paths: Vec<PathBuf>| {
         let bytes = paths.iter().map(|path| taken.add(path).first_met).sum();
         kinds.push(SpaceUse { kind, bytes, freed_bytes: 0 });
     };
     for (kind, shelves) in KINDS {
-        measure(kind, shelves.iter().map(|&shelf| store.path(shelf)).collect());
+        measure(kind, shelves.iter().filter_map(|&shelf| Some(own?.path(shelf))).collect());
     }
     measure("other-projects", others.iter().map(|other| other.part().to_owned()).collect());
-    measure("other", vec![store.top().to_owned()]);
+    measure("other", vec![top.to_owned()]);
 
     let mut going = LinkCount::default();
     for ((_, shelves), row) in KINDS.iter().zip(&mut kinds) {
-        for &shelf in shelves.iter().filter(|shelf| REBUILDABLE.contains(shelf)) {
+        for (store, &shelf) in
+            shelves.iter().filter(|shelf| freed.contains(shelf)).filter_map(|shelf| own.zip(Some(shelf)))
+        {
             row.freed_bytes += free(store, shelf, flags, &mut going, control)?;
         }
     }
     for other in others.iter().filter(|_| flags.all) {
-        for shelf in REBUILDABLE {
+        for &shelf in &freed {
             kinds[KINDS.len()].freed_bytes += free(other, shelf, flags, &mut going, control)?;
         }
     }
     Ok(Collected {
         schema: SCHEMA,
-        state_dir: store.top().to_string_lossy().into_owned(),
+        state_dir: top.to_string_lossy().into_owned(),
         dry_run: flags.dry_run,
         total_bytes: kinds.iter().map(|row| row.bytes).sum(),
         freed_bytes: kinds.iter().map(|row| row.freed_bytes).sum(),
@@ -115,7 +121,10 @@ fn free(
     }
     let items = names.into_iter().map(|name| folder.join(name)).filter(|item| !is_in_use(item));
     let measured = items.map(|item| (going.add(&item).last_met, item));
-    Ok(measured.filter(|(_, item)| flags.dry_run || discard(store, item)).map(|(bytes, _)| bytes).sum())
+    Ok(measured
+        .filter(|(_, item)| flags.dry_run || crate::scratch::runs::discard(store, item))
+        .map(|(bytes, _)| bytes)
+        .sum())
 }
 
 /// Counts each file once, however many names it has. For each inode, it holds how many of them are still to come.

@@ -8,18 +8,23 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use super::bin::{Binned, Reason};
 use super::checkpoints::{self, Checkpoint};
 use super::lasting::{Bases, Workspace};
 use super::record::{RECORD, ScratchRecord};
-use crate::ErrorCode;
 use crate::project::store::{Shelf, Store};
 use crate::project::stored;
+use crate::scratch::bin;
 use crate::support::control::Control;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::{files, lock, text, units};
 use crate::tree::{Change, SharedPack, remove_all};
 
 const UNDONE: &str = "undone-";
+/// A file in the folder of a scratch that an undo has given back, until work goes on there.
+const UNDONE_MARK: &str = "undone";
+/// A scratch without a name goes to the bin once it is both outside the newest so many and older than the age.
+const PRUNING: (usize, Duration) = (20, Duration::from_secs(86_400));
 
 /// A kept scratch. The note is its keeper's business.
 pub(crate) struct Kept<N> {
@@ -87,9 +92,27 @@ impl Scratches<'_> {
         self.reserve_as("s-")
     }
 
-    /// Like `reserve`, for what an undo takes back. Such a scratch is the default only where there is no other.
-    pub fn reserve_undone(&self) -> Result<String> {
-        self.reserve_as(UNDONE)
+    /// Like `reserve`, for what an undo takes back. That gets the name that the user `gave` it, if it is free.
+    pub fn reserve_undone(&self, gave: Option<&str>) -> Result<String> {
+        let is_free =
+            |name: &&str| !name.starts_with("s-") && !name.starts_with(UNDONE) && self.find(name).is_none();
+        gave.filter(is_free).map_or_else(|| self.reserve_as(UNDONE), |name| Ok(name.into()))
+    }
+
+    /// Such a scratch is the default only where there is no other, and `--all` passes over it.
+    pub fn is_undone(&self, name: &str) -> bool {
+        self.find(name).is_some_and(|(folder, named)| {
+            !named && name.starts_with(UNDONE) || folder.join(UNDONE_MARK).exists()
+        })
+    }
+
+    pub fn mark_undone(&self, name: &str, is_undone: bool) {
+        let Some((folder, _)) = self.find(name) else { return };
+        let _ = if is_undone {
+            fs::write(folder.join(UNDONE_MARK), "")
+        } else {
+            fs::remove_file(folder.join(UNDONE_MARK))
+        };
     }
 
     fn reserve_as(&self, prefix: &str) -> Result<String> {
@@ -193,7 +216,7 @@ impl Scratches<'_> {
     /// The name itself if that scratch exists, or the newest one's.
     pub fn pick(&self, name: Option<&str>) -> Result<String> {
         let mut names = self.names();
-        names.sort_by_key(|name| name.starts_with(UNDONE));
+        names.sort_by_key(|name| self.is_undone(name));
         names
             .into_iter()
             .find(|known| name.is_none_or(|name| name == known))
@@ -210,7 +233,41 @@ impl Scratches<'_> {
         )
     }
 
-    /// The record goes first, and what a kill leaves of the rest must not become part of a new scratch of that name.
+    /// Moves a scratch to the bin.
+    pub fn put_away(&self, name: &str, reason: &Reason) -> Result<()> {
+        self.find(name).map_or(Ok(()), |(folder, _)| bin::put(self.0, &folder, reason))?;
+        bin::prune(self.0);
+        Ok(())
+    }
+
+    /// Takes a scratch out of the bin, and gives its name: the one that it had, or that with a number if it is taken.
+    pub fn restore(&self, binned: &Binned) -> Result<String> {
+        let numbered = (2..).map(|number| format!("{}-{number}", text::head(&binned.name, 90)));
+        let name = [binned.name.clone()]
+            .into_iter()
+            .chain(numbered)
+            .find(|name| self.find(name).is_none())
+            .unwrap_or_default();
+        binned.take_out(&self.0.shelf(Shelf::Named)?.join(&name)).map(|()| name)
+    }
+
+    /// A scratch in which commands have run is a place of work, whatever its name, and stays.
+    pub fn prune(&self) {
+        let (newest, age) = PRUNING;
+        for folder in self
+            .0
+            .outdated(Shelf::Scratches, newest, age)
+            .iter()
+            .filter(|folder| !folder.join(Workspace::FOLDER).exists())
+        {
+            if File::open(folder).is_ok_and(|lock| lock.try_lock().is_ok()) {
+                let _ = bin::put(self.0, folder, &Reason::Pruned);
+            }
+        }
+        bin::prune(self.0);
+    }
+
+    /// For one that holds no work. The record goes first, and what a kill leaves of the rest must not become part of a new scratch of that name.
     pub fn remove(&self, name: &str) {
         let Some((folder, _)) = self.find(name) else { return };
         match self.0.workroom().map(|room| (fs::rename(&folder, room.path().join(name)), room)) {
@@ -224,15 +281,19 @@ impl Scratches<'_> {
     }
 
     /// Frees the shared layers that no scratch needs.
-    pub fn prune_bases(&self, bases: &Bases, keep_newest: bool) -> Result<()> {
-        self.bases_in_use().map_or(Ok(()), |in_use| bases.prune(&in_use, keep_newest))
+    pub fn prune_bases(&self, bases: &Bases, keep_newest: bool) {
+        self.bases_in_use().inspect(|in_use| bases.prune(in_use, keep_newest));
     }
 
     /// It holds while the bases are locked. `None` if a scratch cannot be read, which may need any of them.
     pub fn bases_in_use(&self) -> Option<BTreeSet<String>> {
         let mut in_use = BTreeSet::new();
-        for (folder, _) in self.names().iter().filter_map(|name| self.find(name)) {
-            let record = stored::load::<ScratchRecord<IgnoredAny>>(&folder.join(RECORD)).ok()?;
+        let kept = self.names().into_iter().filter_map(|name| Some((self.find(&name)?.0, false)));
+        for (folder, is_binned) in
+            kept.chain(bin::all(self.0).into_iter().map(|binned| (binned.folder, true)))
+        {
+            let record = stored::load::<ScratchRecord<IgnoredAny>>(&folder.join(RECORD));
+            let record = record.ok().or(is_binned.then_some(None))?;
             in_use.extend(
                 record.and_then(|record| record.view).iter().flat_map(|(state, _)| state.bases().cloned()),
             );
