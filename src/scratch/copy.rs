@@ -6,14 +6,14 @@ use std::io;
 
 use rustix::fs::{self, Stat};
 
-use super::copying::{copy_tree, times};
+use super::copying::{copy_folder, copy_tree, times};
 use super::outputs::{age, set_date};
 use super::overlay::is_opaque;
 use super::spec::Lower;
 use super::written::{Pinned, Written};
 use super::{Base, LayerSpec};
 use crate::fence::View;
-use crate::tree::{Manifest, Mode, RelPath, Root, is_folder, walk};
+use crate::tree::{Change, Manifest, Mode, RelPath, Root, is_folder, walk};
 
 pub(super) struct Copy {
     manifest: Manifest,
@@ -39,12 +39,29 @@ fn lay_lower(lower: &Lower, files: &Root, left_out: &BTreeSet<RelPath>) -> io::R
 }
 
 impl Copy {
-    pub fn build(files: &Root, spec: &LayerSpec<'_>, absent: &[RelPath]) -> io::Result<Self> {
-        let (base, change) = (spec.base.root(), spec.change);
+    /// `change` leads from the files that the base lies on to what the copy shows.
+    pub fn build(
+        files: &Root,
+        spec: &LayerSpec<'_>,
+        change: &Change,
+        absent: &[RelPath],
+    ) -> io::Result<Self> {
+        let base = spec.base.root();
         let mut left_out: BTreeSet<_> = change.emptied(base)?;
         left_out
             .extend(change.paths().chain(absent).chain(spec.lowers.iter().flat_map(Lower::whole)).cloned());
-        let mut folders = BTreeMap::from_iter(copy_tree(base, files, &left_out)?);
+        let mut folders = BTreeMap::new();
+        match &spec.base.floor {
+            None => folders.extend(copy_tree(base, files, &left_out)?),
+            Some(floor) => {
+                for layer in floor.layers.iter().rev() {
+                    folders.extend(copy_tree(&Root::open(layer)?, files, &left_out)?);
+                }
+                for top in floor.folders.iter().filter(|top| files.has_folder(top).unwrap_or(false)) {
+                    folders.extend(copy_folder(spec.base.project(), files, top, &left_out)?);
+                }
+            }
+        }
         let taken: BTreeSet<_> = change.paths().chain(absent).cloned().collect();
         for lower in spec.lowers.iter().rev() {
             folders.extend(lay_lower(lower, files, &taken)?.into_iter().filter(|(path, _)| !path.is_root()));
@@ -74,7 +91,6 @@ impl Copy {
         let ready = files.stat(&RelPath::ROOT)?.as_ref().map_or((0, 0), changed_at);
         let manifest = Manifest::take(files, &spec.base.rules)?;
         if let Some(moment) = spec.trusted_until {
-            spec.base.note_copy(files, &manifest, change)?;
             manifest.ignored().try_for_each(|top| age(files, top, moment, change))?;
         }
         Ok(Self { manifest, ready })

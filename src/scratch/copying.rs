@@ -21,10 +21,20 @@ pub(super) fn copy_tree(
     to: &Root,
     left_out: &BTreeSet<RelPath>,
 ) -> io::Result<Vec<(RelPath, Stat)>> {
-    let over = !crate::tree::list(&to.folder(&RelPath::ROOT)?)?.is_empty();
+    copy_folder(from, to, &RelPath::ROOT, left_out)
+}
+
+/// The same for what one folder holds, which both have.
+pub(super) fn copy_folder(
+    from: &Root,
+    to: &Root,
+    top: &RelPath,
+    left_out: &BTreeSet<RelPath>,
+) -> io::Result<Vec<(RelPath, Stat)>> {
+    let over = !crate::tree::list(&to.folder(top)?)?.is_empty();
     let (mut folders, mut files) =
-        (Vec::from_iter(from.stat(&RelPath::ROOT)?.map(|stat| (RelPath::ROOT, stat))), Vec::new());
-    walk(from, &RelPath::ROOT, |path, stat| {
+        (Vec::from_iter(from.stat(top)?.map(|stat| (top.clone(), stat))), Vec::new());
+    walk(from, top, |path, stat| {
         if left_out.contains(path) || path.name().starts_with(crate::tree::STAGING_PREFIX.as_bytes()) {
             return Ok(false);
         }

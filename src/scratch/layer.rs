@@ -12,10 +12,13 @@ use crate::fence::{Backend, View};
 use crate::project::store::{Store, Workroom};
 use crate::support::error::{Context, Error, Result};
 use crate::support::parallel;
+use crate::tree;
 use crate::tree::{Change, ChangeBuilder, Delta, Globs, Manifest, Mode, RelPath, Root, Stamp};
 
 pub(crate) struct Layer<'a> {
     pub(super) spec: LayerSpec<'a>,
+    /// From the files that the base lies on to what the layer was built to show.
+    shown: Change,
     pub(super) files: Root,
     /// Removed before the view's helper is let go, so that the helper is the one to free its blocks.
     _room: Workroom,
@@ -47,25 +50,25 @@ impl<'a> Layer<'a> {
     pub fn build(store: &Store, backend: Backend, spec: LayerSpec<'a>) -> Result<Self> {
         let room = store.workroom()?;
         let folder = room.path().to_owned();
+        let shown = tree::chain([&spec.base.ground, spec.change], &store.packs())?;
         let fill = || -> io::Result<_> {
             std::fs::create_dir(folder.join(View::FILES))?;
             let files = Root::open(&folder.join(View::FILES))?;
-            let LayerSpec { base, change, .. } = &spec;
-            let own = if spec.clean && base.manifest().is_none() {
-                Some(Manifest::take(base.root(), &base.rules)?)
-            } else {
-                None
+            let (base, change) = (spec.base, &shown);
+            let ignored = match base.manifest() {
+                _ if !spec.clean => Vec::new(),
+                Ok(_) => base.ignored(),
+                Err(_) => Manifest::take(base.project(), &base.rules)?.ignored().cloned().collect(),
             };
-            let manifest = own.as_ref().or(base.manifest()).filter(|_| spec.clean);
             // A mark in the layer would hide a lower's files too, and those hide the base's by themselves.
             let provided: BTreeSet<_> = spec.provided().collect();
-            let unseen = manifest.into_iter().flat_map(Manifest::ignored).chain(&spec.unseen);
+            let unseen = ignored.iter().chain(&spec.unseen);
             let absent: Vec<_> =
                 unseen.filter(|path| !provided.contains(path)).chain(&spec.hidden).cloned().collect();
-            change.outwait_bytecode(base.root());
+            change.outwait_bytecode(base.project());
             let copy = match backend {
-                Backend::Overlay => overlay::build(&files, &spec, &absent).map(|()| None)?,
-                Backend::Copy => Some(Copy::build(&files, &spec, &absent)?),
+                Backend::Overlay => overlay::build(&files, &spec, change, &absent).map(|()| None)?,
+                Backend::Copy => Some(Copy::build(&files, &spec, change, &absent)?),
             };
             let now = crate::support::units::now();
             let stamps = parallel::map(&Vec::from_iter(change.paths().chain(spec.dates.keys())), |&path| {
@@ -77,15 +80,8 @@ impl<'a> Layer<'a> {
             Ok((files, copy, built))
         };
         let (files, copy, built) = fill().context("build the scratch")?;
-        let view = View {
-            folder,
-            backend,
-            lowers: spec.lowers.iter().map(|lower| lower.folder.clone()).collect(),
-            keep_caches: spec.keep_caches,
-            idle: Default::default(),
-            lasting: None,
-        };
-        Ok(Self { spec, files, view, copy, built, packs: store.packs(), _room: room })
+        let view = spec.view(folder, backend);
+        Ok(Self { spec, shown, files, view, copy, built, packs: store.packs(), _room: room })
     }
 
     /// What follows the checks, such as a landing, need not wait for their layer to be removed.
@@ -109,7 +105,7 @@ impl<'a> Layer<'a> {
     }
 
     pub(super) fn written(&self, declared: &Globs) -> io::Result<Written> {
-        let pinned = Pinned { change: self.spec.change, globs: declared };
+        let pinned = Pinned { change: &self.shown, globs: declared };
         let mut written = match &self.copy {
             Some(copy) => copy.written(&self.files, self.spec.base, &pinned)?,
             None => overlay::written(&self.files, self.spec.base.root(), &self.spec.base.rules, &pinned)?,
@@ -127,7 +123,7 @@ impl<'a> Layer<'a> {
         let unseen: BTreeSet<_> = self.spec.unseen.iter().cloned().collect();
         written.touched.retain(|path, _| pinned.has(path) || !is_within(&unseen, path));
         // A new file that was deleted again leaves no trace.
-        for path in self.spec.change.paths() {
+        for path in self.shown.paths() {
             written.touched.entry(path.clone()).or_insert(false);
         }
         Ok(written)
@@ -162,7 +158,7 @@ impl<'a> Layer<'a> {
 
     /// Reduces the layer to a change by content. With `only`, just the writes that it names are taken.
     pub fn seal(&self, only: Option<&Globs>) -> Result<Sealed> {
-        let LayerSpec { base, change: earlier, .. } = self.spec;
+        let (base, earlier) = (self.spec.base, &self.shown);
         let Written { touched, mut ignored, excluded } =
             self.written(only.unwrap_or(&Globs::default())).context("read the scratch")?;
         let taken = |path: &RelPath| only.is_none_or(|globs| globs.matches(path));
@@ -187,7 +183,11 @@ impl<'a> Layer<'a> {
             }
             Ok(())
         };
-        base.manifest().map_or(Ok(()), &mut disown).context("read the project")?;
+        base.manifest()
+            .ok()
+            .filter(|_| base.is_live())
+            .map_or(Ok(()), &mut disown)
+            .context("read the project")?;
         builder.carry(earlier, |path| !taken(path)).context("seal the change")?;
         if only.is_some() {
             let Tampering { rewritten, created, .. } = self.tampering()?;
@@ -195,11 +195,14 @@ impl<'a> Layer<'a> {
         }
         ignored.extend(excluded);
         ignored.sort();
-        Ok(Sealed { change: builder.seal(), dropped: ignored })
+        Ok(Sealed {
+            change: tree::chain([&base.ground.inverse(), &builder.seal()], &self.packs)?,
+            dropped: ignored,
+        })
     }
 
     pub fn tampering(&self) -> Result<Tampering> {
-        let LayerSpec { base, change, .. } = self.spec;
+        let (base, change) = (self.spec.base, &self.shown);
         let Written { touched, ignored, excluded } =
             self.written(&Globs::default()).context("read the scratch")?;
         let mut found = Tampering { other: [ignored, excluded].concat(), ..Tampering::default() };

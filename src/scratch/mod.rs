@@ -3,25 +3,28 @@
 //! writes only the state folder.
 
 mod base;
+pub(crate) mod bin;
 mod checkpoints;
 mod copy;
 mod copying;
 mod kept;
 mod lasting;
 mod layer;
+mod outlets;
 pub(crate) mod outputs;
 mod overlay;
 mod record;
 mod runner;
+pub(crate) mod runs;
 mod setup;
 mod spec;
 mod stage;
 mod tier_choice;
 mod written;
 
-pub(crate) use base::Base;
+pub(crate) use base::{Base, Drift};
 pub(crate) use kept::{Kept, KeptLock, Scratches};
-pub(crate) use lasting::{Bases, ViewPhase, Workspace};
+pub(crate) use lasting::{Bases, ViewPhase, Workspace, snapshot};
 pub(crate) use layer::{Layer, Sealed, Tampering};
 pub(crate) use runner::{OwnGrants, Runner};
 pub(crate) use spec::LayerSpec;

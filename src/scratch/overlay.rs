@@ -13,8 +13,12 @@ use super::LayerSpec;
 use super::copying::copy_file;
 use super::outputs::set_date;
 use super::written::{Pinned, Written};
+use crate::fence::{OutputMount, View};
+use crate::support::error::{Context, Result};
 use crate::support::parallel;
-use crate::tree::{Class, IgnoreStack, Mode, RelPath, Root, Rules, beneath, is_folder, kind, list};
+use crate::tree::{
+    Change, Class, IgnoreStack, Mode, RelPath, Root, Rules, beneath, is_folder, kind, list, remove_all,
+};
 
 const OPAQUE: &str = "user.overlay.opaque";
 
@@ -53,13 +57,24 @@ impl<'a> Folders<'a> {
     }
 }
 
-pub(super) fn build(upper: &Root, spec: &LayerSpec<'_>, absent: &[RelPath]) -> io::Result<()> {
-    let (base, change) = (spec.base.root(), spec.change);
+/// `change` leads from the files that the base lies on to what the layer shows.
+pub(super) fn build(
+    upper: &Root,
+    spec: &LayerSpec<'_>,
+    change: &Change,
+    absent: &[RelPath],
+) -> io::Result<()> {
+    let base = spec.base.root();
     let mut folders = Folders::new(upper, base)?;
     let files: Vec<_> = change.files().iter().filter_map(|(path, delta)| Some((path, delta.new?))).collect();
     files.iter().try_for_each(|(path, _)| folders.reach(path))?;
     parallel::map(&files, |(path, blob)| change.write(blob, upper, path).map(drop))?;
-    let dated_folders = copy_dated(upper, spec, &mut folders)?;
+    let dated_folders = copy_dated(upper, spec, change, &mut folders)?;
+    for folder in spec.base.floor.iter().flat_map(|floor| &floor.folders) {
+        if !folder.folders().any(|above| change.has(&above) || absent.contains(&above)) {
+            folders.reach(folder)?;
+        }
+    }
 
     let deleted =
         change.files().iter().filter(|(_, delta)| delta.new.is_none()).map(|(path, _)| path.clone());
@@ -84,24 +99,28 @@ pub(super) fn build(upper: &Root, spec: &LayerSpec<'_>, absent: &[RelPath]) -> i
 fn copy_dated<'s>(
     upper: &Root,
     spec: &'s LayerSpec<'_>,
+    change: &Change,
     folders: &mut Folders<'_>,
 ) -> io::Result<Vec<(&'s RelPath, Duration)>> {
-    let base = spec.base.root();
     let (mut files, mut dated_folders) = (Vec::new(), Vec::new());
     for (path, &date) in &spec.dates {
+        // A snapshot holds only the source.
+        let base =
+            if spec.base.root().stat(path)?.is_some() { spec.base.root() } else { spec.base.project() };
         match base.stat(path)? {
+            _ if change.has(path) => set_date(upper, path, date).unwrap_or_default(),
             Some(stat) if is_folder(&stat) => {
                 folders.reach(&path.join("any"))?;
                 dated_folders.push((path, date));
             }
             Some(stat) => {
                 folders.reach(path)?;
-                files.push((path, stat, date));
+                files.push((base, path, stat, date));
             }
             None => {}
         }
     }
-    parallel::map(&files, |(path, stat, date)| {
+    parallel::map(&files, |(base, path, stat, date)| {
         match copy_file(base, upper, path, stat).and_then(|()| set_date(upper, path, *date)) {
             // It went, which the look at the tree afterwards will see, or no build can read it.
             Err(error) if matches!(error.kind(), NotFound | UnexpectedEof | PermissionDenied) => Ok(()),
@@ -109,6 +128,39 @@ fn copy_dated<'s>(
         }
     })?;
     Ok(dated_folders)
+}
+
+/// A throwaway layer keeps all that is written in one folder, and a mount needs an upper layer outside that. So each
+/// mount's part is moved out for as long as `run` takes. What a command has removed or replaced is not mounted again.
+pub(super) fn with_mounts_apart<T>(view: &View, run: impl FnOnce() -> Result<T>) -> Result<T> {
+    if view.lasting.is_some() || view.mounts.is_empty() {
+        return run();
+    }
+    let files = Root::open(&view.files).context("open the scratch")?;
+    for OutputMount { at, upper, .. } in &view.mounts {
+        let set_apart = || -> io::Result<()> {
+            let is_merged = |folder: &RelPath| files.folder(folder).is_ok_and(|folder| !is_opaque(&folder));
+            match files.stat(at)? {
+                _ if !at.folders().all(|above| is_merged(&above)) => Ok(()),
+                None => std::fs::create_dir(upper),
+                Some(_) if is_merged(at) => {
+                    Ok(fs::renameat(files.at(&at.parent())?, at.name(), fs::CWD, upper)?)
+                }
+                Some(_) => Ok(()),
+            }
+        };
+        set_apart().context(format_args!("show {at}"))?;
+    }
+    let result = run();
+    for OutputMount { at, upper, .. } in
+        view.mounts.iter().filter(|mount| std::fs::remove_dir(&mount.upper).is_err())
+    {
+        let _ = files.at(&at.parent()).and_then(|parent| {
+            fs::renameat_with(fs::CWD, upper, parent, at.name(), fs::RenameFlags::NOREPLACE)
+        });
+        remove_all(upper);
+    }
+    result
 }
 
 pub(super) fn white_out(upper: &Root, path: &RelPath) -> io::Result<()> {

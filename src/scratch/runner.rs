@@ -9,6 +9,7 @@ use crate::fence::{AllowList, Backend, Grants, Job, Program};
 use crate::project::profile::Profile;
 use crate::project::{Options, Project};
 use crate::support::control::Control;
+use crate::support::digest::{Digest, Hasher};
 use crate::support::error::Result;
 use crate::support::mask::Masker;
 use crate::support::parallel::locked;
@@ -69,7 +70,7 @@ impl Runner {
     }
 
     /// The same runner with layers that are copies, in which nothing that happens on the host can show.
-    pub fn pinned(&self) -> Self {
+    pub fn in_copies(&self) -> Self {
         let mut choice = locked(&self.choice).clone();
         choice.backend = Backend::Copy;
         Self { choice: Arc::new(Mutex::new(choice)), ..self.clone() }
@@ -113,6 +114,14 @@ impl Runner {
 
     pub fn base(&self) -> Result<Base> {
         self.glance().walk()
+    }
+
+    /// Names all that bears on a command's result, apart from the command itself and the files that it sees.
+    pub fn circumstances(&self) -> Digest {
+        let (Self { grants, options, .. }, config) = (self, &self.project.config);
+        let mut hasher = Hasher::default();
+        hasher.field(env!("CARGO_PKG_VERSION")).field(grants.digest().0).value(&self.hidden());
+        hasher.value(&(&config.setup, &config.ignore, options.clean, options.timeout, &options.via)).finish()
     }
 
     /// The paths of the project that no command or edit may see.

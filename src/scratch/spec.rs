@@ -1,4 +1,4 @@
-//! What a layer is to show. Plain data.
+//! What a layer is to show, and how the fence is to mount that. It only reads.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::base::Base;
 use super::outputs::Dates;
-use crate::tree::{Change, RelPath};
+use crate::fence::{Backend, OutputMount, View};
+use crate::tree::{Change, RelPath, Root};
 
 #[derive(Clone)]
 pub(crate) struct LayerSpec<'a> {
@@ -58,6 +59,32 @@ impl<'a> LayerSpec<'a> {
             dates: Dates::new(),
             trusted_until: None,
         }
+    }
+
+    /// The view whose own files are in `folder`.
+    pub(super) fn view(&self, folder: PathBuf, backend: Backend) -> View {
+        let mut view = View::new(folder, backend, self.base.project().path());
+        view.keep_caches = self.keep_caches;
+        view.caches = self.lowers.iter().map(|lower| lower.folder.clone()).collect();
+        let between = || self.lowers.iter().map(|lower| lower.folder.join(View::FILES));
+        if let Some(floor) = &self.base.floor {
+            view.lower.clone_from(&floor.layers);
+            view.objects =
+                floor.objects.clone().filter(|_| !self.hidden.contains(&RelPath::ROOT.join(".git")));
+            let is_replaced = |at: &RelPath| self.lowers.iter().flat_map(Lower::whole).any(|top| top == at);
+            for at in floor.folders.iter().filter(|at| backend == Backend::Overlay && !is_replaced(at)) {
+                // A check made the lowers, so a link among them may lead anywhere.
+                let has_it = |files: &PathBuf| {
+                    Root::open(files).is_ok_and(|files| files.has_folder(at).unwrap_or(false))
+                };
+                let lower = between().chain([self.base.project().path().into()]).filter(has_it);
+                let lower = Vec::from_iter(lower.map(|files| files.join(at.as_path())));
+                let upper = view.folder.join(format!("mount-{}", view.mounts.len()));
+                view.mounts.extend((!lower.is_empty()).then(|| OutputMount { at: at.clone(), lower, upper }));
+            }
+        }
+        view.lower.splice(..0, between());
+        view
     }
 
     /// The outermost paths that the lowers hold.

@@ -1,17 +1,18 @@
 //! A layer together with the fence around it: the place where a runner's commands run.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::base::Base;
 use super::layer::Layer;
 use super::runner::Runner;
 use super::spec::LayerSpec;
 use super::tier_choice::TierChoice;
-use crate::fence::{Backend, End, Fence, Finished, Isolation, Job, Lasting, Program, Sink, Tier, View};
-use crate::support::error::{Error, Result};
+use crate::fence::{Backend, End, Fence, Finished, Isolation, Job, Program, Sink, Tier, View};
+use crate::scratch::overlay;
+use crate::support::error::{Context, Error, Result};
 use crate::support::parallel::locked;
 use crate::support::text;
-use crate::tree::{Change, RelPath};
+use crate::tree::{Change, RelPath, list};
 
 /// The layer is a fresh one, or a lasting scratch's view.
 pub(crate) struct Stage<'a, L = Layer<'a>> {
@@ -56,25 +57,24 @@ impl Runner {
         }
     }
 
-    /// The stage for a lasting view. `room` holds what only this command needs.
-    pub fn lasting_stage(&self, backend: Backend, lasting: Lasting, room: &Path) -> Stage<'_, View> {
-        let mut choice = locked(&self.choice).clone();
-        choice.backend = backend;
-        let view = View {
-            folder: room.to_owned(),
-            backend,
-            lowers: Vec::new(),
-            keep_caches: lasting.joins.is_none(),
-            idle: Default::default(),
-            lasting: Some(lasting),
-        };
+    /// The stage for a lasting view.
+    pub fn lasting_stage(&self, view: View) -> Stage<'_, View> {
+        let choice = TierChoice { backend: view.backend, ..locked(&self.choice).clone() };
         Stage { runner: self, layer: view, choice }
     }
 
     /// What a command would get, found by building the fence for nothing.
-    pub fn probe(&self, base: &Base) -> Result<Isolation> {
-        let job = Job::new(Program::Probe);
-        self.on_stage(&self.layer_spec(base, &Change::default()), |stage| {
+    pub fn probe(&self) -> Result<Isolation> {
+        let (job, base, nothing) = (Job::new(Program::Probe), self.glance(), Change::default());
+        let names = self.project.root.folder(&RelPath::ROOT).map_err(Into::into).and_then(|top| list(&top));
+        let is_copy = self.backend(&base) == Backend::Copy;
+        let hidden = names
+            .context("read the project")?
+            .into_iter()
+            .filter(|_| is_copy)
+            .map(|(name, _)| RelPath::ROOT.join(name))
+            .collect();
+        self.on_stage(&LayerSpec { hidden, ..LayerSpec::plain(&base, &nothing) }, |stage| {
             Ok(stage.stream(&job, &mut |_, _| Ok(()))?.isolation)
         })
     }
@@ -97,7 +97,7 @@ impl<L: AsRef<View>> Stage<'_, L> {
     pub fn top(&self) -> PathBuf {
         match self.choice.tier {
             Tier::Namespaces => self.runner.project.root.path().to_owned(),
-            _ => self.layer.as_ref().files(),
+            _ => self.layer.as_ref().files.clone(),
         }
     }
 
@@ -118,7 +118,8 @@ impl<L: AsRef<View>> Stage<'_, L> {
             state: project.store.top(),
             cancel: &control.cancel,
         };
-        let mut outcome = fence.run(self.layer.as_ref(), job, sink)?;
+        let view = self.layer.as_ref();
+        let mut outcome = overlay::with_mounts_apart(view, || fence.run(view, job, sink))?;
         if outcome.end == End::Cancelled {
             return Err(Error::stopped());
         }

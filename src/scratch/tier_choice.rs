@@ -2,10 +2,9 @@
 //! its command starts gives way to the next, with the reason kept for the verdict.
 
 use super::base::Base;
-use crate::ErrorCode;
 use crate::fence::{Backend, Tier};
 use crate::project::{BackendChoice, LeastTier, Options, Project};
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::tree::{Manifest, RelPath};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,14 +52,14 @@ impl TierChoice {
     pub fn for_base(&self, base: &Base, options: &Options) -> Self {
         let ours = crate::support::host::owner();
         let top = || {
-            base.root()
+            base.project()
                 .stat(&RelPath::ROOT)
                 .ok()
                 .flatten()
                 .filter(|stat| (stat.st_uid, stat.st_gid) != ours)
                 .map(|_| RelPath::ROOT)
         };
-        match base.manifest().map_or_else(top, |manifest| Manifest::foreign(manifest).cloned()) {
+        match base.manifest().map_or_else(|_| top(), |manifest| Manifest::foreign(manifest).cloned()) {
             Some(path) if self.backend == Backend::Overlay && options.picks_backend() => self.in_a_copy(
                 format_args!("`{path}` has another owner or group, which an overlay cannot write"),
             ),

@@ -6,10 +6,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::project::store::{Shelf, Store};
+use crate::scratch::runs;
 use crate::support::control::Control;
 use crate::support::error::{Context, Result};
 use crate::support::{files, lock};
-use crate::tree::{Root, remove_all};
+use crate::tree::Root;
 
 pub(super) const SNAPSHOT: &str = "snapshot-";
 
@@ -51,16 +52,12 @@ impl Bases {
     }
 
     /// Removes the layers that are not `in_use`. The newest snapshot can stay for the next scratch.
-    pub fn prune(&self, in_use: &BTreeSet<String>, keep_newest: bool) -> Result<()> {
+    pub fn prune(&self, in_use: &BTreeSet<String>, keep_newest: bool) {
         let newest = self.newest_snapshot().filter(|_| keep_newest);
         for name in files::names(&self.folder) {
             if !in_use.contains(&name) && Some(&name) != newest.as_ref() {
-                // Out of its place first, so that a kill leaves no half of a layer under its name.
-                let room = self.store.workroom()?;
-                fs::rename(self.folder.join(&name), room.path().join(&name)).context("remove an old base")?;
-                remove_all(&room.path().join(name));
+                runs::discard(&self.store, &self.folder.join(name));
             }
         }
-        Ok(())
     }
 }

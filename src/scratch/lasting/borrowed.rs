@@ -24,6 +24,7 @@ const DATES: &str = "dates-1";
 impl Workspace {
     /// Follows the choice of today's snapshot. A failure costs only a longer build.
     pub(super) fn borrow(&mut self, runner: &Runner, today: &Base, bases: &Bases) {
+        self.has_followed = true;
         if self.files_of(Backend::Copy).exists() {
             self.state.borrowed = None;
         } else if self.state.built.is_none() {
@@ -38,7 +39,7 @@ impl Workspace {
         let (outputs, snapshot) = (kept.name(), &self.state.snapshot);
         bases.make(&outputs, |_, files| kept.link_into(files)).ok()?;
         let dated = (!kept.dates.is_empty())
-            .then(|| format!("dated-{}-{snapshot}", Hasher::default().shape(&kept.dates).finish().short()));
+            .then(|| format!("dated-{}-{snapshot}", Hasher::default().value(&kept.dates).finish().short()));
         if let Some(name) = &dated {
             let fill = |folder: &std::path::Path, files: &Root| {
                 let snapshot = Root::open(&layer(project, snapshot))?;
@@ -63,7 +64,7 @@ impl Workspace {
             return Ok(());
         }
         // A scratch that stays has not looked whether the host has built since.
-        if self.stays(work, &project.root).map_err(io::Error::other)?.is_some() {
+        if !self.has_followed {
             self.state
                 .borrowed
                 .take_if(|borrowed| !KeptOutputs::still_lie_on(&project.root, &borrowed.partial));

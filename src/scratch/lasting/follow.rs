@@ -10,12 +10,11 @@ use super::ignored::IgnoredPaths;
 use super::rules::ruled_folders;
 use super::snapshot::{Snapshot, settled_digest};
 use super::workspace::{ViewPhase, ViewState, Workspace, layer};
-use crate::ErrorCode;
 use crate::fence::Backend;
 use crate::scratch::base::Base;
 use crate::scratch::runner::Runner;
-use crate::support::error::{Context, Error, Result};
-use crate::tree::{Change, Manifest, Repository, Root};
+use crate::support::error::{Context, Result};
+use crate::tree::{Change, Head, Manifest, Repository, Root};
 
 impl Workspace {
     /// A view for the scratch in this folder. It has no base until it has followed the project once.
@@ -40,26 +39,48 @@ impl Workspace {
             hidden: Vec::new(),
             known: BTreeSet::new(),
             built: None,
+            ignored_work: Vec::new(),
         };
         Self::new(scratch, state, Change::default())
     }
 
-    /// Why the scratch stays on its base between commands, if it does.
-    pub fn stays(&self, work: &Change, project: &Root) -> Result<Option<&'static str>> {
-        Ok(if self.state.pinned {
-            Some("it was made with --pin")
-        } else if self.state.git_work {
-            Some("it has git work of its own")
-        } else {
-            (!work.clashes(project)?.is_empty()).then_some("the project has changed its files too")
-        })
+    /// Why the scratch stays on its base between commands whatever the project holds, if it does.
+    pub fn pinned(&self) -> Option<&'static str> {
+        let reasons = [
+            (self.state.pinned, "it was made with --pin"),
+            (self.state.git_work, "it has git work of its own"),
+        ];
+        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
     }
 
-    /// The view must not be open. A scratch with git work keeps its `.git`.
-    pub fn follow(&mut self, runner: &Runner, today: &Base, bases: &Bases) -> Result<()> {
+    /// The view must not be open. A scratch with git work keeps its `.git`. With `head`, its `.git` has that checked
+    /// out, and the caller goes on to shift its base there.
+    pub fn follow(
+        &mut self,
+        runner: &Runner,
+        today: &Base,
+        head: Option<&Head>,
+        bases: &Bases,
+    ) -> Result<()> {
+        self.take_layers(runner, today, head, bases)?;
+        if head.is_none() {
+            self.borrow(runner, today, bases);
+        } else if self.state.built.is_none() {
+            self.state.borrowed = None;
+        }
+        Ok(())
+    }
+
+    /// Chooses the layers that show `today`, which is the walked project.
+    pub(super) fn take_layers(
+        &mut self,
+        runner: &Runner,
+        today: &Base,
+        head: Option<&Head>,
+        bases: &Bases,
+    ) -> Result<()> {
         let Runner { project, control, .. } = runner;
-        let unwalked = || Error::new(ErrorCode::Io, "the project was never walked", "report this as a bug");
-        let manifest = today.manifest().ok_or_else(unwalked)?;
+        let manifest = today.manifest().context("read the project")?;
         let source = settled_digest(manifest);
         if source.is_none() || source != self.state.source {
             self.follow_source(runner, manifest, bases)?;
@@ -68,8 +89,9 @@ impl Workspace {
         let snapshot = Snapshot::at(&bases.folder, &self.state.snapshot);
         if !self.state.git_work {
             let repository = Repository::at(project.root.path());
-            let git =
-                repository.map(|repository| git_layer::take(bases, &repository, &snapshot)).transpose()?;
+            let git = repository
+                .map(|repository| git_layer::take(bases, &project.host, &repository, &snapshot, head))
+                .transpose()?;
             if git != self.state.git {
                 (self.state.git, self.state.phase) = (git, ViewPhase::Behind);
             }
@@ -77,7 +99,6 @@ impl Workspace {
         let ignored = IgnoredPaths::find(&project.root, manifest, control)?;
         let earlier = self.state.loose.as_ref().and_then(|name| Root::open(&layer(project, name)).ok());
         self.state.loose = ignored.layer(bases, &project.root, earlier.as_ref())?;
-        self.borrow(runner, today, bases);
         // One that the host has removed may still hold outputs of the scratch's own.
         let mut folders = std::mem::take(&mut self.state.ignored_folders);
         folders.retain(|folder| {

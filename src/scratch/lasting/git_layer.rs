@@ -16,8 +16,9 @@ use crate::project::Project;
 use crate::scratch::copying::{copy_if_there, link_or_copy};
 use crate::support::digest::Hasher;
 use crate::support::error::{Context, Result};
+use crate::support::host::Host;
 use crate::support::{files, parallel};
-use crate::tree::{RelPath, Repository, Root, Stamp, is_folder, walk};
+use crate::tree::{Head, RelPath, Repository, Root, Stamp, is_folder, remove_all, walk};
 
 /// What linked worktrees share at the top of the common folder. The rest there is the main worktree's own.
 const SHARED: [&str; 11] = [
@@ -37,8 +38,14 @@ pub(super) const ALTERNATES: &str = "alternates";
 /// These tie a git folder to places on the host.
 const LEFT_OUT: [&str; 5] = ["objects", "worktrees", "commondir", "gitdir", "locked"];
 
-/// The layer for the repository as it is now, with an index that fits `snapshot`.
-pub(super) fn take(bases: &Bases, repository: &Repository, snapshot: &Snapshot) -> Result<GitLayer> {
+/// The layer for the repository as it is now, with an index that fits `snapshot`. With `head`, that is checked out.
+pub(super) fn take(
+    bases: &Bases,
+    host: &Host,
+    repository: &Repository,
+    snapshot: &Snapshot,
+    head: Option<&Head>,
+) -> Result<GitLayer> {
     let read = || {
         let folders = [Root::open(&repository.common)?, Root::open(&repository.git)?];
         let entries = entries(&folders, repository.common != repository.git)?;
@@ -50,9 +57,9 @@ pub(super) fn take(bases: &Bases, repository: &Repository, snapshot: &Snapshot) 
     files::names(&objects.join("pack")).iter().for_each(|name| _ = packs.field(name));
     let store = format!("objects-{}", packs.finish().short());
     for (path, (_, stat)) in &entries {
-        all.field(path.bytes()).shape(&(!is_folder(stat)).then(|| Stamp::of(stat)));
+        all.field(path.bytes()).value(&(!is_folder(stat)).then(|| Stamp::of(stat).numbers()));
     }
-    all.field(&snapshot.name).field(&store);
+    all.field(&snapshot.name).field(&store).value(&head);
     let layer = GitLayer { name: format!("git-{}", all.finish().short()), objects: store };
 
     bases.make(&layer.objects, |_, _| Ok(()))?;
@@ -68,7 +75,7 @@ pub(super) fn take(bases: &Bases, repository: &Repository, snapshot: &Snapshot) 
         }
         // Without this, git in the scratch only has to read the files once.
         let _ = refresh_index(&git, repository, &snapshot.files()?);
-        Ok(())
+        head.map_or(Ok(()), |head| check_out(&git, host, repository, head))
     })?;
     Ok(layer)
 }
@@ -84,6 +91,40 @@ impl Workspace {
             .map(|()| true)
             .context("read the project's git folder")
     }
+}
+
+/// Moves `HEAD` and the index of a fresh copy of the user's git folder, and ends whatever was under way there.
+fn check_out(git: &Path, host: &Host, repository: &Repository, head: &Head) -> io::Result<()> {
+    const UNDER_WAY: [&str; 8] = [
+        "MERGE_HEAD",
+        "MERGE_MSG",
+        "CHERRY_PICK_HEAD",
+        "REVERT_HEAD",
+        "BISECT_LOG",
+        "rebase-merge",
+        "rebase-apply",
+        "sequencer",
+    ];
+    UNDER_WAY.iter().for_each(|name| remove_all(&git.join(name)));
+    let run = |args: &[&str]| {
+        let mut command = repository.git(host, args);
+        let output = command
+            .env("GIT_DIR", git)
+            .env("GIT_WORK_TREE", git.join(".."))
+            .env("GIT_OBJECT_DIRECTORY", repository.common.join("objects"))
+            .output()?;
+        if output.status.success() {
+            Ok(())
+        } else {
+            Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
+        }
+    };
+    let commit = head.commit.as_deref().unwrap_or("--empty");
+    match &head.branch {
+        Some(name) => run(&["symbolic-ref", "HEAD", &format!("refs/heads/{name}")]),
+        None => run(&["update-ref", "--no-deref", "HEAD", commit]),
+    }?;
+    run(&["read-tree", "--reset", "-i", commit])
 }
 
 /// Tells the repository in `files` where its objects are. That is done at each entry, since the store moves with the

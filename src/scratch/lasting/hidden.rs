@@ -26,8 +26,9 @@ impl Workspace {
         for path in &paths {
             let side = self.folder.join("aside").join(Digest::of(path.bytes()).short());
             fs::create_dir_all(&side)?;
-            files::replace(&side.join(PATH), path.bytes(), true)?;
-            match own.stat(path)? {
+            let found = own.stat(path)?;
+            files::replace(&side.join(PATH), path.bytes(), found.is_some())?;
+            match found {
                 Some(_) => rustix::fs::renameat(
                     own.at(&path.parent())?,
                     path.name(),

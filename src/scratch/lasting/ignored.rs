@@ -55,7 +55,9 @@ impl IgnoredPaths {
             return Ok(None);
         }
         let mut key = Hasher::default();
-        self.files.iter().for_each(|(path, stat)| _ = key.field(path.bytes()).shape(&Stamp::of(stat)));
+        self.files
+            .iter()
+            .for_each(|(path, stat)| _ = key.field(path.bytes()).value(&Stamp::of(stat).numbers()));
         let name = format!("loose-{}", key.finish().short());
         let version = |stat: &Stat| (stat.st_mode, stat.st_size, stat.st_mtime, stat.st_mtime_nsec);
         bases.make(&name, |_, files| {

@@ -17,6 +17,7 @@ mod bases;
 mod borrowed;
 mod files;
 mod flatten;
+mod floor;
 mod follow;
 mod git_layer;
 mod git_work;
@@ -31,4 +32,5 @@ mod snapshot;
 mod workspace;
 
 pub(crate) use bases::Bases;
+pub(crate) use floor::snapshot;
 pub(crate) use workspace::{ViewPhase, ViewState, Workspace};

@@ -1,6 +1,6 @@
 //! Says how the fence is to mount a view, for its first command or for one that joins.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::borrowed::copy_dated;
@@ -8,7 +8,7 @@ use super::files::{ViewEntry, ViewFiles};
 use super::git_layer::name_store;
 use super::show::touch;
 use super::workspace::{ViewPhase, Workspace, layer};
-use crate::fence::{Backend, Entrance, Lasting, OutputMount, Presence};
+use crate::fence::{Backend, Entrance, Lasting, OutputMount, Presence, View};
 use crate::scratch::outputs::{Dates, modified, set_date};
 use crate::scratch::overlay::{Folders, white_out};
 use crate::scratch::runner::Runner;
@@ -18,53 +18,49 @@ use crate::tree::{Change, RelPath, Root, remove_all};
 impl Workspace {
     /// For the first command. The view has to be level with its record, which is saved as open before the command
     /// starts.
-    pub fn mount(&mut self, runner: &Runner, work: &Change) -> Result<Lasting> {
+    pub fn mount(&mut self, runner: &Runner, work: &Change, room: &Path) -> Result<View> {
         let mut mount = || {
             self.hide(runner.hidden())?;
             let files = ViewFiles::open(&runner.project, self)?;
             self.settle_borrowed(&runner.project, &files, work)?;
-            let mut lasting = self.lasting(None)?;
+            let mut view = self.enter(runner, None, room)?;
             if files.backend == Backend::Overlay {
-                lasting.mounts = self.output_mounts(runner, &files)?;
+                view.mounts = self.output_mounts(runner, &files)?;
                 let git = self.state.git.iter().map(|git| &git.name);
                 let shared = git
                     .chain(self.source_layers(runner.options.clean))
                     .map(|name| layer(&runner.project, name));
-                lasting.lower =
-                    [self.mask(runner, &files, &lasting.mounts)?].into_iter().chain(shared).collect();
+                view.lower = [self.mask(runner, &files, &view.mounts)?].into_iter().chain(shared).collect();
             }
             for (path, date) in self.newer() {
                 if files.own.stat(&path)?.is_some_and(|stat| modified(&stat) < date) {
                     set_date(&files.own, &path, date)?;
                 }
             }
-            if let Some(store) = self.shown(runner) {
-                if let Some(mask) = lasting.lower.first() {
+            if let Some(store) = &view.objects {
+                if let Some(mask) = view.lower.first() {
                     fs::create_dir_all(mask.join(".git/objects/info"))?;
                 }
-                name_store(&Root::open(lasting.lower.first().unwrap_or(&lasting.files))?, &store)?;
+                name_store(&Root::open(view.lower.first().unwrap_or(&view.files))?, store)?;
             }
             // The host may have built since the work was written, and until the scratch builds, those outputs show.
             let borrows =
-                !lasting.mounts.is_empty() || self.state.loose.is_some() || self.state.borrowed.is_some();
+                !view.mounts.is_empty() || self.state.loose.is_some() || self.state.borrowed.is_some();
             if borrows && self.state.built.is_none() {
                 work.paths().for_each(|path| _ = touch(&files.own, path));
             }
-            Ok::<_, io::Error>(lasting)
+            Ok::<_, io::Error>(view)
         };
         mount().context("prepare the scratch's view")
     }
 
     /// For a further command; `None` while those that run are starting or ending.
-    pub fn join(&mut self) -> Result<Option<Lasting>> {
+    pub fn join(&mut self, runner: &Runner, room: &Path) -> Result<Option<View>> {
         let entrance = self.peers().iter().find_map(|peer| peer.entrance());
-        entrance.map(|entrance| self.lasting(Some(entrance))).transpose().context("join the scratch's view")
-    }
-
-    /// What its commands have to be able to read besides: the store of git's objects.
-    pub fn shown(&self, runner: &Runner) -> Option<PathBuf> {
-        let git = self.state.git.as_ref().filter(|_| !self.is_hidden(&RelPath::ROOT.join(".git")));
-        git.map(|git| layer(&runner.project, &git.objects))
+        entrance
+            .map(|entrance| self.enter(runner, Some(entrance), room))
+            .transpose()
+            .context("join the scratch's view")
     }
 
     /// Borrowed outputs bring dates of their own.
@@ -73,11 +69,28 @@ impl Workspace {
         self.state.newer.iter().filter(is_due).cloned().collect()
     }
 
-    fn lasting(&mut self, joins: Option<Entrance>) -> io::Result<Lasting> {
-        let (folder, files) = (self.folder.clone(), self.files_of(self.state.backend));
-        let presence = Presence::enter(&self.marks())?;
+    /// `room` holds what only this command needs.
+    fn enter(
+        &mut self,
+        Runner { project, .. }: &Runner,
+        joins: Option<Entrance>,
+        room: &Path,
+    ) -> io::Result<View> {
+        let git = self.state.git.as_ref().filter(|_| !self.is_hidden(&RelPath::ROOT.join(".git")));
+        let view = View {
+            files: self.own_files(),
+            lower: Vec::new(),
+            objects: git.map(|git| layer(project, &git.objects)),
+            keep_caches: joins.is_none(),
+            lasting: Some(Lasting {
+                folder: self.folder.clone(),
+                presence: Presence::enter(&self.marks())?,
+                joins,
+            }),
+            ..View::new(room.into(), self.state.backend, project.root.path())
+        };
         (self.state.phase, self.state.entries) = (ViewPhase::Open, self.state.entries + 1);
-        Ok(Lasting { folder, files, lower: Vec::new(), mounts: Vec::new(), presence, joins })
+        Ok(view)
     }
 
     /// Where the scratch has made or removed an ignored folder itself, the host's stays out of sight.

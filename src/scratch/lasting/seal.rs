@@ -11,6 +11,7 @@ use super::workspace::{ViewPhase, Workspace, layer};
 use crate::fence::{self, Backend};
 use crate::project::Project;
 use crate::project::store::Shelf;
+use crate::scratch::outputs::{OutputRole, OutputSurvey};
 use crate::scratch::overlay;
 use crate::scratch::written::Pinned;
 use crate::support::error::{Context, Result};
@@ -26,6 +27,9 @@ impl Workspace {
     /// The work that the view holds now. `earlier` is the work that it held when it was last sealed. With it
     /// comes the phase that the view is in once no command runs.
     pub fn seal(&mut self, project: &Project, earlier: &Change) -> Result<(Change, ViewPhase)> {
+        if self.is_lost() {
+            return Ok((earlier.clone(), ViewPhase::Behind));
+        }
         let mut tries = 1;
         loop {
             match self.try_seal(project, earlier) {
@@ -41,7 +45,7 @@ impl Workspace {
     }
 
     /// Completes the renames of folders that a kill cut short. No command may be running.
-    pub fn settle(&self) -> Result<()> {
+    pub fn finish_renames(&self) -> Result<()> {
         let outputs = files::names(&self.outputs()).into_iter().map(|name| self.outputs().join(name));
         let uppers = outputs.chain([self.files_of(Backend::Overlay)]).filter(|upper| upper.exists());
         uppers.into_iter().try_for_each(|upper| fence::finish_lifts(&upper)).context("read the scratch")
@@ -49,7 +53,7 @@ impl Workspace {
 
     fn try_seal(&mut self, project: &Project, earlier: &Change) -> io::Result<(Change, ViewPhase)> {
         let (files, mut seen) = (ViewFiles::open(project, self)?, Seen::load(self));
-        let (mut paths, has_outputs) = self.written(project, &files, &seen)?;
+        let (mut paths, ignored) = self.written(project, &files, &seen)?;
         paths.extend(earlier.paths().chain(self.delta.paths()).cloned());
         let paths = Vec::from_iter(paths.into_iter().filter(|path| !self.is_hidden(path)));
         let looks = parallel::map(&paths, |path| look(&files, &seen, path))?;
@@ -85,7 +89,9 @@ impl Workspace {
         let _ = seen.save();
 
         self.state.known.extend(paths);
-        self.state.built = has_outputs.then(|| units::now().as_secs() + 1);
+        self.state.built = (!ignored.is_empty()).then(|| units::now().as_secs() + 1);
+        self.state.ignored_work =
+            ignored.into_iter().filter(|top| self.is_ignored_work(project, &files, top)).take(100).collect();
         if !self.is_hidden(&RelPath::ROOT.join(".git")) {
             let git =
                 self.state.git.as_ref().map(|git| Root::open(&layer(project, &git.name))).transpose()?;
@@ -95,22 +101,26 @@ impl Workspace {
         Ok((builder.seal(), phase))
     }
 
-    /// The source paths that may differ from the snapshot, and whether the view holds ignored files of its own.
+    /// The source paths that may differ from the snapshot, and the outermost ignored paths that the view has of its own.
     fn written(
         &self,
         project: &Project,
         files: &ViewFiles,
         seen: &Seen,
-    ) -> io::Result<(BTreeSet<RelPath>, bool)> {
+    ) -> io::Result<(BTreeSet<RelPath>, Vec<RelPath>)> {
         let rules = self.rules(project)?;
         if files.backend == Backend::Overlay {
             let pinned = Pinned { change: &Change::default(), globs: &Globs::default() };
             let written = overlay::written(&files.own, &files.snapshot, &rules, &pinned)?;
-            let has_outputs = !written.ignored.is_empty() || self.has_built_in_ignored_folders();
+            let is_written = |folder: &&RelPath| {
+                self.output_of(folder).read_dir().is_ok_and(|mut entries| entries.next().is_some())
+            };
+            let mut ignored = Vec::from_iter(self.state.ignored_folders.iter().filter(is_written).cloned());
             // The project's git may no longer track a file that the base had as source.
             let was_source = |path: &RelPath| files.snapshot.mode(path).is_ok_and(|mode| mode.is_some());
-            let paths = written.touched.into_keys().chain(written.ignored.into_iter().filter(was_source));
-            return Ok((paths.collect(), has_outputs));
+            let (source, others): (Vec<_>, Vec<_>) = written.ignored.into_iter().partition(was_source);
+            ignored.extend(others);
+            return Ok((written.touched.into_keys().chain(source).collect(), ignored));
         }
         // The manifest would take a folder that a command closed for an empty one.
         files.own.force_folder(&RelPath::ROOT)?;
@@ -129,11 +139,16 @@ impl Workspace {
                 None => files.snapshot.stat(path)?.map(|_| path.clone()),
             })
         })?;
-        Ok((differs.into_iter().flatten().collect(), manifest.ignored().next().is_some()))
+        Ok((differs.into_iter().flatten().collect(), manifest.ignored().cloned().collect()))
     }
 
-    pub(super) fn has_built_in_ignored_folders(&self) -> bool {
-        files::names(&self.outputs()).iter().any(|name| !files::names(&self.outputs().join(name)).is_empty())
+    /// A copy has the project's ignored files too, with their dates.
+    fn is_ignored_work(&self, project: &Project, files: &ViewFiles, top: &RelPath) -> bool {
+        let newest = |root: &Root| {
+            OutputSurvey::take(root, [top], &BTreeSet::new()).ok()?.newest().map(|newest| newest.0)
+        };
+        [&files.own, &*project.root].iter().all(|root| OutputRole::of(root, top) == OutputRole::Output)
+            && (files.backend == Backend::Overlay || newest(&files.own) > newest(&project.root))
     }
 }
 

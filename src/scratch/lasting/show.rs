@@ -86,7 +86,12 @@ impl Workspace {
                     Some((change, blob)) => drop(change.write(&blob, &files.own, path)?),
                     None => copy_if_there(&files.snapshot, &files.own, path)?,
                 }
-                self.date(project, files, path, !work.has(path) && look.stat.is_none())?;
+                self.date(
+                    project,
+                    files,
+                    path,
+                    !work.has(path) && look.stat.is_none() && project.root.entry(path).ok() == Some(wanted),
+                )?;
             }
         }
         Ok(own)

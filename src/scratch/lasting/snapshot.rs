@@ -97,6 +97,16 @@ impl Snapshot {
         Ok((paths, size))
     }
 
+    /// The paths at which it may differ from a walk of the project.
+    pub fn unlike_walk(&self, manifest: &Manifest) -> io::Result<BTreeSet<RelPath>> {
+        if self.is_of(manifest) { Ok(BTreeSet::new()) } else { Ok(self.unlike(manifest.marks())?.0) }
+    }
+
+    fn is_of(&self, manifest: &Manifest) -> bool {
+        let digest = fs::read_to_string(self.folder.join(DIGEST)).unwrap_or_default();
+        settled_digest(manifest).is_some_and(|today| today.to_string() == digest)
+    }
+
     /// The paths at which two snapshots may differ.
     pub fn differences(&self, other: &Self) -> io::Result<BTreeSet<RelPath>> {
         let others = other.marks()?.into_iter().filter_map(|(path, mark)| Some((RelPath::new(path)?, mark)));
@@ -111,8 +121,7 @@ impl Snapshot {
         manifest: &Manifest,
         packs: &std::path::Path,
     ) -> Result<Option<(Change, Dates)>> {
-        let digest = fs::read_to_string(self.folder.join(DIGEST)).unwrap_or_default();
-        if settled_digest(manifest).is_some_and(|today| today.to_string() == digest) {
+        if self.is_of(manifest) {
             return Ok(Some(Default::default()));
         }
         let compare = || {

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::fence::{Backend, Peer};
 use crate::project::Project;
-use crate::project::store::Shelf;
+use crate::project::store::{Shelf, Store};
 use crate::support::digest::Digest;
-use crate::tree::{Change, RelPath};
+use crate::support::error::{Context, Result};
+use crate::tree;
+use crate::tree::{Change, RelPath, Root};
 
 /// The folder in which each running command leaves its mark.
 const MARKS: &str = "running";
@@ -60,6 +62,9 @@ pub(crate) struct ViewState {
     pub(super) known: BTreeSet<RelPath>,
     /// When its last command ended, in seconds since the Unix epoch, if it holds build outputs of its own.
     pub(super) built: Option<u64>,
+    /// The outermost ignored paths that its commands wrote, apart from what a known tool has built or installed.
+    #[serde(default)]
+    pub ignored_work: Vec<RelPath>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,11 +84,14 @@ pub(super) struct Borrowed {
     pub partial: BTreeMap<RelPath, Option<u64>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Workspace {
     pub(super) folder: PathBuf,
     pub state: ViewState,
     /// From the snapshot to the scratch's base. The work lies on top of this.
     pub delta: Change,
+    /// Whether it has followed the project since it was loaded.
+    pub(super) has_followed: bool,
 }
 
 impl ViewState {
@@ -101,7 +109,28 @@ impl Workspace {
     pub const FOLDER: &str = "view";
 
     pub fn new(scratch: &std::path::Path, state: ViewState, delta: Change) -> Self {
-        Self { folder: scratch.join(Self::FOLDER), state, delta }
+        Self { folder: scratch.join(Self::FOLDER), state, delta, has_followed: false }
+    }
+
+    /// The snapshot that it lies on. With `delta` on top, that is its base.
+    pub fn snapshot(&self, project: &Project) -> Result<Root> {
+        Root::open(&layer(project, &self.state.snapshot)).context("open the scratch's base")
+    }
+
+    /// Makes `change` a part of its base. What it shows stays the same if the work loses just that.
+    pub fn shift_base(&mut self, change: &Change, store: &Store) -> Result<()> {
+        self.delta = tree::chain([&self.delta, change], &store.packs())?;
+        self.state.source = None;
+        let ruled = change.paths().filter(|path| path.name() == b".gitignore").map(RelPath::parent);
+        self.state.ruled_folders.extend(ruled);
+        self.state.known.extend(change.paths().cloned());
+        Ok(())
+    }
+
+    /// What its `.git/HEAD` says, which is untrusted. `None` if no command has written that.
+    pub fn own_head(&self) -> Option<String> {
+        let file = Root::open(&self.own_files()).ok()?.file(&RelPath::ROOT.join(".git").join("HEAD")).ok()?.0;
+        std::io::read_to_string(std::io::Read::take(file, 4096)).ok()
     }
 
     /// The commands that are running in it.
@@ -120,6 +149,11 @@ impl Workspace {
 
     pub(super) fn marks(&self) -> PathBuf {
         self.folder.join(MARKS)
+    }
+
+    /// Whether its own files are gone, so that only the record has its work.
+    pub fn is_lost(&self) -> bool {
+        !self.own_files().exists()
     }
 
     /// Holds the files that its commands wrote.
