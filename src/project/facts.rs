@@ -6,12 +6,11 @@ use std::sync::Arc;
 use super::config::{self, Config};
 use super::store::Store;
 use super::trust::Wishes;
-use crate::ErrorCode;
 use crate::support::control::Control;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::host::Host;
 use crate::support::{document, text};
-use crate::tree::{Ignores, RelPath, Root};
+use crate::tree::{Head, Ignores, RelPath, Repository, Root};
 
 #[derive(Clone)]
 pub(crate) struct Project {
@@ -81,10 +80,24 @@ impl Project {
         Ok(self)
     }
 
+    /// What the user has checked out.
+    pub fn head(&self) -> Head {
+        Repository::around(self.root.path()).map(|repository| repository.head(&self.host)).unwrap_or_default()
+    }
+
     /// A pattern may name the project's own folder first.
     pub fn relative<'a>(&self, pattern: &'a str) -> &'a str {
         let top = self.root.path().to_str().and_then(|top| pattern.strip_prefix(top)?.strip_prefix('/'));
         top.unwrap_or(pattern)
+    }
+
+    /// A path or a glob that starts in the caller's folder, as with git, as one that starts at the root.
+    pub fn from_cwd(&self, path: &str) -> String {
+        let mut full = self.cwd.clone();
+        for name in self.relative(path).split('/').filter(|name| !matches!(*name, "" | ".")) {
+            full = if name == ".." { full.parent() } else { full.join(name) };
+        }
+        if path.starts_with('/') { self.relative(path).into() } else { full.into() }
     }
 
     /// Names a report or a journal, which is neither change nor drift. Gives its absolute path.

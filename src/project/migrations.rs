@@ -5,7 +5,13 @@ use serde_json::{Value, json};
 
 use super::stored::Migration;
 
-pub(crate) const SCRATCH: &[Migration] = &[scratch_terms];
+pub(crate) const SCRATCH: &[Migration] = &[scratch_terms, scratch_green];
+
+/// Version 2 kept its green with the scratch, bound to a key that is no longer made. The checks run once more.
+fn scratch_green(mut record: Value) -> Option<Value> {
+    record.get_mut("note")?.as_object_mut()?.remove("green");
+    Some(record)
+}
 
 /// Version 1 kept a `recipe`, whose checks were bare commands that all started in one folder.
 fn scratch_terms(mut record: Value) -> Option<Value> {

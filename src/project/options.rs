@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ErrorCode;
 use crate::fence::Network;
 use crate::project::profile::Profile;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::host::Host;
 use crate::support::mask::Masker;
 use crate::support::units::Span;

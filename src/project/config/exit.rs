@@ -19,7 +19,7 @@ pub(crate) enum ExitType {
 }
 
 /// A condition on the form of a change.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Exit {
     #[serde(rename = "type")]

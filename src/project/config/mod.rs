@@ -11,11 +11,11 @@ pub(crate) use pattern::Pattern;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::ErrorCode;
 use crate::fence::AllowList;
 use crate::project::profile::Profile;
+use crate::support::digest::{Digest, Hasher};
 use crate::support::document;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::units::Span;
 use crate::tree::{Globs, RelPath};
 
@@ -47,7 +47,7 @@ pub(crate) struct Config {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum GuardMode {
-    /// The change is red.
+    /// The change is held until the user says yes.
     Enforce,
     /// The verdict says so, and nothing more is run.
     Report,
@@ -126,7 +126,7 @@ pub(crate) struct Check {
 }
 
 /// Proof that a check judged enough: the pattern's first group, summed over its matches, reaches `min`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Judged {
     pub pattern: Pattern,
@@ -134,7 +134,7 @@ pub(crate) struct Judged {
 }
 
 /// Runs between the proposal and the seal. Its declared writes join the change.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Prepare {
     pub run: String,
@@ -148,7 +148,7 @@ pub(crate) struct Prepare {
 }
 
 /// Runs on the sealed change. Its ignored files and caches reach the checks.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Setup {
     pub run: String,
@@ -163,6 +163,43 @@ pub(crate) struct Setup {
 impl Check {
     pub fn new(name: &str, run: &str, cwd: &RelPath) -> Self {
         Self { name: name.into(), run: run.into(), cwd: cwd.clone(), ..Self::default() }
+    }
+
+    /// Names all of it that bears on a run, which its name does not.
+    pub fn digest(&self) -> Digest {
+        let Self {
+            name: _,
+            run,
+            class,
+            timeout,
+            expect,
+            judged,
+            keep: _,
+            inputs,
+            report,
+            allow_known_failures,
+            naming,
+            role,
+            cwd,
+            scripts,
+        } = self;
+        let scripts = Vec::from_iter(scripts.iter().map(|path| path.as_os_str()));
+        Hasher::default()
+            .value(&(
+                run,
+                class,
+                timeout,
+                expect,
+                judged,
+                inputs,
+                report,
+                allow_known_failures,
+                naming,
+                role,
+                cwd,
+                scripts,
+            ))
+            .finish()
     }
 }
 

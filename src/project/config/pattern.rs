@@ -4,7 +4,7 @@ use std::fmt;
 
 use regex::bytes::{Regex, RegexBuilder};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// A regular expression in which `^` and `$` match at each line.
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -16,6 +16,12 @@ impl TryFrom<String> for Pattern {
 
     fn try_from(text: String) -> Result<Self, regex::Error> {
         RegexBuilder::new(&text).multi_line(true).crlf(true).build().map(Self)
+    }
+}
+
+impl Serialize for Pattern {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.as_str().serialize(serializer)
     }
 }
 

@@ -11,8 +11,7 @@ use toolchains::Toolchain;
 
 use super::Project;
 use super::config::FILE;
-use crate::ErrorCode;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 
 pub(crate) struct FirstConfig {
     /// The commands of its checks.

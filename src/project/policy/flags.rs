@@ -36,10 +36,10 @@ pub(crate) struct PolicyFlags {
 #[serde(default)]
 #[command(next_help_heading = "Checks")]
 pub(crate) struct GuardFlags {
-    /// What to do about a change that weakens the tests [default: enforce in loop, agent and hook; else report]
+    /// What to do about a change that alters what judges it [default: enforce]
     #[arg(long, value_name = "MODE")]
     pub guard: Option<GuardMode>,
-    /// Let the change edit these tests or files that define the checks
+    /// Say yes beforehand to whatever the change does to these files
     #[arg(long, value_name = "GLOB")]
     pub allow_edit: Vec<String>,
     /// Let the change edit any test or file that defines the checks

@@ -9,6 +9,6 @@ mod terms;
 
 pub(crate) use blockers::{Blockers, SecretMark};
 pub(crate) use flags::{GuardFlags, PolicyFlags, RunFlags, matches_any, warn_of_idle_globs};
-pub(crate) use resolved::Policy;
+pub(crate) use resolved::{Accepted, Drafts, Policy};
 pub(crate) use shell_files::{files_named, scripts_named};
 pub(crate) use terms::{CheckChoice, GivenCheck, Holdout, Terms};

@@ -1,12 +1,15 @@
 //! The `Policy` itself: stored or given terms together with today's config. Pure.
 
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
 use super::terms::{CheckChoice, Holdout, Terms};
-use crate::ErrorCode;
 use crate::project::Project;
 use crate::project::config::{Check, CheckClass, Exit, GuardMode, Role, runs_nothing};
 use crate::support::digest::{Digest, Hasher};
-use crate::support::error::{Error, Result};
-use crate::tree::{Change, Globs};
+use crate::support::error::{Error, ErrorCode, Result};
+use crate::tree::{Change, Globs, RelPath};
 
 /// How a change is judged. The checks' grants are the runner's, and are hashed into a green together with this.
 #[derive(Clone, Debug)]
@@ -21,6 +24,10 @@ pub(crate) struct Policy {
     pub guard: GuardMode,
     /// What the guard lets a change edit.
     pub allow_edit: Globs,
+    /// The findings that the user has said yes to.
+    pub accepted: Accepted,
+    /// With none, nothing counts as the user's uncommitted work.
+    pub drafts: Option<Drafts>,
     /// Runs first, and its red skips the checks.
     pub lint: Option<Check>,
     /// Runs after a green. Its files are hidden from the other checks even where `overrules` is off.
@@ -34,10 +41,38 @@ pub(crate) struct Policy {
     pub drift_retries: u32,
     /// Whether an earlier green of a check with `inputs` may stand for a run.
     pub use_cache: bool,
-    /// The base holds the change already, as in `verify --from`.
-    pub applied: bool,
+    /// Whether an earlier green of the whole change may.
+    pub recalls: bool,
+    /// Whether the change could land, which that of `verify --from` cannot.
+    pub can_land: bool,
     /// What it was made from. A landing keeps them, so that what `undo` takes back can be judged again.
     pub terms: Terms,
+}
+
+/// Which findings the user has said yes to.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) enum Accepted {
+    /// By their ids.
+    These(BTreeSet<Digest>),
+    All,
+}
+
+impl Accepted {
+    pub fn covers(&self, id: Digest) -> bool {
+        match self {
+            Self::These(ids) => ids.contains(&id),
+            Self::All => true,
+        }
+    }
+}
+
+/// What tells the user's uncommitted work from the rest of a base.
+#[derive(Clone, Debug)]
+pub(crate) struct Drafts {
+    /// The commit that it lies on, if there is one yet.
+    pub on: Option<String>,
+    /// The paths at which the scratch has landed work itself.
+    pub own: BTreeSet<RelPath>,
 }
 
 impl Policy {
@@ -48,8 +83,7 @@ impl Policy {
                 .map_err(|problem| Error::usage(format_args!("--exit {text}: {problem}"), "write TYPE:ARG"))
         };
         let exits = config.exit.iter().cloned().map(Ok).chain(terms.exits.iter().map(parse));
-        let default_guard = if terms.guarded { GuardMode::Enforce } else { GuardMode::Report };
-        let guard = terms.guard.guard.or(config.guard).unwrap_or(default_guard);
+        let guard = terms.guard.guard.or(config.guard).unwrap_or(GuardMode::Enforce);
         let mut policy = Self {
             checks: checks(&terms.chosen_checks(), &config.check)?,
             replaced: Vec::new(),
@@ -60,6 +94,8 @@ impl Policy {
             )?,
             guard: if terms.guard.allow_test_edits { GuardMode::Off } else { guard },
             allow_edit: Globs::new(terms.guard.allow_edit.iter().map(|glob| project.relative(glob)))?,
+            accepted: Accepted::These(BTreeSet::new()),
+            drafts: None,
             lint: terms.lint.as_ref().map(|lint| lint.check(Role::Lint)),
             holdout: terms.holdout.clone(),
             judge: terms.judge.as_ref().map(|judge| judge.check(Role::Judge)),
@@ -68,7 +104,8 @@ impl Policy {
             stop_at_red: terms.stop_at_red,
             drift_retries: terms.drift_retries.unwrap_or(2),
             use_cache: !terms.once.no_cache,
-            applied: false,
+            recalls: false,
+            can_land: true,
             terms: terms.clone(),
         };
         policy.add_exits(exits.collect::<Result<_>>()?, &config.check);
@@ -104,14 +141,15 @@ impl Policy {
 
     /// Names all of it that bears on a verdict.
     pub fn digest(&self) -> Digest {
-        let bearing = Self {
-            since: Change::default(),
-            drift_retries: 0,
-            use_cache: true,
-            terms: Terms::default(),
-            ..self.clone()
-        };
-        Hasher::default().shape(&bearing).field(self.since.digest().0).finish()
+        let named = |check: &Check| (check.name.clone(), check.digest());
+        let checks = Vec::from_iter(self.lint.iter().chain(&self.checks).map(named));
+        let last = (
+            &self.holdout,
+            &self.terms.judge,
+            self.overrules || self.holdout.is_none() && self.judge.is_none(),
+        );
+        let rules = (self.protect.patterns(), self.guard, self.allow_edit.patterns(), self.repeats);
+        Hasher::default().value(&(checks, &self.exits, self.since.digest(), last, rules)).finish()
     }
 }
 

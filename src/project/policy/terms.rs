@@ -24,8 +24,7 @@ pub(crate) struct Terms {
     pub protect: Vec<String>,
     pub drift_retries: Option<u32>,
     pub guard: GuardFlags,
-    /// The guard is enforced unless a flag or the config says otherwise, as in a loop.
-    pub guarded: bool,
+
     /// Runs first, and its red skips the checks.
     pub lint: Option<GivenCheck>,
     pub holdout: Option<Holdout>,
@@ -184,7 +183,7 @@ impl Terms {
             protect: union(stored.protect, self.protect),
             drift_retries: self.drift_retries.or(stored.drift_retries),
             guard: self.guard.over(stored.guard, &mut loosened),
-            guarded: self.guarded || stored.guarded,
+
             lint: self.lint.or(stored.lint),
             holdout: self.holdout.or(stored.holdout),
             judge: self.judge.or(stored.judge),
@@ -202,7 +201,7 @@ impl Terms {
             exits: union(self.exits, stored.exits),
             protect: union(self.protect, stored.protect),
             guard: GuardFlags { guard: enforced.or(self.guard.guard), ..self.guard },
-            guarded: self.guarded || stored.guarded,
+
             drift_retries: self.drift_retries,
             fixed: true,
             once: self.once,

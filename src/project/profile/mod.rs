@@ -10,9 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use settings::ToolSettings;
 
-use crate::ErrorCode;
 use crate::fence::{Limits, Network};
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::{document, text};
 
 /// Each name with its profile, as the JSON that `build.rs` makes of it.
