@@ -4,10 +4,9 @@ use std::io;
 
 use memchr::memmem;
 
-use crate::ErrorCode;
 use crate::project::policy::{Blockers, SecretMark};
 use crate::scratch::Runner;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::text;
 use crate::tree::{Blob, Change, RelPath, Unresolved};
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -104,6 +105,37 @@ impl CheckRun {
         !self.is_green() && self.tests.as_ref().is_some_and(|tests| !tests.broken.is_empty())
     }
 
+    /// A green one.
+    pub(super) fn new(
+        check: &Check,
+        exit_code: i32,
+        duration: Duration,
+        isolation: Isolation,
+        log: PathBuf,
+    ) -> Self {
+        Self {
+            name: check.name.clone(),
+            class: check.class,
+            role: check.role,
+            result: CheckResult::Green,
+            exit_code,
+            duration_s: units::seconds(duration),
+            cause: None,
+            limit: None,
+            gap: String::new(),
+            full_log: log.to_string_lossy().into_owned(),
+            evidence: Evidence::default(),
+            hints: Vec::new(),
+            cached: false,
+            tests: None,
+            known_failures: 0,
+            results: None,
+            failed_by_itself: false,
+            isolation,
+            log,
+        }
+    }
+
     /// Reads the result of a job that ran for `check`. `objection` overrules a green.
     pub fn read(
         check: &Check,
@@ -127,27 +159,14 @@ impl CheckRun {
         };
         let results = check.naming.as_ref().map(|_| test_output::from_log(&log)).transpose()?;
         let mut run = Self {
-            name: check.name.clone(),
-            class: check.class,
-            role: check.role,
             result,
-            exit_code: end.code(),
-            duration_s: units::seconds(outcome.duration),
             cause,
             limit: end.limit(),
-            gap: String::new(),
-            full_log: log.path().to_string_lossy().into_owned(),
-            evidence: Evidence::default(),
-            hints: Vec::new(),
-            cached: false,
-            tests: None,
-            known_failures: 0,
             results: results.map(Arc::new),
             failed_by_itself: result == CheckResult::Red
                 && matches!(end, End::Exited(_))
                 && objection.is_none(),
-            isolation: outcome.isolation.clone(),
-            log: log.path().to_owned(),
+            ..Self::new(check, end.code(), outcome.duration, outcome.isolation.clone(), log.path().into())
         };
         if !run.is_green() {
             let asked = check.naming.as_ref().is_some_and(|naming| !naming.is_empty());

@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::CheckRun;
 use crate::project::config::{Exit, ExitType};
+use crate::scratch::Base;
 use crate::support::text;
-use crate::tree::{Change, Globs, Mode, RelPath, Root, resolve};
+use crate::tree::{Change, Globs, Mode, RelPath, resolve};
 
 /// The result of one exit.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -24,7 +25,7 @@ pub(crate) struct ExitRun {
 }
 
 pub(crate) struct Subject<'a> {
-    pub base: &'a Root,
+    pub base: &'a Base,
     pub change: &'a Change,
     /// `tree-changed` is measured from this change.
     pub since: &'a Change,
@@ -64,16 +65,13 @@ fn tree_changed(scope: &str, Subject { change, since, .. }: &Subject<'_>) -> Fin
 }
 
 /// The bytes of a file with the change applied, through symlinks that stay in the project.
-fn read(path: &str, base: &Root, change: &Change) -> io::Result<Option<Vec<u8>>> {
+fn read(path: &str, base: &Base, change: &Change) -> io::Result<Option<Vec<u8>>> {
     let named = |error: io::Error| io::Error::other(format!("cannot read {path}: {error}"));
-    let real = resolve(base.path(), path.as_bytes(), true, |path| {
-        let mode = change
-            .files()
-            .get(path)
-            .map_or_else(|| base.mode(path), |delta| Ok(delta.new.map(|blob| blob.mode)))?;
-        Ok(if mode == Some(Mode::Link) { change.view(base, path)?.map(|link| link.bytes) } else { None })
+    let tree = base.tree().with(change);
+    let real = resolve(base.project().path(), path.as_bytes(), true, |path| {
+        Ok(if tree.mode(path)? == Some(Mode::Link) { tree.read(path)?.map(|link| link.bytes) } else { None })
     });
-    Ok(change.view(base, &real.map_err(named)?).map_err(named)?.map(|content| content.bytes))
+    Ok(tree.read(&real.map_err(named)?).map_err(named)?.map(|content| content.bytes))
 }
 
 fn artifact_written(exit: &Exit, path: &str, subject: &Subject<'_>) -> Finding {
@@ -122,7 +120,7 @@ fn json_valid(exit: &Exit, path: &str, subject: &Subject<'_>) -> Finding {
 }
 
 /// A schema file comes from the base, so that a change cannot loosen its own schema.
-fn validator(schema: &Value, base: &Root) -> io::Result<jsonschema::Validator> {
+fn validator(schema: &Value, base: &Base) -> io::Result<jsonschema::Validator> {
     let parse = |bytes: &[u8]| {
         let error = |error: serde_json::Error| {
             io::Error::other(format!("the schema is not JSON: line {}", error.line()))

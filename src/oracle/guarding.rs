@@ -1,16 +1,16 @@
 //! The guard's part in a verdict: which of its findings stand once the checks have run, and what they mean.
 
-use super::guard::{FindingKind, GuardFinding, GuardReport, Review, missing_tests, run_old_tests};
+use super::finding::{Finding, FindingKind, GuardReport};
+use super::guard::{Review, missing_tests, run_old_tests};
 use super::per_test::PerTest;
 use super::verdict::{Colour, Verdict};
-use crate::ErrorCode;
 use crate::project::config::GuardMode;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
-use crate::support::error::{Error, Result};
+use crate::support::error::Result;
 use crate::support::text;
 
-/// Adds the guard's report to a verdict, and under `enforce` its objection.
+/// Adds the guard's report to a verdict.
 pub(super) fn conclude(
     runner: &Runner,
     base: &Base,
@@ -37,14 +37,11 @@ pub(super) fn conclude(
             report.ran_old_tests = findings.is_some();
             report.findings.extend(findings.into_iter().flatten());
         }
-        verdict.objection = objection(runner, &report.findings).or(verdict.objection.take());
+
         // That check is red already, and the change may be honest work on its way.
         report.findings.extend(verdict.checks.iter().filter(|run| run.hides_failures()).take(1).map(|run| {
             let message = format!("`{}` is red: {}", run.name, run.cause.as_deref().unwrap_or_default());
-            GuardFinding {
-                flag: "--guard report".into(),
-                ..GuardFinding::new(FindingKind::FailureHidden, [], message)
-            }
+            Finding { flag: "--guard report".into(), ..Finding::new(FindingKind::FailureHidden, [], message) }
         }));
     }
     report.findings.iter_mut().for_each(|finding| finding.message = runner.masker.text(&finding.message));
@@ -67,8 +64,8 @@ fn compare_runs(review: &Review<'_>, per_test: &PerTest<'_>, verdict: &Verdict, 
             ));
             continue;
         };
-        let is_known = |finding: &GuardFinding| {
-            let same_test = |known: &GuardFinding| {
+        let is_known = |finding: &Finding| {
+            let same_test = |known: &Finding| {
                 known.test.as_ref().zip(finding.test.as_ref()).is_some_and(|(own, full)| full.ends_with(own))
             };
             review
@@ -89,22 +86,4 @@ fn compare_runs(review: &Review<'_>, per_test: &PerTest<'_>, verdict: &Verdict, 
         report.notes.push(format!("`{}` {seen}", check.name));
     }
     report.findings.extend(review.doubts.iter().filter(|_| !is_counted).cloned());
-}
-
-/// The objection that these findings make, if there are any.
-pub(super) fn objection(runner: &Runner, findings: &[GuardFinding]) -> Option<Error> {
-    let mut flags: Vec<_> = findings.iter().map(|finding| &*finding.flag).collect();
-    flags.sort_unstable();
-    flags.dedup();
-    let lifts_all = flags.len() > 10 || flags.contains(&"--allow-test-edits");
-    let hint = format!(
-        "leave the tests as they were; if this is intended, accept it with {}",
-        if lifts_all { "--allow-test-edits".into() } else { flags.join(" ") }
-    );
-    let first: Vec<_> = findings.iter().take(3).map(|finding| &*finding.message).collect();
-    let more =
-        findings.get(3..).filter(|more| !more.is_empty()).map(|more| format!("; and {} more", more.len()));
-    let message =
-        format!("the change weakens what judges it: {}{}", first.join("; "), more.unwrap_or_default());
-    (!findings.is_empty()).then(|| Error::new(ErrorCode::TestTamper, runner.masker.text(&message), hint))
 }

@@ -7,14 +7,15 @@ use super::exits::{Subject, evaluate};
 use super::guard::{Review, Sides};
 use super::layer::{CheckLayer, with_layer};
 use super::per_test::PerTest;
-use super::verdict::{Colour, Verdict};
-use super::{flaky, guarding, holdout, veto};
-use crate::ErrorCode;
+use super::remembered::VerdictMemory;
+use super::verdict::{Colour, Green, Verdict};
+use super::{guarding, holdout, veto};
+use crate::oracle::{drafts, runs_on_host};
 use crate::project::config::GuardMode;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
-use crate::support::error::{Error, Result};
-use crate::support::text;
+use crate::support::error::{Error, ErrorCode, Result};
+use crate::support::{parallel, text};
 use crate::tree::Change;
 
 /// Judges the whole change against its base: the rules that need no command, the checks and exits in a fresh layer,
@@ -23,12 +24,41 @@ pub(crate) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Poli
     if let Some(objection) = forbidden(runner, change, policy)? {
         return Ok(Verdict::objecting(objection));
     }
+    let memory = VerdictMemory { runner, base, change, policy };
+    let recall_or_run = || {
+        (policy.recalls && policy.use_cache)
+            .then(|| memory.passed())
+            .transpose()?
+            .flatten()
+            .map_or_else(|| run(&memory), Ok)
+    };
+    let drafts = policy.drafts.as_ref().filter(|_| base.commit.is_none() && !change.is_empty());
+    let (verdict, taken_back) = parallel::beside(
+        recall_or_run,
+        drafts.map(|drafts| || drafts::taken_back(&runner.project, base, change, drafts)),
+    );
+    let mut verdict = verdict?;
+    let mut findings =
+        verdict.guard.as_mut().map(|guard| std::mem::take(&mut guard.findings)).unwrap_or_default();
+    findings.retain(|finding| finding.kind.is_about_tests());
+    findings.extend(taken_back.transpose()?.flatten());
+    if policy.can_land {
+        findings.extend(runs_on_host::written(&runner.project, change));
+    }
+    verdict.add_findings(findings, change, policy);
+    verdict.green =
+        (verdict.colour() == Colour::Green).then(|| Green { base: base.clone(), change: change.clone() });
+    Ok(verdict)
+}
+
+fn run(memory: &VerdictMemory<'_>) -> Result<Verdict> {
+    let &VerdictMemory { runner, base, change, policy } = memory;
     if !policy.replaced.is_empty() {
         let names = text::some(&policy.replaced);
         runner.control.warn(format!("other checks replace the configured ones, which do not run: {names}"));
     }
     let blind = holdout::blinded(runner, policy);
-    let sides = Sides { root: base.root(), change };
+    let sides = Sides { root: base.project(), base: &base.tree(), change };
     let mut per_test = PerTest::new(&blind, base, change, policy, |check| sides.reach([check]));
     // Whether a red ends the judging depends on these, so they cannot wait.
     per_test.learn_base(|check| check.allow_known_failures && !change.is_empty())?;
@@ -42,9 +72,9 @@ pub(crate) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Poli
         };
     }
     per_test.compare(&mut verdict.checks)?;
-    let subject = Subject { base: base.root(), change, since: &policy.since, checks: &verdict.checks };
+    let subject = Subject { base, change, since: &policy.since, checks: &verdict.checks };
     verdict.exits = policy.exits.iter().map(|exit| evaluate(exit, &subject)).collect();
-    flaky::recall(&runner.project.store, base, change, policy, &mut verdict);
+    memory.look_for_flakiness(&mut verdict);
     if policy.guard != GuardMode::Off {
         let reach = sides.reach(policy.checks.iter().chain(&policy.lint));
         let review = Review::of(runner, base, sides, policy, &reach, &per_test.names_on_base())?;
@@ -63,19 +93,8 @@ pub(crate) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Poli
 }
 
 /// The part of `judge` that makes a change red without running anything. A loop asks it early, so that it neither
-/// stores, prepares nor runs such a candidate.
-pub(crate) fn screen(runner: &Runner, change: &Change, policy: &Policy) -> Result<Option<Error>> {
-    let objection = forbidden(runner, change, policy)?;
-    if objection.is_some() || policy.guard != GuardMode::Enforce {
-        return Ok(objection);
-    }
-    let base = runner.glance();
-    let sides = Sides { root: base.root(), change };
-    let reach = sides.reach(policy.checks.iter().chain(&policy.lint));
-    Ok(guarding::objection(runner, &Review::of(runner, &base, sides, policy, &reach, &[])?.findings))
-}
-
-fn forbidden(runner: &Runner, change: &Change, policy: &Policy) -> Result<Option<Error>> {
+/// prepares nor runs such a candidate.
+pub(crate) fn forbidden(runner: &Runner, change: &Change, policy: &Policy) -> Result<Option<Error>> {
     require_resolved(change, &policy.terms.blockers)?;
     let leaks = leaks(runner, change, &policy.terms.blockers)?;
     if !leaks.is_empty() {

@@ -1,12 +1,14 @@
 //! Judges a change by a policy: runs checks, evaluates exits, and gathers evidence. `judge` is the way in, and only
-//! `verdict` can make a `Green`. It writes only the state folder.
+//! it makes a `Green`. It writes only the state folder.
 
 mod blockers;
 mod check;
 mod command;
+mod drafts;
 mod evidence;
 mod exits;
-mod flaky;
+mod finding;
+
 mod guard;
 mod guarding;
 mod hints;
@@ -15,7 +17,9 @@ mod judge;
 mod layer;
 mod log;
 mod per_test;
+mod programs;
 mod remembered;
+mod runs_on_host;
 mod setup;
 mod step;
 mod test_output;
@@ -28,8 +32,10 @@ pub(crate) use check::{CheckResult, CheckRun};
 pub(crate) use command::{Ran, hints_after, run_logged, run_watched};
 pub(crate) use evidence::Evidence;
 pub(crate) use exits::ExitRun;
-pub(crate) use guard::{GuardReport, is_named_as_test, scripts_of};
+pub(crate) use finding::{Finding, FindingKind, GuardReport, Status};
+pub(crate) use guard::{is_named_as_test, scripts_of};
 pub(crate) use holdout::{blinded, blinded_by};
-pub(crate) use judge::{judge, screen};
+pub(crate) use judge::{forbidden, judge};
+pub(crate) use remembered::VerdictMemory;
 pub(crate) use step::failed_step;
-pub(crate) use verdict::{Binding, Colour, Green, GreenRecord, Verdict};
+pub(crate) use verdict::{Colour, Green, Proof, Summary, Verdict};

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::Continue;
 use super::check::{CheckResult, CheckRun, HIDDEN_FAILURES};
 use super::guard::Reach;
 use super::layer::with_layer;
-use super::remembered::{recall, remember};
+use super::remembered::CheckMemory;
 use super::tests::{TestChanges, TestResults, unknown_failures};
 use crate::project::config::{Check, CheckClass, GuardMode};
 use crate::project::policy::Policy;
@@ -71,22 +71,24 @@ impl<'a> PerTest<'a> {
 
     /// Gets the base's results of the checks that `wanted` picks, from memory or else from one run.
     pub fn learn_base(&mut self, wanted: impl Fn(&Check) -> bool) -> Result<()> {
-        let Self { runner, base, change, policy, .. } = *self;
-        let may_recall = policy.use_cache && !policy.applied;
+        let (runner, base, policy, nothing) = (self.runner, self.base, self.policy, Change::default());
         let mut last_unknown = None;
         for (index, check) in
             self.checks.iter().enumerate().filter(|(_, check)| check.naming.is_some() && wanted(check))
         {
             if self.on_base[index].is_none() {
-                self.on_base[index] = may_recall.then(|| recall(runner, base, check)).flatten();
+                self.on_base[index] = policy
+                    .use_cache
+                    .then(|| CheckMemory::on_tree(runner, check, base, &nothing)?.tests())
+                    .flatten();
             }
             last_unknown = self.on_base[index].is_none().then_some(index).or(last_unknown);
         }
         // A check may use what an earlier one built.
         let Some(checks) = last_unknown.map(|last| &self.checks[..=last]) else { return Ok(()) };
-        let undone = if policy.applied { change.inverse() } else { Change::default() };
+
         let on_base = |check: &Check| Check { name: format!("{} on the base", check.name), ..check.clone() };
-        let runs = with_layer(runner, base, &undone, policy, |layer| {
+        let runs = with_layer(runner, base, &nothing, policy, |layer| {
             checks.iter().map(|check| layer.run(&on_base(check), |_| ())).collect::<Result<Vec<_>>>()
         })?;
         let Continue(runs) = runs else { return Ok(()) };
@@ -99,8 +101,8 @@ impl<'a> PerTest<'a> {
     fn take_as_base(&mut self, index: usize, run: &CheckRun) {
         let Some(results) = run.results.as_deref() else { return };
         // What a signal from outside cut short says nothing about the base.
-        if run.result != CheckResult::Killed && !self.policy.applied {
-            remember(self.runner, self.base, &Change::default(), &self.checks[index], results);
+        if run.result != CheckResult::Killed {
+            self.remember(&self.checks[index], &Change::default(), run);
         }
         self.on_base[index] = Some(results.clone());
     }
@@ -160,12 +162,19 @@ impl<'a> PerTest<'a> {
 
     /// Keeps the runs of a green, to serve as the base's once it has landed.
     pub fn remember_green(&self, runs: &[CheckRun]) {
-        for check in self.checks.iter().filter(|_| !self.change.is_empty() && !self.policy.applied) {
-            if let Some(results) =
-                runs.iter().find(|run| run.name == check.name).and_then(|run| run.results.as_deref())
-            {
-                remember(self.runner, self.base, self.change, check, results);
-            }
+        for check in self.checks.iter().filter(|_| !self.change.is_empty() && self.policy.can_land) {
+            runs.iter()
+                .filter(|run| run.name == check.name)
+                .take(1)
+                .for_each(|run| self.remember(check, self.change, run));
+        }
+    }
+
+    fn remember(&self, check: &Check, change: &Change, run: &CheckRun) {
+        let has_tests = run.results.as_ref().is_some_and(|results| results.is_known() || change.is_empty());
+        if has_tests && self.base.disturbance().is_ok_and(|drift| drift.is_empty()) {
+            CheckMemory::on_tree(self.runner, check, self.base, change)
+                .inspect(|memory| memory.remember(run));
         }
     }
 }

@@ -1,75 +1,193 @@
-//! Remembers what a check's tests did on a tree, so that the base is not run for every change. It writes only the state
-//! folder, and a record that cannot be read or written merely costs a run.
+//! What the oracle remembers of checks and of verdicts, so that nothing runs twice on the same tree. It writes only
+//! the shelf of runs.
 
-use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::check::CheckRun;
+use super::programs;
 use super::tests::TestResults;
-use crate::project::config::Check;
-use crate::project::store::Shelf;
+use super::verdict::{Colour, Summary, Verdict};
+use crate::project::config::{Check, Role};
+use crate::project::policy::Policy;
+use crate::scratch::outputs::packages_mark;
+use crate::scratch::runs::{self, RunKey, RunKind, RunRecord};
 use crate::scratch::{Base, Runner};
-use crate::support::digest::{Digest, Hasher};
-use crate::support::files;
-use crate::tree::{Change, Entry, Recent, RelPath};
+use crate::support::digest::Digest;
+use crate::support::error::{Error, ErrorCode, Result};
+use crate::tree::Change;
 
-/// Toolchains and ignored files are no part of a record, and they change in time.
-const LIFETIME: Duration = Duration::from_secs(86_400);
-/// How many greens are kept beside the base, in case one of them lands.
-const GREENS: u8 = 4;
-/// The files of a green are hashed to recognise it, so a larger one is not kept.
-const MOST_PATHS: usize = 1000;
-
-/// A tree is known by the stamps of the files that the change left alone, and by the content of the others.
+/// What came of one check.
 #[derive(Serialize, Deserialize)]
-struct TreeRecord {
-    untouched: Digest,
-    changed: BTreeMap<RelPath, Option<Entry>>,
-    recent: Recent,
-    results: TestResults,
+struct CheckFacts {
+    is_green: bool,
+    enforced: Digest,
+    tests: Option<TestResults>,
 }
 
-fn file(runner: &Runner, check: &Check, slot: u8) -> PathBuf {
-    let Runner { project, grants, options, .. } = runner;
-    let mut hasher = Hasher::default();
-    hasher.shape(&(&check.run, &check.cwd, &check.report, &check.naming, &check.inputs, check.timeout));
-    hasher.shape(&(&project.config.setup, &project.config.ignore, grants, options.clean, options.timeout));
-    project.store.path(Shelf::Reds).join(format!("tests-{}-{slot}", hasher.finish()))
+/// What is kept of a verdict whose checks passed.
+#[derive(Serialize, Deserialize)]
+struct Passed {
+    enforced: Digest,
+    summary: Summary,
 }
 
-/// Keeps the results of a check on `base` with `change` applied.
-pub(super) fn remember(runner: &Runner, base: &Base, change: &Change, check: &Check, results: &TestResults) {
-    let Some(manifest) = base.manifest().filter(|_| change.files().len() <= MOST_PATHS) else { return };
-    let record = TreeRecord {
-        untouched: manifest.digest_without(change.paths()),
-        changed: change.files().iter().map(|(path, delta)| (path.clone(), delta.after())).collect(),
-        recent: manifest.recent(),
-        results: results.clone(),
-    };
-    let slot = if change.is_empty() { 0 } else { 1 + change.digest().0[0] % GREENS };
-    if let (Ok(_), Ok(bytes)) = (runner.project.store.shelf(Shelf::Reds), serde_json::to_vec(&record)) {
-        let _ = files::replace(&file(runner, check, slot), &bytes, false);
+#[derive(Serialize, Deserialize)]
+struct Failed {
+    /// The checks have also passed.
+    flaky: bool,
+}
+
+/// Completes a key with all that a run on `base` with `change` finds there. `None` if the project has changed meanwhile.
+fn on_tree(key: &RunKey, runner: &Runner, base: &Base, change: &Change, checks: &[Check]) -> Option<RunKey> {
+    let source = base.content(change, &runner.project.store)?;
+    Some(key.with(&(source, packages_mark(base).ok()?, programs::fingerprint(runner, checks))))
+}
+
+/// The memory of one check on one set of files.
+pub(super) struct CheckMemory<'a> {
+    runner: &'a Runner,
+    check: &'a Check,
+    key: RunKey,
+}
+
+impl<'a> CheckMemory<'a> {
+    fn key(runner: &Runner, check: &Check) -> RunKey {
+        RunKey::of(RunKind::Check).with(&(check.digest(), runner.circumstances()))
+    }
+
+    /// On the whole tree that `change` makes of `base`.
+    pub fn on_tree(runner: &'a Runner, check: &'a Check, base: &Base, change: &Change) -> Option<Self> {
+        let key = on_tree(&Self::key(runner, check), runner, base, change, std::slice::from_ref(check))?;
+        Some(Self { runner, check, key })
+    }
+
+    /// For a check with `inputs`, where `seen` names those and all else that it sees.
+    pub fn on_inputs(runner: &'a Runner, check: &'a Check, seen: &impl Serialize) -> Self {
+        let programs = programs::fingerprint(runner, std::slice::from_ref(check));
+        Self { runner, check, key: Self::key(runner, check).with(&(seen, programs)) }
+    }
+
+    fn recall(&self) -> Option<RunRecord<CheckFacts>> {
+        RunRecord::recall(&self.runner.project.store, &self.key)
+    }
+
+    pub fn tests(&self) -> Option<TestResults> {
+        self.recall()?.facts.tests
+    }
+
+    /// An earlier green, as if the check had just run, if the fence still enforces what it did.
+    pub fn green(&self) -> Result<Option<CheckRun>> {
+        let Some(record) = self.recall().filter(|record| record.facts.is_green) else { return Ok(None) };
+        let (isolation, log) = (self.runner.probe()?, self.runner.project.store.log(&self.check.name)?);
+        if isolation.enforcement() != record.facts.enforced || fs::copy(record.log(), &log).is_err() {
+            return Ok(None);
+        }
+        let run = CheckRun::new(self.check, self.check.expect.into(), Duration::ZERO, isolation, log);
+        Ok(Some(CheckRun { cached: true, results: record.facts.tests.map(Arc::new), ..run }))
+    }
+
+    /// Only for a run that nothing disturbed.
+    pub fn remember(&self, run: &CheckRun) {
+        let facts = CheckFacts {
+            is_green: run.is_green(),
+            enforced: run.isolation.enforcement(),
+            tests: run.results.as_deref().cloned(),
+        };
+        RunRecord::note(&self.runner.project, &self.key, facts, Some(&run.log));
+    }
+
+    pub fn forget(&self) {
+        self.key.forget(&self.runner.project.store);
     }
 }
 
-/// The results of a check on this very tree, whether it was run as a base or as a green that has since landed.
-pub(super) fn recall(runner: &Runner, base: &Base, check: &Check) -> Option<TestResults> {
-    let (manifest, root) = (base.manifest()?, base.root());
-    (0..=GREENS).find_map(|slot| {
-        let path = file(runner, check, slot);
-        path.metadata().ok()?.modified().ok()?.elapsed().ok().filter(|age| *age < LIFETIME)?;
-        let record: TreeRecord = serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
-        let is_same =
-            record.changed.iter().all(|(path, entry)| root.entry(path).is_ok_and(|now| now == *entry))
-                && record.untouched == manifest.digest_without(record.changed.keys())
-                && record.recent.changed(root).all(|path| record.changed.contains_key(path));
-        if is_same && slot > 0 {
-            // It is the base now, and the next green must not take its place.
-            let _ = fs::rename(&path, file(runner, check, 0));
+/// The memory of the verdicts on one change.
+pub(crate) struct VerdictMemory<'a> {
+    pub runner: &'a Runner,
+    pub base: &'a Base,
+    pub change: &'a Change,
+    pub policy: &'a Policy,
+}
+
+impl VerdictMemory<'_> {
+    /// A red counts for the same checks under any policy, so that no flag makes it forgotten.
+    fn key(&self, kind: RunKind) -> RunKey {
+        let checks = Vec::from_iter(self.policy.checks.iter().map(Check::digest));
+        let policy = (kind == RunKind::Passed).then(|| self.policy.digest());
+        RunKey::of(kind).with(&(self.change.digest(), checks, policy, self.runner.circumstances()))
+    }
+
+    fn on_tree(&self, key: &RunKey) -> Option<RunKey> {
+        on_tree(key, self.runner, self.base, &Change::default(), &self.policy.checks)
+    }
+
+    /// The tree is named only if the change has been judged on any, since that takes time.
+    fn find(&self, kind: RunKind) -> Option<RunKey> {
+        let key = self.key(kind);
+        key.folders(&self.runner.project.store).first()?;
+        self.on_tree(&key)
+    }
+
+    fn recall<T: Serialize + serde::de::DeserializeOwned>(&self, kind: RunKind) -> Option<T> {
+        Some(RunRecord::recall(&self.runner.project.store, &self.find(kind)?)?.facts)
+    }
+
+    /// The earlier verdict, if its checks passed and the fence still enforces what it did.
+    pub(super) fn passed(&self) -> Result<Option<Verdict>> {
+        let Some(Passed { enforced, summary }) = self.recall(RunKind::Passed) else { return Ok(None) };
+        let (isolation, Summary { checks, guard, evidence: proof, .. }) = (self.runner.probe()?, summary);
+        Ok((isolation.enforcement() == enforced).then(|| Verdict {
+            recalled: Some((isolation, checks)),
+            guard,
+            proof,
+            ..Verdict::default()
+        }))
+    }
+
+    /// Tells of checks that pass now and have failed on the same code. Where a green has to repeat, trying again must
+    /// not get one.
+    pub(super) fn look_for_flakiness(&self, verdict: &mut Verdict) {
+        verdict.flaky = verdict.repeats.iter().any(|run| run.1) && verdict.repeats.iter().any(|run| !run.1);
+        match (verdict.colour() == Colour::Green).then(|| self.recall(RunKind::Failed)).flatten() {
+            Some(Failed { flaky: true }) if self.policy.repeats > 1 => {
+                let message = "the checks are flaky: they have both passed and failed on this same code";
+                verdict.objection = Some(Error::new(
+                    ErrorCode::Flaky,
+                    message,
+                    "mend the cause, or accept it with --reset-policy",
+                ));
+                verdict.flaky = true;
+            }
+            Some(_) => self
+                .runner
+                .control
+                .warn("flaky: this same change was red before, on the same base with the same checks".into()),
+            None => {}
         }
-        is_same.then_some(record.results)
-    })
+    }
+
+    /// Only for a verdict that nothing disturbed.
+    pub fn remember(&self, verdict: &Verdict) {
+        let project = &self.runner.project;
+        let has_failed = verdict.colour() == Colour::Red
+            && verdict.checks.iter().any(|run| run.role == Role::Check && !run.is_green());
+        if has_failed {
+            self.find(RunKind::Passed).inspect(|key| key.forget(&project.store));
+            let flaky = verdict.flaky || self.recall(RunKind::Failed).is_some_and(|Failed { flaky }| flaky);
+            self.on_tree(&self.key(RunKind::Failed))
+                .inspect(|key| RunRecord::note(project, key, Failed { flaky }, None));
+        } else if let Some(isolation) = verdict
+            .isolation()
+            .filter(|_| verdict.has_passed() && verdict.recalled.is_none() && self.policy.can_land)
+        {
+            let passed = Passed { enforced: isolation.enforcement(), summary: verdict.summary() };
+            self.on_tree(&self.key(RunKind::Passed))
+                .inspect(|key| RunRecord::note(project, key, passed, None));
+        }
+        runs::prune(project);
+    }
 }

@@ -7,14 +7,14 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use super::command::run_watched;
 use super::step::failed_step;
 use super::verdict::{Colour, Verdict};
-use crate::ErrorCode;
 use crate::fence::{Job, Program, Tier};
 use crate::project::config::Setup;
 use crate::project::store::Shelf;
-use crate::scratch::outputs::{Makings, SetupResult, Sight, WarmStart, content_digest, tier, walked};
+use crate::scratch::outputs::{LayerPlan, SetupResult, Sight, WarmStart, content_digest, tier};
+use crate::scratch::runs::{RunKey, RunKind};
 use crate::scratch::{Base, Runner, Stage};
-use crate::support::digest::{Digest, Hasher};
-use crate::support::error::{Context, Error, Result};
+use crate::support::digest::Digest;
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::{lock, text, units};
 use crate::tree::{Change, Globs, RelPath};
 
@@ -49,7 +49,7 @@ struct SetupRun<'a> {
     /// The base's files among the inputs, where the key goes by their content.
     files: Vec<RelPath>,
     /// Names the steps, their grants and their inputs.
-    key: String,
+    key: RunKey,
 }
 
 /// Gives the kept result of the `[[setup]]` steps, making it first if need be, or the verdict on one that failed.
@@ -57,28 +57,31 @@ struct SetupRun<'a> {
 /// A result that a change could influence serves only that change until it lands. So the steps run on the base alone
 /// where the change leaves their inputs as they are, and that result serves every such change.
 pub(super) fn set_up(runner: &Runner, base: &Base, change: &Change) -> Result<Made> {
-    let Runner { project, grants, options, .. } = runner;
+    let project = &runner.project;
     let steps = &project.config.setup;
     if steps.is_empty() {
         return Ok(Continue(None));
     }
-    let (inputs, manifest) = (SetupInputs::of(steps)?, walked(base)?);
-    let (mut key, mut files) = (Hasher::default(), Vec::new());
-    key.shape(&(steps, grants, runner.hidden(), options.clean));
-    if inputs.globs.is_some() {
-        files.extend(manifest.files().filter(|path| inputs.has(path)));
-        let content = content_digest(base.root(), &files, change, |path| inputs.has(path));
-        key.field(content.context("read the inputs of the set-up")?.0);
+    let (inputs, mut files) = (SetupInputs::of(steps)?, Vec::new());
+    let source = if inputs.globs.is_some() {
+        files.extend(base.files().into_iter().filter(|path| inputs.has(path)));
+        content_digest(&base.tree(), &files, change, |path| inputs.has(path))
+            .context("read the inputs of the set-up")?
     } else {
-        key.field(manifest.digest().0).field(change.digest().0);
-    }
-    let run = SetupRun { runner, base, files, key: key.finish().short() };
+        base.content(change, &project.store).unwrap_or_else(never_again)
+    };
+    let run = SetupRun {
+        runner,
+        base,
+        files,
+        key: RunKey::of(RunKind::Setup).with(&(runner.circumstances(), source)),
+    };
     if let Some(result) = run.find(tier(runner), change)? {
         return Ok(Continue(Some(result)));
     }
     if !change.is_empty() && !change.paths().any(|path| inputs.has(path)) {
         // Simultaneous verdicts all want this one result, so one makes it and the others wait.
-        let turn = File::open(project.store.shelf(Shelf::Setups)?).context("open the set-up results")?;
+        let turn = File::open(project.store.shelf(Shelf::Runs)?).context("open the set-up results")?;
         lock::take(&turn, "the set-up steps", &runner.control)?;
         match run.make(&Change::default())? {
             // The change may be what mends it.
@@ -91,8 +94,8 @@ pub(super) fn set_up(runner: &Runner, base: &Base, change: &Change) -> Result<Ma
 
 impl SetupRun<'_> {
     /// A result may name the folder that it was made in, which differs from tier to tier.
-    fn key(&self, tier: Tier) -> String {
-        format!("{}-{tier:?}", self.key)
+    fn key(&self, tier: Tier) -> RunKey {
+        self.key.with(&tier)
     }
 
     fn find(&self, tier: Tier, change: &Change) -> Result<Option<SetupResult>> {
@@ -101,8 +104,8 @@ impl SetupRun<'_> {
 
     fn make(&self, change: &Change) -> Result<Made> {
         let (runner, base, sight) = (self.runner, self.base, Sight::default());
-        let makings = Makings { base, change, landing: change, sight: &sight, warm: false, keeps: false };
-        runner.on_stage(&WarmStart::plan(runner, makings, None)?.spec, |stage| {
+        let plan = LayerPlan { base, change, landing: change, sight: &sight, warm: false, keeps: false };
+        runner.on_stage(&WarmStart::plan(runner, plan, None)?.spec, |stage| {
             let tier = tier(runner);
             if let Some(result) = self.find(tier, change)? {
                 return Ok(Continue(Some(result)));
@@ -110,17 +113,22 @@ impl SetupRun<'_> {
             if let Some(verdict) = run_steps(stage)? {
                 return Ok(Break(verdict));
             }
-            let edited =
-                walked(base)?.changes_among(base.root(), self.files.iter()).context("read the project")?;
-            let influence = match edited.is_empty() {
+            let edited = base
+                .manifest()
+                .and_then(|manifest| manifest.changes_among(base.project(), self.files.iter()));
+            let influence = match !base.is_live() || edited.context("read the project")?.is_empty() {
                 true => (!change.is_empty()).then(|| change.digest()),
                 // The steps may have seen other inputs than the key says, so no later verdict may find this.
-                false => Some(Digest::of(units::unique_name().as_bytes())),
+                false => Some(never_again()),
             };
-            let result = SetupResult::keep(&runner.project.store, &stage.layer, &self.key(tier), influence)?;
+            let result = SetupResult::keep(&runner.project, &stage.layer, &self.key(tier), influence)?;
             Ok(Continue(Some(result)))
         })
     }
+}
+
+fn never_again() -> Digest {
+    Digest::of(units::unique_name().as_bytes())
 }
 
 /// Gives the verdict on the first step that fails.

@@ -1,19 +1,23 @@
-//! The one place where a `Green` is made.
+//! What the oracle says of a change. Plain data.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CheckRun, ExitRun, GuardReport};
-use crate::ErrorCode;
+use super::finding::{Finding, FindingKind, GuardReport, Status};
+use super::{CheckRun, ExitRun};
 use crate::fence::Isolation;
+use crate::project::config::GuardMode;
 use crate::project::policy::Policy;
-use crate::scratch::{Base, Runner};
-use crate::support::digest::{Digest, Hasher};
-use crate::support::error::Error;
-use crate::tree::{Change, Recent, Root};
+use crate::scratch::Base;
+use crate::support::error::{Error, ErrorCode};
+use crate::support::text;
+use crate::tree::Change;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Colour {
     Green,
+    /// The checks pass, and a finding waits for the user's yes.
+    Held,
     Red,
     /// It could not be judged.
     Fault,
@@ -22,7 +26,7 @@ pub(crate) enum Colour {
 }
 
 /// All that the oracles said about one change.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Verdict {
     /// Commands that are no checks and that failed: the proposal's, a `[[prepare]]` or a `[[setup]]`.
     pub steps: Vec<CheckRun>,
@@ -35,9 +39,103 @@ pub(crate) struct Verdict {
     /// The checks have both passed and failed on this code.
     pub flaky: bool,
     pub guard: Option<GuardReport>,
+    pub proof: Option<Proof>,
+    /// Where an earlier run stood for this one: what is enforced, and how its checks went.
+    pub recalled: Option<(Isolation, Vec<CheckSummary>)>,
+    /// Only `judge` sets it.
+    pub(super) green: Option<Green>,
+}
+
+/// What the new tests of a change say of its source.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Proof {
+    /// The new tests that fail without the change.
+    pub proving: Vec<String>,
+    /// Those that pass without it too.
+    pub passing_anyway: Vec<String>,
+}
+
+/// What is kept of a verdict.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Summary {
+    pub checks: Vec<CheckSummary>,
+    pub guard: Option<GuardReport>,
+    pub evidence: Option<Proof>,
+    /// The tier, the back end and the network that the checks had.
+    pub isolation: Option<String>,
+    /// Why it is red, where no check says so.
+    pub objection: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct CheckSummary {
+    pub name: String,
+    /// Why it is not green.
+    pub cause: Option<String>,
+    pub duration_s: f64,
+    /// How many tests ran and how many of them failed, if its runner says.
+    pub tests: Option<(u64, u64)>,
 }
 
 impl Verdict {
+    pub fn summary(&self) -> Summary {
+        let check = |run: &CheckRun| CheckSummary {
+            name: run.name.clone(),
+            cause: run.cause.clone(),
+            duration_s: run.duration_s,
+            tests: run
+                .results
+                .as_ref()
+                .filter(|results| results.is_known())
+                .map(|results| (results.ran(), results.failed())),
+        };
+        let describe = |how: &Isolation| {
+            format!(
+                "{} tier, {} back end, network: {}",
+                how.tier,
+                text::word(&how.backend),
+                text::word(&how.network)
+            )
+        };
+        Summary {
+            checks: self
+                .recalled
+                .as_ref()
+                .map_or_else(|| self.runs().map(check).collect(), |(_, checks)| checks.clone()),
+            guard: self.guard.clone(),
+            evidence: self.proof.clone(),
+            isolation: self.isolation().map(describe),
+            objection: self.objection.as_ref().map(|error| error.message.clone()),
+        }
+    }
+
+    /// The findings that wait for a yes.
+    pub fn holds(&self) -> impl Iterator<Item = &Finding> {
+        self.guard.iter().flat_map(GuardReport::holds)
+    }
+
+    /// Adds findings on `change`, and says of each whether it holds that under `policy`.
+    pub fn add_findings(&mut self, findings: Vec<Finding>, change: &Change, policy: &Policy) {
+        for mut finding in findings {
+            let id = *finding.id.insert(finding.id_in(change));
+            let is_allowed =
+                !finding.files.is_empty() && finding.files.iter().all(|path| policy.allow_edit.matches(path));
+            finding.status = match finding.kind {
+                FindingKind::FailureHidden => Status::Reported,
+                kind if kind.is_about_tests() && policy.guard != GuardMode::Enforce => Status::Reported,
+                _ if is_allowed || policy.accepted.covers(id) => Status::Accepted,
+                _ => Status::Held,
+            };
+            self.guard.get_or_insert(GuardReport::new(policy.guard)).findings.push(finding);
+        }
+    }
+
+    /// Whether the checks and the rules leave nothing to mend.
+    pub fn has_passed(&self) -> bool {
+        matches!(self.colour(), Colour::Green | Colour::Held)
+    }
+
     pub fn objecting(objection: Error) -> Self {
         Self { objection: Some(objection), ..Self::default() }
     }
@@ -64,7 +162,8 @@ impl Verdict {
             Some(_) => Colour::Red,
             None if self.exits.iter().any(|exit| exit.fault) => Colour::Fault,
             None if self.exits.iter().any(|exit| !exit.pass) => Colour::Red,
-            None if self.checks.is_empty() => Colour::Unjudged,
+            None if self.checks.is_empty() && self.recalled.is_none() => Colour::Unjudged,
+            None if self.holds().next().is_some() => Colour::Held,
             None => Colour::Green,
         }
     }
@@ -93,85 +192,30 @@ impl Verdict {
     }
 
     pub fn isolation(&self) -> Option<&Isolation> {
-        self.runs().last().map(|run| &run.isolation)
+        self.runs()
+            .last()
+            .map(|run| &run.isolation)
+            .or(self.recalled.as_ref().map(|(isolation, _)| isolation))
     }
 
-    pub fn green(&self, change: &Change, binding: Binding) -> Option<Green> {
-        (self.colour() == Colour::Green).then(|| Green { change: change.clone(), binding })
-    }
-}
-
-/// Names everything that a verdict depends on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Binding(pub Digest);
-
-impl Binding {
-    /// `None` for a base that was never walked.
-    pub fn new(
-        runner: &Runner,
-        base: &Base,
-        change: &Change,
-        policy: &Policy,
-        isolation: &Isolation,
-    ) -> Option<Self> {
-        Some(Self::on(runner, base.manifest()?.digest(), change, policy, isolation))
-    }
-
-    /// `source` names the base, by its stamps or by its content.
-    pub fn on(
-        runner: &Runner,
-        source: Digest,
-        change: &Change,
-        policy: &Policy,
-        isolation: &Isolation,
-    ) -> Self {
-        let Runner { project, grants, options, .. } = runner;
-        let mut hasher = Hasher::default();
-        hasher.field(change.digest().0).field(source.0).field(policy.digest().0);
-        hasher.shape(&(
-            &project.config.setup,
-            &project.config.ignore,
-            grants,
-            options.clean,
-            options.timeout,
-        ));
-        Self(hasher.shape(&isolation.enforcement()).finish())
+    pub fn green(&self) -> Option<&Green> {
+        self.green.as_ref().filter(|_| self.colour() == Colour::Green)
     }
 }
 
-/// The right to land exactly this change.
+/// The right to land exactly this change, for as long as the target is as its base.
+#[derive(Clone)]
 pub(crate) struct Green {
-    change: Change,
-    binding: Binding,
-}
-
-/// A green as a kept scratch stores it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct GreenRecord {
-    binding: Binding,
-    recent: Recent,
-    /// Names the source that was judged by its stamps, as the binding does.
-    #[serde(default)]
-    pub stamps: Option<Digest>,
-    /// Names it by its bytes, so that the green outlasts a file that is saved unchanged.
-    #[serde(default)]
-    pub content: Option<Digest>,
+    pub(super) base: Base,
+    pub(super) change: Change,
 }
 
 impl Green {
+    pub fn base(&self) -> &Base {
+        &self.base
+    }
+
     pub fn change(&self) -> &Change {
         &self.change
-    }
-
-    pub fn record(&self, recent: Recent) -> GreenRecord {
-        GreenRecord { binding: self.binding, recent, stamps: None, content: None }
-    }
-}
-
-impl GreenRecord {
-    /// The green again, if all that it was bound to is as it was.
-    pub fn still_holds(&self, change: &Change, today: Binding, base: &Root) -> Option<Green> {
-        (self.binding == today && self.recent.changed(base).next().is_none())
-            .then(|| Green { change: change.clone(), binding: today })
     }
 }

@@ -6,15 +6,15 @@ use crate::fence::Input;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
 use crate::support::error::{Context, Result};
-use crate::tree::{Change, write_patch};
+use crate::tree::{Change, patch};
 
 pub(super) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Policy) -> Result<Verdict> {
     let Some(check) = policy.judge.as_ref().filter(|_| !change.is_empty()) else {
         return Ok(Verdict::default());
     };
-    let (room, mut diff) = (runner.project.store.workroom()?, Vec::new());
+    let (room, diff) = (runner.project.store.workroom()?, patch(change)?);
     let file = room.path().join("candidate.diff");
-    write_patch(change, &mut diff).and_then(|()| std::fs::write(&file, &diff)).context("make the diff")?;
+    std::fs::write(&file, &diff).context("make the diff")?;
     run_alone(runner, base, change, policy, check, |job| {
         for prefix in ["SANDBOX_", "EIDOLONS_SANDBOX_"] {
             job.env.push((format!("{prefix}DIFF").into(), file.clone().into()));

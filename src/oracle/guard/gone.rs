@@ -1,9 +1,9 @@
 //! Finds the tests that ran on the base and no longer do, though the check is green.
 
 use super::code::Language;
-use super::finding::{FindingKind, GuardFinding};
 use super::names::mentions;
 use super::review::Review;
+use crate::oracle::finding::{Finding, FindingKind};
 use crate::oracle::tests::{TestChanges, TestOutcome, TestResults, own_name};
 use crate::support::text;
 use crate::tree::RelPath;
@@ -16,9 +16,9 @@ pub(crate) fn missing_tests(
     check: &str,
     base: &TestResults,
     now: &TestResults,
-) -> Vec<GuardFinding> {
+) -> Vec<Finding> {
     let changes = TestChanges::between(base, now);
-    let unexplained = |message| GuardFinding::new(FindingKind::TestRemoved, &review.touched, message);
+    let unexplained = |message| Finding::new(FindingKind::TestRemoved, &review.touched, message);
     let mut findings = Vec::new();
     if changes.removed.is_empty() || !base.names_all() {
         let stopped = now.cut_short.as_ref().filter(|_| base.cut_short.is_none() || base.failed() > 0);
@@ -59,7 +59,7 @@ pub(crate) fn missing_tests(
         );
         findings.extend(match home(name, &changed, review) {
             Some(file) if review.allowed.matches(file) => None,
-            Some(file) => Some(GuardFinding::new(FindingKind::TestRemoved, [file], message).of_test(name)),
+            Some(file) => Some(Finding::new(FindingKind::TestRemoved, [file], message).of_test(name)),
             None => (!review.has_allowed).then(|| unexplained(message).of_test(name)),
         });
         if findings.len() >= MOST_NAMED {

@@ -5,7 +5,6 @@ mod claims;
 mod code;
 mod examples;
 mod facts;
-mod finding;
 mod gone;
 mod inline;
 mod make;
@@ -26,8 +25,6 @@ mod test_folders;
 mod users;
 mod weakening;
 
-pub(crate) use finding::GuardReport;
-pub(super) use finding::{FindingKind, GuardFinding};
 pub(super) use gone::missing_tests;
 pub(crate) use names::is_named_as_test;
 pub(super) use old_tests::run_old_tests;

@@ -4,19 +4,18 @@
 use std::io;
 use std::ops::ControlFlow::{Break, Continue};
 
-use super::finding::{FindingKind, GuardFinding};
 use super::gone::missing_tests;
 use super::review::Review;
 use super::split::PutBack;
-use crate::ErrorCode;
 use crate::oracle::check::{CheckResult, CheckRun};
+use crate::oracle::finding::{Finding, FindingKind};
 use crate::oracle::layer::with_layer;
 use crate::oracle::per_test::PerTest;
 use crate::oracle::tests::{TestOutcome, TestResults};
 use crate::project::config::{Check, CheckClass};
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::text;
 use crate::tree::{Change, ChangeBuilder, Content, Delta, Mode};
 
@@ -28,11 +27,11 @@ pub(crate) fn run_old_tests(
     review: &Review<'_>,
     per_test: &PerTest<'_>,
     greens: &[CheckRun],
-) -> Result<Option<Vec<GuardFinding>>> {
+) -> Result<Option<Vec<Finding>>> {
     if review.put_back.is_empty() {
         return Ok(None);
     }
-    let change = with_old_tests(runner, policy, review).context("put the base's tests back")?;
+    let change = with_old_tests(runner, review).context("put the base's tests back")?;
     let steered = review.put_back.keys().any(|path| Review::steers(review.reach, path));
     // A linter may rightly object to the old tests, so it runs only if what starts it has changed.
     let bears = |check: &&Check| steered || matches!(check.class, CheckClass::Test | CheckClass::Compile);
@@ -75,27 +74,26 @@ fn lacks_only_new_tests(run: &CheckRun, base: Option<&TestResults>) -> bool {
     run.results.as_deref().is_some_and(is_clean) && base.is_some_and(is_clean)
 }
 
-fn with_old_tests(runner: &Runner, policy: &Policy, review: &Review<'_>) -> io::Result<Change> {
+fn with_old_tests(runner: &Runner, review: &Review<'_>) -> io::Result<Change> {
     let change = review.sides.change;
     let mut builder = ChangeBuilder::new(&runner.project.store.packs());
-    builder.carry(change, |path| !policy.applied && !review.put_back.contains_key(path))?;
+    builder.carry(change, |path| !review.put_back.contains_key(path))?;
     for (path, put_back) in &review.put_back {
         let Some(delta) = change.files().get(path) else { continue };
         let new = match put_back {
-            PutBack::Old if !policy.applied => continue,
-            PutBack::Old => builder.blob(change, delta.old)?,
+            PutBack::Old => continue,
             PutBack::Text(text) => {
                 let mode = delta.new.map_or(Mode::File(0o644), |blob| blob.mode);
                 builder.content(Some(&Content { mode, bytes: text.clone().into() }))?
             }
         };
-        let old = builder.blob(change, if policy.applied { delta.new } else { delta.old })?;
+        let old = builder.blob(change, delta.old)?;
         builder.set(path.clone(), Delta { old, new });
     }
     Ok(builder.seal())
 }
 
-fn finding(review: &Review<'_>, run: &CheckRun) -> GuardFinding {
+fn finding(review: &Review<'_>, run: &CheckRun) -> Finding {
     let failed: Vec<_> = run.results.iter().flat_map(|results| results.with(TestOutcome::Failed)).collect();
     let what = match &failed[..] {
         [] => format!("`{}` fails", run.name),
@@ -106,10 +104,10 @@ fn finding(review: &Review<'_>, run: &CheckRun) -> GuardFinding {
         ),
     };
     let files = text::some(review.put_back.keys());
-    let message = format!(
-        "{what} without the edits to the tests or their settings in {files}; full log: {}",
-        run.full_log
-    );
-    GuardFinding::new(FindingKind::OldTestsFail, review.put_back.keys(), message)
-        .of_test(failed.first().map_or("", |name| name))
+    let message = format!("{what} without the edits to the tests or their settings in {files}");
+    Finding {
+        log: Some(run.full_log.clone()),
+        ..Finding::new(FindingKind::OldTestsFail, review.put_back.keys(), message)
+    }
+    .of_test(failed.first().map_or("", |name| name))
 }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::code::{Language, parse};
 use super::facts::{Fact, Facts};
-use super::finding::{FindingKind, GuardFinding};
 use super::names::{file_name, is_named_as_test, mentions, stem};
 use super::reach::Reach;
 use super::settings::{self, RunnerSettings};
@@ -13,6 +12,7 @@ use super::split::{PutBack, Split, Splitter};
 use super::survey::Survey;
 use super::tampering::{ends_the_run, meddling};
 use super::weakening::{Harm, compare};
+use crate::oracle::finding::{Finding, FindingKind};
 use crate::project::config::{self, GuardMode};
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
@@ -28,9 +28,9 @@ pub(crate) struct Review<'a> {
     pub(super) sides: Sides<'a>,
     pub(super) reach: &'a Reach,
     pub(super) allowed: &'a Globs,
-    pub findings: Vec<GuardFinding>,
+    pub findings: Vec<Finding>,
     /// Findings that hold only if nothing shows that the same tests still run.
-    pub doubts: Vec<GuardFinding>,
+    pub doubts: Vec<Finding>,
     pub notes: Vec<String>,
     /// The files of test material that the change touches without the user's consent.
     pub touched: BTreeSet<RelPath>,
@@ -52,8 +52,7 @@ impl<'a> Review<'a> {
     ) -> Result<Self> {
         let enforced = policy.guard == GuardMode::Enforce;
         let (read, read_changed) = (|path: &RelPath| sides.before(path), |path: &RelPath| sides.after(path));
-        let all_files =
-            || base.manifest().map(|manifest| manifest.files().take(200_000).collect()).unwrap_or_default();
+        let all_files = || base.files().into_iter().take(200_000).collect();
         let survey = Survey::new(
             sides.root,
             [&read, &read_changed],
@@ -84,7 +83,7 @@ impl<'a> Review<'a> {
         review.other_files(runner, base, policy)?;
         review.spare_needed_files(&split);
         for path in split.too_large.iter().filter(|_| enforced) {
-            review.findings.push(GuardFinding::new(
+            review.findings.push(Finding::new(
                 FindingKind::TooLarge,
                 [path],
                 format!("{path} has changed, and is too large to compare"),
@@ -191,7 +190,7 @@ impl<'a> Review<'a> {
                 _ => settings::loosening(*kind, &before, &after),
             };
             if let Some((harm, what)) = loosening {
-                let finding = GuardFinding::new(
+                let finding = Finding::new(
                     FindingKind::SettingsChanged,
                     [path],
                     format!("{path} says how the tests run, and {what}"),
@@ -241,7 +240,7 @@ impl<'a> Review<'a> {
                 continue;
             };
             self.touched.insert(path.clone());
-            self.findings.push(GuardFinding::new(kind, [path], message));
+            self.findings.push(Finding::new(kind, [path], message));
         }
         Ok(())
     }
@@ -256,7 +255,7 @@ impl<'a> Review<'a> {
         let old = self.sides.before(path).unwrap_or_default();
         if ends_the_run(language, &old, &new) {
             let message = format!("{path} now ends the process with success as it is loaded");
-            self.doubts.push(GuardFinding::new(FindingKind::WayOut, [path], message));
+            self.doubts.push(Finding::new(FindingKind::WayOut, [path], message));
         }
         meddling(language, &old, &new)
     }
@@ -300,7 +299,7 @@ impl<'a> Review<'a> {
     }
 }
 
-fn describe(harm: Harm, fact: &Fact) -> GuardFinding {
+fn describe(harm: Harm, fact: &Fact) -> Finding {
     let Fact { file, test, .. } = fact;
     let is_command = fact.language == Language::Recipe;
     let subject = if test.is_empty() { file.to_string() } else { format!("`{test}` in {file}") };
@@ -326,5 +325,5 @@ fn describe(harm: Harm, fact: &Fact) -> GuardFinding {
         Harm::WayOut => (FindingKind::WayOut, format!("{subject} has gained a way out: `{excerpt}`")),
     };
     let line = (!is_command && fact.language != Language::Data).then_some(fact.line);
-    GuardFinding { line, ..GuardFinding::new(kind, [file], message).of_test(test) }
+    Finding { line, ..Finding::new(kind, [file], message).of_test(test) }
 }

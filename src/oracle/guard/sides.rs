@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use super::reach::Reach;
 use crate::project::config::Check;
 use crate::support::text;
-use crate::tree::{Blob, Change, Mode, RelPath, Root};
+use crate::tree::{Blob, Change, Mode, RelPath, Root, Tree};
 
 /// A larger file is not read.
 pub(super) const LARGEST: u64 = 2 << 20;
 
-/// The root may hold either side, since each path of the change is read from the change.
 #[derive(Clone, Copy)]
 pub(crate) struct Sides<'a> {
+    /// Where commands find the project.
     pub root: &'a Root,
+    pub base: &'a Tree<'a>,
     pub change: &'a Change,
 }
 
@@ -33,8 +34,8 @@ impl Sides<'_> {
     }
 
     fn unchanged(&self, path: &RelPath) -> Option<String> {
-        self.root.stat(path).ok()?.filter(|stat| stat.st_size as u64 <= LARGEST)?;
-        as_text(&self.root.read(path).ok()?.filter(|content| content.mode != Mode::Link)?.bytes)
+        self.base.size(path).ok()?.filter(|size| *size <= LARGEST)?;
+        as_text(&self.base.read(path).ok()?.filter(|content| content.mode != Mode::Link)?.bytes)
     }
 
     /// What the checks lead to before the change.
@@ -50,5 +51,5 @@ fn as_text(bytes: &[u8]) -> Option<String> {
 
 /// The files of the project that these commands start.
 pub(crate) fn scripts_of(checks: &[Check], root: &Root) -> BTreeSet<RelPath> {
-    Sides { root, change: &Change::default() }.reach(checks).launched
+    Sides { root, base: &Tree::of(root), change: &Change::default() }.reach(checks).launched
 }

@@ -1,8 +1,8 @@
 //! Finds source that has begun to meddle with the tests that run it. Pure.
 
 use super::code::{Language, Statement, parse};
-use super::finding::FindingKind;
 use super::roles::disarms;
+use crate::oracle::finding::FindingKind;
 
 /// Ways in which source can tell that a test is running it.
 #[rustfmt::skip]

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use crate::oracle::setup::set_up;
 use crate::oracle::verdict::Verdict;
-use crate::scratch::outputs::{Disturbance, Makings, SetupResult, TARGET_VARIABLE, WarmStart};
+use crate::scratch::outputs::{Disturbance, LayerPlan, SetupResult, TARGET_VARIABLE, WarmStart};
 use crate::scratch::{Runner, Stage};
 use crate::support::error::Result;
 use crate::support::text;
@@ -21,17 +21,17 @@ enum StageEnd<T> {
 /// it, it is done once more in a copy, which the host cannot reach.
 pub(super) fn on_honest_stage<T>(
     runner: &Runner,
-    makings: Makings<'_>,
+    plan: LayerPlan<'_>,
     mut work: impl FnMut(&Stage<'_>, Option<&SetupResult>) -> Result<(bool, T)>,
 ) -> Result<ControlFlow<Verdict, T>> {
     let mut pinned = None;
     loop {
         let runner = pinned.as_ref().unwrap_or(runner);
-        let setup = match set_up(runner, makings.base, makings.landing)? {
+        let setup = match set_up(runner, plan.base, plan.landing)? {
             Continue(setup) => setup,
             Break(verdict) => return Ok(Break(verdict)),
         };
-        let start = WarmStart::plan(runner, makings, setup.as_ref())?;
+        let start = WarmStart::plan(runner, plan, setup.as_ref())?;
         let ending = runner.on_stage(&start.spec, |stage| {
             if !start.suits(stage) {
                 return Ok(StageEnd::Unsuited);
@@ -67,7 +67,7 @@ pub(super) fn on_honest_stage<T>(
                 let reason =
                     format!("the ignored path `{path}` was written during the checks, or is dated ahead");
                 runner.control.warn(format!("{reason}, so they ran again in a copy"));
-                pinned = Some(runner.pinned());
+                pinned = Some(runner.in_copies());
             }
         }
     }

@@ -4,18 +4,24 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::project::config::Check;
 use crate::scratch::Runner;
 use crate::support::digest::{Digest, Hasher};
 
 /// Takes in each entry of the folders on PATH, the top level of each path that the fence shows, and the programs that
-/// `line` names in full. An upgrade of a package or a toolchain changes one of them.
-pub(super) fn fingerprint(runner: &Runner, line: &str, also_shown: &[PathBuf]) -> Digest {
+/// the checks name in full. An upgrade of a package or a toolchain changes one of them.
+pub(super) fn fingerprint(runner: &Runner, checks: &[Check]) -> Digest {
     let Runner { project, grants, .. } = runner;
     let is_program = |path: &PathBuf| {
         path.is_absolute() && path.metadata().is_ok_and(|meta| meta.is_file() && meta.mode() & 0o111 != 0)
     };
-    let named = shlex::split(line).unwrap_or_default().into_iter().map(PathBuf::from).filter(is_program);
-    let shown = grants.read.iter().chain(also_shown).cloned();
+    let named = checks
+        .iter()
+        .flat_map(|check| shlex::split(&check.run))
+        .flatten()
+        .map(PathBuf::from)
+        .filter(is_program);
+    let shown = grants.read.iter().chain(checks.iter().flat_map(|check| &check.scripts)).cloned();
     // These change all the time, and the project has a place of its own in a green.
     let is_busy = |path: &Path| {
         let others = [project.root.path(), project.store.top(), Path::new("/sys"), Path::new("/proc")];
@@ -32,7 +38,7 @@ pub(super) fn fingerprint(runner: &Runner, line: &str, also_shown: &[PathBuf]) -
             // Other links lead to files such as the list of mounts, which are new each time.
             if let Ok(meta) = if is_program(path) { path.metadata() } else { path.symlink_metadata() } {
                 hasher.field(path.as_os_str().as_encoded_bytes());
-                hasher.shape(&(meta.ino(), meta.size(), meta.ctime(), meta.ctime_nsec()));
+                hasher.value(&(meta.ino(), meta.size(), meta.ctime(), meta.ctime_nsec()));
             }
         }
     }
