@@ -8,10 +8,9 @@ use std::path::{Path, PathBuf};
 
 use super::git::{HostGit, RefMove};
 use super::record::{CommitRecord, FolderChanges, Provenance, Purpose, RECORD, lineage};
-use crate::ErrorCode;
 use crate::project::store::{Shelf, Store};
 use crate::project::{Project, stored};
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::{files, parallel};
 use crate::tree::{Change, Delta, RelPath, Root, STAGING_PREFIX, remove_all};
 

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::record::{CommitRecord, FolderChanges, Provenance, RECORD};
-use crate::ErrorCode;
 use crate::project::store::{Shelf, Store};
 use crate::project::stored;
 use crate::support::error::{Error, Result};
 use crate::support::{files, text};
-use crate::tree::Change;
+use crate::tree::{Change, Delta};
+use crate::{ErrorCode, tree};
 
 pub(crate) struct PastLanding {
     pub id: String,
@@ -20,7 +20,7 @@ pub(crate) struct PastLanding {
 }
 
 impl PastLanding {
-    /// Whether it made a branch, and left the project's files alone.
+    /// Whether it went to a branch, and left the project's files alone.
     pub fn is_branch(&self) -> bool {
         self.provenance.git.as_ref().is_some_and(|git| git.branch.is_some())
     }
@@ -61,12 +61,31 @@ impl Landings<'_> {
         Ok(Some(PastLanding { id: id.to_owned(), time, change: change.open(&folder)?, provenance, folders }))
     }
 
+    /// The landings with these ids and then `change`, as one change.
+    pub fn before(self, ids: &[String], change: &Change) -> Result<Change> {
+        let earlier =
+            ids.iter().map(|id| self.pick(Some(id)).map(|past| past.change)).collect::<Result<Vec<_>>>()?;
+        tree::chain(earlier.iter().chain([change]), &self.0.packs())
+    }
+
+    /// The newest landing without a git commit that `change` goes straight on from, in each file that the two share.
+    pub fn leading_to(self, change: &Change, older_than: Option<&String>) -> Option<String> {
+        let ids = self.ids().into_iter().rev().filter(|id| older_than.is_none_or(|newer| id < newer));
+        let shares =
+            |past: &PastLanding| !past.is_branch() && past.change.paths().any(|path| change.has(path));
+        let past = ids.filter_map(|id| self.load(&id).ok()?).find(shares)?;
+        let joins = |(path, delta): (_, &Delta)| {
+            change.files().get(path).is_none_or(|next| next.before() == delta.after())
+        };
+        (past.provenance.git.is_none() && past.change.files().iter().all(joins)).then_some(past.id)
+    }
+
     /// The landing with this id, or else the newest.
     pub fn pick(self, id: Option<&str>) -> Result<PastLanding> {
         let ids = self.ids().into_iter().rev().filter(|known| id.is_none_or(|id| id == known));
         ids.filter_map(|id| self.load(&id).transpose()).next().unwrap_or_else(|| {
             let (message, hint) = match id {
-                None => ("there is no commit to undo".into(), "`undo` takes back what `--commit` landed"),
+                None => ("there is no landing to undo".into(), "`undo` takes back what `--commit` landed"),
                 Some(id) => (
                     format!("there is no landing `{}` to undo", text::visible(id)),
                     "`sandbox log` lists them",

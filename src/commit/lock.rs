@@ -1,19 +1,24 @@
 //! The project's lock, and all that its holder can do to the project.
 
 use std::fs::{File, TryLockError};
+use std::ops::ControlFlow;
+use std::ops::ControlFlow::{Break, Continue};
 
-use super::git::{BranchView, Committer, GitLanding, HostGit, RefMove};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::git::{Committer, HostGit, RefMove, Target};
 use super::intent::{Intent, Outline};
 use super::land::survey;
 use super::landings::{Landings, PastLanding};
 use super::record::{FolderChanges, Provenance, Purpose};
 use super::ticket::Arrival;
-use crate::ErrorCode;
 use crate::oracle::Green;
 use crate::project::Project;
 use crate::project::store::Shelf;
+use crate::scratch::Drift;
 use crate::support::control::Control;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Result};
 use crate::support::{files, lock};
 use crate::tree::{Change, RelPath};
 
@@ -23,10 +28,22 @@ pub(crate) struct Lock<'a> {
     file: File,
 }
 
-/// One change has landed.
-pub(crate) struct Receipt {
+/// Where a change went when it landed.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Landed {
+    /// What `sandbox undo` takes.
     pub id: String,
-    pub git: Option<GitLanding>,
+    /// The git commit that `-m` or `--branch` made.
+    pub commit: Option<String>,
+    /// The branch that got it, if that is not checked out. The project's files were then left alone.
+    pub branch: Option<String>,
+}
+
+impl Landed {
+    pub fn new(id: &str, provenance: &Provenance) -> Self {
+        let (commit, branch) = provenance.git.clone().map(|git| (git.commit, git.branch)).unzip();
+        Self { id: id.into(), commit, branch: branch.flatten() }
+    }
 }
 
 /// Finishes or rolls back an interrupted commit, and says what it did.
@@ -83,32 +100,29 @@ impl<'a> Lock<'a> {
         Intent::find(self.project, &self.file)?.map(|mut intent| intent.settle()).transpose()
     }
 
-    /// Lands the change that was verified. It is the sum of `arrivals`, each of which starts from the one before it
-    /// and gets its own undo record and git commit.
-    pub fn land(&self, green: &Green, arrivals: &[Arrival]) -> Result<Vec<Receipt>> {
-        let folders = survey(&self.project.root, green.change(), None)?;
-        let wants_git = arrivals.iter().any(|arrival| arrival.wish.message.is_some());
-        let git = wants_git.then(|| HostGit::open(self.project)).transpose()?;
-        let committer = git.as_ref().map(|git| Committer::new(git, None)).transpose()?;
-        self.write_landings(green.change(), folders, arrivals, committer)
-    }
-
-    /// Makes a branch of a change, and leaves the project's files alone. The green has to be for the branch's `view`.
-    pub fn make_branch(
+    /// Lands the change that was verified, or says how the target has left the green's base behind. The change is the sum
+    /// of `arrivals`, each of which starts from the one before it and gets its own undo record and git commit.
+    pub fn land(
         &self,
         green: &Green,
-        arrival: &Arrival,
-        view: BranchView<'_>,
-    ) -> Result<Option<Receipt>> {
-        if view.change.digest() != green.change().digest() {
-            return Err(Error::new(
-                ErrorCode::NotJudged,
-                "the branch is not what was judged",
-                "report this as a bug",
-            ));
+        arrivals: &[Arrival],
+        target: &Target,
+    ) -> Result<ControlFlow<Vec<Landed>, Drift>> {
+        let (base, is_checkout) = (green.base(), *target == Target::Checkout);
+        let wants_git = arrivals.iter().any(|arrival| arrival.request.message.is_some());
+        let git = wants_git.then(|| HostGit::open(self.project)).transpose()?;
+        let committer = git.as_ref().map(|git| Committer::new(git, target)).transpose()?;
+        let mut drift = if is_checkout { base.drift() } else { base.disturbance() }?;
+        if let Some((name, committer)) = target.branch().zip(committer.as_ref())
+            && committer.tip() != base.commit.as_ref()
+        {
+            drift.files.insert(RelPath::ROOT.join(format!("the branch {name}")));
         }
-        let (nothing, arrivals) = (Change::default(), std::slice::from_ref(arrival));
-        Ok(self.write_landings(&nothing, FolderChanges::default(), arrivals, Some(view.committer))?.pop())
+        if !drift.is_empty() {
+            return Ok(Continue(drift));
+        }
+        let files = if is_checkout { green.change().clone() } else { Change::default() };
+        self.write_landings(&files, survey(&self.project.root, &files, None)?, arrivals, committer).map(Break)
     }
 
     fn write_landings(
@@ -117,20 +131,24 @@ impl<'a> Lock<'a> {
         folders: FolderChanges,
         arrivals: &[Arrival],
         mut committer: Option<Committer<'_>>,
-    ) -> Result<Vec<Receipt>> {
+    ) -> Result<Vec<Landed>> {
         let (mut parts, mut receipts) = (Vec::new(), Vec::new());
         let ids = Landings(&self.project.store).next_ids(arrivals.len());
-        for (Arrival { change, wish, .. }, id) in arrivals.iter().zip(&ids) {
-            let git = match (&mut committer, &wish.message) {
-                (Some(committer), Some(message)) => committer.add(change, &wish.commits, message)?,
+        for (Arrival { change, request, .. }, id) in arrivals.iter().zip(&ids) {
+            let git = match (&mut committer, &request.message) {
+                (Some(committer), Some(message)) => committer.add(
+                    &Landings(&self.project.store).before(&request.along, change)?,
+                    &request.commits,
+                    message,
+                )?,
                 _ => None,
             };
-            let provenance = Provenance { git: git.clone(), ..wish.provenance.clone() };
+            let provenance = Provenance { git, ..request.provenance.clone() };
+            receipts.push(Landed::new(id, &provenance));
             parts.push(Outline {
                 provenance,
                 ..Outline::new(id, Purpose::Commit, change, folders.of(change))
             });
-            receipts.push(Receipt { id: id.clone(), git });
         }
         let refs = committer.and_then(Committer::finish);
         let tickets =

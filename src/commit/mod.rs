@@ -13,10 +13,10 @@ mod side_effects;
 mod stage;
 mod ticket;
 
-pub(crate) use conflict::conflict;
-pub(crate) use git::{BranchView, Committer, HostGit};
+pub(crate) use conflict::{conflict, inseparable};
+pub(crate) use git::{Committer, HostGit, OwnCommits, Target, checkout, import};
 pub(crate) use landings::{Landings, PastLanding};
-pub(crate) use lock::{Lock, Receipt, recover};
+pub(crate) use lock::{Landed, Lock, recover};
 pub(crate) use record::Provenance;
 pub(crate) use side_effects::{left_behind, side_effects};
-pub(crate) use ticket::{Arrival, Queue, Rival, Ticket, TicketAnswer, Wish};
+pub(crate) use ticket::{Arrival, Queue, Request, Rival, Ticket, TicketAnswer};

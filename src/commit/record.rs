@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::git::{GitLanding, RefMove};
+use crate::oracle::Summary;
 use crate::project::policy::Terms;
 use crate::project::{Options, stored};
-use crate::tree::{Change, RelPath, StoredChange, beneath};
+use crate::tree::{Change, Head, RelPath, StoredChange, beneath};
 
 pub(super) const RECORD: &str = "commit.json";
 
@@ -50,10 +51,14 @@ impl FolderChanges {
 #[serde(default)]
 pub(crate) struct Provenance {
     pub scratch: Option<String>,
+    /// The branch that the work began on.
+    pub home: Option<Head>,
     pub terms: Terms,
     /// The checks' grants, without the values of secrets.
     pub options: Options,
     pub git: Option<GitLanding>,
+    /// Its verdict, with each yes that it was given.
+    pub summary: Summary,
 }
 
 #[derive(Serialize, Deserialize)]

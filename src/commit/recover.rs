@@ -12,9 +12,8 @@ use super::intent::{FileSwap, Intent, PARTS, Phase};
 use super::land::{ASIDE, suffixed};
 use super::record::{Purpose, RECORD, lineage};
 use super::ticket::Queue;
-use crate::ErrorCode;
 use crate::project::store::Shelf;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::{files, parallel};
 use crate::tree::{RelPath, remove_all};
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::git::OwnCommits;
 use super::record::Provenance;
 use crate::project::store::{Shelf, Store, Workroom};
 use crate::support::digest::Digest;
@@ -28,21 +29,22 @@ const LANDED: &str = "landed-";
 #[derive(Clone, Default)]
 pub(crate) struct Arrival {
     pub change: Change,
-    pub wish: Wish,
+    pub request: Request,
     /// The name of its ticket, if it has one.
     pub ticket: Option<String>,
 }
 
 /// How it is to land.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Wish {
+pub(crate) struct Request {
     pub provenance: Provenance,
-    /// It may be merged with other edits of its files.
-    pub merges: bool,
+    /// It was named by its digest, so no merge may alter it.
+    pub exact: bool,
     /// With a message, it also becomes a git commit.
     pub message: Option<String>,
-    /// The scratch's own commits, which the repository has taken in.
-    pub commits: Vec<String>,
+    pub commits: OwnCommits,
+    /// The ids of earlier landings that made no git commit, and that this one's takes along. Oldest first.
+    pub along: Vec<String>,
 }
 
 pub(crate) enum TicketAnswer {
@@ -105,7 +107,7 @@ impl Queue<'_> {
         let (room, name) = (self.0.workroom()?, format!("{}-{}", kind.short(), units::unique_name()));
         let (link, change) = (self.0.shelf(Shelf::Queue)?.join(&name), arrival.change.put(room.path())?);
         let write = || {
-            fs::write(room.path().join(REQUEST), serde_json::to_vec(&(change, &arrival.wish))?)?;
+            fs::write(room.path().join(REQUEST), serde_json::to_vec(&(change, &arrival.request))?)?;
             File::create_new(room.path().join(WAITING))?;
             symlink(room.path(), &link)
         };
@@ -134,9 +136,9 @@ impl Queue<'_> {
             if !room.join(WAITING).exists() || room.join(REFUSAL).exists() {
                 return None;
             }
-            let (change, wish): (StoredChange, _) =
+            let (change, request): (StoredChange, _) =
                 serde_json::from_slice(&fs::read(room.join(REQUEST)).ok()?).ok()?;
-            Some(Arrival { change: change.open(&room).ok()?, wish, ticket: Some(name) })
+            Some(Arrival { change: change.open(&room).ok()?, request, ticket: Some(name) })
         };
         self.names(kind).into_iter().filter_map(read).collect()
     }

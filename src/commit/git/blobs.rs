@@ -14,52 +14,53 @@ use crate::tree::{Blob, Change, Mode, RelPath};
 /// With one of these attributes git may convert any file. Without, it converts only one with a carriage return.
 const CONVERSIONS: [&str; 3] = ["filter", "ident", "working-tree-encoding"];
 
-impl HostGit<'_> {
-    /// `tip` is what the commit builds on.
-    pub(super) fn store(&self, change: &Change, paths: &[&RelPath], tip: &GitFiles) -> Result<GitEdits> {
-        let room = self.project.store.workroom()?;
-        let converted = self.converted(paths)?;
-        let (mut edits, mut plain) = (GitEdits::new(), Vec::new());
-        for (number, &own) in paths.iter().enumerate() {
-            let (path, delta) = (self.prefix.join(own.bytes()), change.files()[own]);
-            let mut keeps_line_ends = false;
-            for (is_new, blob) in [(false, delta.old), (true, delta.new)] {
-                let Some(blob) = blob else { continue };
-                let file = room.path().join(format!("{number}-{is_new}"));
-                let has_return = unpack(change, &blob, &file)?;
-                // As in `git add`, a file that the repository holds with carriage returns stays so.
-                if let Some(held) = tip.get(&path).filter(|_| has_return && !is_new) {
-                    keeps_line_ends =
-                        line(self.command(&["hash-object", "--no-filters"]).arg(&file))? == held.id;
-                }
-                let converts = converted.contains(&path) || has_return && !keeps_line_ends;
-                if converts && blob.mode != Mode::Link {
-                    let id =
-                        line(self.command(&["hash-object", "-w", "--path"]).args([path.as_path(), &file]))?;
-                    record(&mut edits, &path, is_new, blob, id);
-                } else {
-                    plain.push((path.clone(), is_new, blob, file));
-                }
+/// `tip` is what the commit builds on.
+pub(super) fn store(
+    git: &HostGit<'_>,
+    change: &Change,
+    paths: &[&RelPath],
+    tip: &GitFiles,
+) -> Result<GitEdits> {
+    let room = git.project.store.workroom()?;
+    let converted = converted(git, paths)?;
+    let (mut edits, mut plain) = (GitEdits::new(), Vec::new());
+    for (number, &own) in paths.iter().enumerate() {
+        let (path, delta) = (git.prefix.join(own.bytes()), change.files()[own]);
+        let mut keeps_line_ends = false;
+        for (is_new, blob) in [(false, delta.old), (true, delta.new)] {
+            let Some(blob) = blob else { continue };
+            let file = room.path().join(format!("{number}-{is_new}"));
+            let has_return = unpack(change, &blob, &file)?;
+            // As in `git add`, a file that the repository holds with carriage returns stays so.
+            if let Some(held) = tip.get(&path).filter(|_| has_return && !is_new) {
+                keeps_line_ends = line(git.command(&["hash-object", "--no-filters"]).arg(&file))? == held.id;
+            }
+            let converts = converted.contains(&path) || has_return && !keeps_line_ends;
+            if converts && blob.mode != Mode::Link {
+                let id = line(git.command(&["hash-object", "-w", "--path"]).args([path.as_path(), &file]))?;
+                record(&mut edits, &path, is_new, blob, id);
+            } else {
+                plain.push((path.clone(), is_new, blob, file));
             }
         }
-        let names: Vec<_> = plain.iter().map(|(.., file)| file.as_os_str().as_encoded_bytes()).collect();
-        let mut all_at_once = self.command(&["hash-object", "-w", "--no-filters", "--stdin-paths"]);
-        let ids = line(all_at_once.stdin(input(&names.join(&b'\n'))?))?;
-        for ((path, is_new, blob, _), id) in plain.iter().zip(ids.lines()) {
-            record(&mut edits, path, *is_new, *blob, id.to_owned());
-        }
-        Ok(edits)
     }
+    let names: Vec<_> = plain.iter().map(|(.., file)| file.as_os_str().as_encoded_bytes()).collect();
+    let mut all_at_once = git.command(&["hash-object", "-w", "--no-filters", "--stdin-paths"]);
+    let ids = line(all_at_once.stdin(input(&names.join(&b'\n'))?))?;
+    for ((path, is_new, blob, _), id) in plain.iter().zip(ids.lines()) {
+        record(&mut edits, path, *is_new, *blob, id.to_owned());
+    }
+    Ok(edits)
+}
 
-    fn converted(&self, paths: &[&RelPath]) -> Result<BTreeSet<RelPath>> {
-        let names = paths.iter().flat_map(|path| [self.prefix.join(path.bytes()).bytes(), b"\0"].concat());
-        let mut command = self.command(&["check-attr", "--stdin", "-z"]);
-        let found = output(command.args(CONVERSIONS).stdin(input(&Vec::from_iter(names))?))?;
-        let is_set = |[path, _, value]: &[&[u8]; 3]| {
-            RelPath::new(path).filter(|_| !matches!(*value, b"unspecified" | b"unset"))
-        };
-        Ok(Vec::from_iter(fields(&found)).as_chunks().0.iter().filter_map(is_set).collect())
-    }
+fn converted(git: &HostGit<'_>, paths: &[&RelPath]) -> Result<BTreeSet<RelPath>> {
+    let names = paths.iter().flat_map(|path| [git.prefix.join(path.bytes()).bytes(), b"\0"].concat());
+    let mut command = git.command(&["check-attr", "--stdin", "-z"]);
+    let found = output(command.args(CONVERSIONS).stdin(input(&Vec::from_iter(names))?))?;
+    let is_set = |[path, _, value]: &[&[u8]; 3]| {
+        RelPath::new(path).filter(|_| !matches!(*value, b"unspecified" | b"unset"))
+    };
+    Ok(Vec::from_iter(fields(&found)).as_chunks().0.iter().filter_map(is_set).collect())
 }
 
 fn record(edits: &mut GitEdits, path: &RelPath, is_new: bool, blob: Blob, id: String) {

@@ -1,4 +1,4 @@
-//! Makes the commits of a landing on top of `HEAD`, and works out how the refs and the index have to move for them.
+//! Makes the commits of a landing on top of `HEAD` or of a branch, and works out how the refs and the index have to move for them.
 //! It only adds objects.
 
 use std::process::Command;
@@ -6,12 +6,13 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 
 use super::draft::{TreeDraft, apply, carried};
-use super::history::Recommit;
+use super::history::{OwnCommits, Recommit};
 use super::host::{HostGit, input, line};
 use super::ref_move::RefMove;
+use super::target::Target;
 use super::versions::{GitEdits, GitFiles, LIST_INDEX, listed};
-use crate::ErrorCode;
-use crate::support::error::{Context, Error, Result};
+use crate::commit::git::{blobs, versions};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::tree::{Change, RelPath, Rules};
 
 /// The commits that one landing made.
@@ -23,8 +24,11 @@ pub(crate) struct GitLanding {
     parent: Option<String>,
     /// The last of them.
     pub commit: String,
-    /// Set where the landing made this branch, and left the project's files alone.
+    /// Set where the landing went to this branch, and left the project's files alone.
     pub branch: Option<String>,
+    /// Whether that branch was there before.
+    #[serde(default)]
+    pub existed: bool,
 }
 
 pub(crate) struct Committer<'a> {
@@ -32,7 +36,7 @@ pub(crate) struct Committer<'a> {
     pub(super) rules: Rules,
     pub(super) draft: TreeDraft<'a>,
     branch: Option<String>,
-    /// The user's index as it will be. A new branch leaves it alone.
+    /// The user's index as it will be. Another branch leaves it alone.
     staged: Option<GitFiles>,
     signs: bool,
     user: String,
@@ -41,11 +45,11 @@ pub(crate) struct Committer<'a> {
 }
 
 impl<'a> Committer<'a> {
-    /// For the current branch, or for a new one. It refuses where no commit could be made.
-    pub fn new(git: &'a HostGit<'a>, branch: Option<&str>) -> Result<Self> {
-        let head = git.resolve("HEAD")?;
+    /// It refuses where no commit could be made.
+    pub fn new(git: &'a HostGit<'a>, target: &Target) -> Result<Self> {
+        let (head, branch) = (target.tip(git)?, target.branch());
         let (name, from, staged) = match branch {
-            Some(branch) => (git.new_branch(branch)?, None, None),
+            Some(branch) => (git.free_branch(branch)?, git.tip(branch)?, None),
             None => {
                 git.require_rest()?;
                 (git.current_ref()?, head.clone(), Some(listed(&mut git.command(&LIST_INDEX))?))
@@ -63,7 +67,7 @@ impl<'a> Committer<'a> {
         })
     }
 
-    /// The paths of a change that its commit holds, and those that it leaves out because git ignores them. A new
+    /// The paths of a change that its commit holds, and those that it leaves out because git ignores them. Another
     /// branch leaves nothing out, since its tip has to be what was judged.
     fn sort<'c>(&self, change: &'c Change) -> Result<(Vec<&'c RelPath>, Vec<&'c RelPath>)> {
         let (mut held, mut ignored) = (Vec::new(), Vec::new());
@@ -75,7 +79,7 @@ impl<'a> Committer<'a> {
     }
 
     pub(super) fn edits(&self, change: &Change) -> Result<GitEdits> {
-        self.git.store(change, &self.sort(change)?.0, &self.draft.files)
+        blobs::store(self.git, change, &self.sort(change)?.0, &self.draft.files)
     }
 
     /// Refuses a change that `add` would refuse, and gives the paths that it would leave out.
@@ -88,15 +92,19 @@ impl<'a> Committer<'a> {
 
     /// Adds a scratch's `own` commits, and one with `message` for the rest of the change. `None` where git sees no
     /// difference, and no branch was asked for.
-    pub fn add(&mut self, change: &Change, own: &[String], message: &str) -> Result<Option<GitLanding>> {
+    pub fn add(&mut self, change: &Change, own: &OwnCommits, message: &str) -> Result<Option<GitLanding>> {
         let (parent, edits) = (self.moves.to.clone(), self.edits(change)?);
         let wanted = carried(self.git, &edits, &self.draft.files)?;
         self.stage(&edits)?;
-        if !own.is_empty() {
-            let own =
-                own.iter().map(|id| Ok((&**id, self.git.edits_of(None, id)?))).collect::<Result<Vec<_>>>()?;
-            let mut replay = Recommit::new(self.git, &self.rules, &edits, &own, parent.as_deref())?;
-            for &(id, ref edits) in &own {
+        if !own.ids.is_empty() {
+            let commits = own
+                .ids
+                .iter()
+                .map(|id| Ok((&**id, versions::edits_of(self.git, None, id)?)))
+                .collect::<Result<Vec<_>>>()?;
+            let mut replay =
+                Recommit::new(self.git, &self.rules, &edits, (own, &commits), parent.as_deref())?;
+            for &(id, ref edits) in &commits {
                 let Some((original, tree)) = replay.next(id, edits)? else { continue };
                 let fits = !self.signs && original.is(&tree, self.moves.to.as_deref(), &self.user);
                 let mut again = self.commit_tree(&tree, &original.message)?;
@@ -115,7 +123,13 @@ impl<'a> Committer<'a> {
         let commit =
             self.moves.to.clone().filter(|tip| self.branch.is_some() || Some(tip) != parent.as_ref());
         let (reference, branch) = (self.moves.name.clone(), self.branch.clone());
-        Ok(commit.map(|commit| GitLanding { reference, parent, commit, branch }))
+        Ok(commit.map(|commit| GitLanding {
+            reference,
+            parent,
+            commit,
+            branch,
+            existed: self.moves.from.is_some(),
+        }))
     }
 
     fn stage(&mut self, edits: &GitEdits) -> Result<()> {
@@ -135,6 +149,11 @@ impl<'a> Committer<'a> {
         Ok(command)
     }
 
+    /// The commit that the next one lies on.
+    pub(in crate::commit) fn tip(&self) -> Option<&String> {
+        self.moves.to.as_ref()
+    }
+
     pub(in crate::commit) fn finish(self) -> Option<RefMove> {
         Some(self.moves).filter(|moves| moves.from != moves.to)
     }
@@ -146,10 +165,12 @@ impl GitLanding {
     pub(in crate::commit) fn take_back(&self, git: &HostGit<'_>) -> Result<(Option<RefMove>, String)> {
         let short = crate::support::text::head(&self.commit, 12);
         if let Some(branch) = &self.branch {
-            return Ok((
-                self.deletion(git, branch)?,
-                format!("the branch {branch} is gone; its tip was {short}"),
-            ));
+            let told = if self.existed {
+                format!("the git commit {short} is off the branch {branch}")
+            } else {
+                format!("the branch {branch} is gone; its tip was {short}")
+            };
+            return Ok((self.rewinding(git, branch)?, told));
         }
         let head = git.resolve("HEAD")?;
         if !head.as_ref().map_or(Ok(false), |head| git.contains(head, &self.commit))? {
@@ -158,9 +179,9 @@ impl GitLanding {
                 format!("git was left alone, since the current branch lacks the commit {short}"),
             ));
         }
-        let mut committer = Committer::new(git, None)?;
+        let mut committer = Committer::new(git, &Target::Checkout)?;
         let start = self.parent.clone().map_or_else(|| git.ask(&["mktree"]), Ok)?;
-        let edits = git.edits_of(Some(&self.commit), &start)?;
+        let edits = versions::edits_of(git, Some(&self.commit), &start)?;
         committer.stage(&edits)?;
         committer.moves.reason = format!("sandbox: undo {short}");
         let holders = git.ask(&["for-each-ref", "--format=%(refname)", "--contains", &self.commit])?;
@@ -180,15 +201,22 @@ impl GitLanding {
         ))
     }
 
-    fn deletion(&self, git: &HostGit<'_>, branch: &str) -> Result<Option<RefMove>> {
+    fn rewinding(&self, git: &HostGit<'_>, branch: &str) -> Result<Option<RefMove>> {
         let Some(tip) = git.resolve(&self.reference)? else { return Ok(None) };
-        let checked_out = git.ask(&["for-each-ref", "--format=%(worktreepath)", &self.reference])?;
-        if tip != self.commit || !checked_out.is_empty() {
+        if tip != self.commit || git.user_of(branch)?.is_some() {
             let message = format!("conflict: the branch {branch} has moved on, or is checked out");
-            let hint = "nothing was undone; delete it with git, or name another landing from `sandbox log`";
+            let hint =
+                "nothing was undone; take it back with git, or name another landing from `sandbox log`";
             return Err(Error::new(ErrorCode::Conflict, message, hint));
         }
-        let reason = "sandbox: undo".into();
-        Ok(Some(RefMove { name: self.reference.clone(), from: Some(tip), reason, ..RefMove::default() }))
+        let (reason, to) = ("sandbox: undo".into(), self.parent.clone().filter(|_| self.existed));
+        Ok(Some(RefMove {
+            name: self.reference.clone(),
+            from: Some(tip),
+            to,
+            rewinds: true,
+            reason,
+            ..RefMove::default()
+        }))
     }
 }

@@ -4,9 +4,10 @@ use std::process::Command;
 
 use super::host::{HostGit, input, line, output};
 use super::versions::{GitEdits, GitFiles, LIST_INDEX, index_info, listed};
-use crate::ErrorCode;
+use crate::commit::conflict::inseparable;
+use crate::commit::git::versions;
 use crate::project::store::Workroom;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::text;
 use crate::tree::{RelPath, beneath};
 
@@ -25,10 +26,7 @@ impl<'a> TreeDraft<'a> {
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut command =
-            self.git.command(&["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"]);
-        command.args(args).env("GIT_INDEX_FILE", self.room.path().join("index"));
-        command
+        self.git.with_index(&self.room.path().join("index"), args)
     }
 
     /// Gives each path its new version, and returns the id of the tree.
@@ -60,7 +58,7 @@ pub(super) fn carried(git: &HostGit<'_>, edits: &GitEdits, files: &GitFiles) -> 
         let displaces =
             path.folders().any(|top| stays(&top)) || beneath(files, path).any(|(below, _)| stays(below));
         let held = files.get(path).cloned();
-        match git.merge(old, new, &held)? {
+        match versions::merge(git, old, new, &held)? {
             Some(merged) if merged == held => {}
             Some(merged) if merged.is_none() || !displaces => {
                 drop(carried.insert(path.clone(), (held, merged)))
@@ -71,9 +69,5 @@ pub(super) fn carried(git: &HostGit<'_>, edits: &GitEdits, files: &GitFiles) -> 
     if overlaps.is_empty() {
         return Ok(carried);
     }
-    Err(Error::new(
-        ErrorCode::GitOverlap,
-        format_args!("the change cannot be parted from your uncommitted work in {}", text::some(overlaps)),
-        "nothing was written; commit that work with git first, or land without -m and --branch",
-    ))
+    Err(inseparable(&format!("they overlap in {}", text::some(overlaps))))
 }

@@ -1,14 +1,16 @@
 //! Lays a scratch's own commits on the user's branch, one by one, as `git rebase` would. The scratch saw the user's
 //! uncommitted work, so a `git commit -a` there may have swept it in; here it is taken out again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
 
 use super::draft::TreeDraft;
 use super::host::HostGit;
-use super::versions::{GitEdits, GitFiles};
-use crate::ErrorCode;
-use crate::support::error::{Context, Error, Result};
-use crate::tree::{RelPath, Rules};
+use super::versions::{GitEdits, GitFiles, GitVersion};
+use crate::commit::git::{blobs, versions};
+use crate::support::error::{Context, Error, ErrorCode, Result};
+use crate::tree::{ChangeBuilder, Delta, RelPath, Rules, Tree};
 
 pub(super) struct OwnCommit {
     tree: String,
@@ -41,12 +43,54 @@ impl OwnCommit {
     }
 }
 
+/// A scratch's commits, which the repository has taken in.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct OwnCommits {
+    /// Oldest first.
+    pub ids: Vec<String>,
+    /// Of the paths that they touch, those at which the scratch's base held uncommitted work, each with that version.
+    drafts: BTreeMap<RelPath, GitVersion>,
+}
+
+impl OwnCommits {
+    /// `base` is what the scratch showed under its work.
+    pub fn new(git: &HostGit<'_>, ids: Vec<String>, base: &Tree<'_>) -> Result<Self> {
+        let mut first = GitFiles::new();
+        let mut touched = BTreeSet::new();
+        for (path, (old, _)) in ids
+            .iter()
+            .map(|id| versions::edits_of(git, None, id))
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+        {
+            if touched.insert(path.clone()) {
+                first.extend(old.map(|old| (path, old)));
+            }
+        }
+        let mut shown = ChangeBuilder::new(&git.project.store.packs());
+        for path in touched.iter().filter_map(|path| git.in_project(path)) {
+            let new = base.blob(&shown, &path).context(format_args!("read {path}"))?;
+            shown.set(path, Delta { old: new, new: None });
+        }
+        let shown = shown.seal();
+        let stored = blobs::store(git, &shown, &Vec::from_iter(shown.paths()), &first)?;
+        let versions = touched
+            .into_iter()
+            .map(|path| (path.clone(), stored.get(&path).and_then(|(old, _)| old.clone())));
+        Ok(Self {
+            ids,
+            drafts: versions.filter(|(path, version)| first.get(path) != version.as_ref()).collect(),
+        })
+    }
+}
+
 pub(super) struct Recommit<'a> {
     git: &'a HostGit<'a>,
     rules: &'a Rules,
-    /// Those of the whole change, whose old sides hold the user's uncommitted work.
+    /// Those of the whole change.
     edits: &'a GitEdits,
-    uncommitted: BTreeSet<RelPath>,
+    drafts: &'a BTreeMap<RelPath, GitVersion>,
     /// What the commits add up to.
     sum: GitEdits,
     start: GitFiles,
@@ -58,22 +102,14 @@ impl<'a> Recommit<'a> {
         git: &'a HostGit<'a>,
         rules: &'a Rules,
         edits: &'a GitEdits,
-        commits: &[(&str, GitEdits)],
+        (own, commits): (&'a OwnCommits, &[(&str, GitEdits)]),
         onto: Option<&str>,
     ) -> Result<Self> {
         let (draft, mut sum) = (TreeDraft::of(git, onto)?, GitEdits::new());
         for (path, (old, new)) in commits.iter().flat_map(|(_, edits)| edits) {
             sum.entry(path.clone()).or_insert((old.clone(), None)).1.clone_from(new);
         }
-        Ok(Self {
-            git,
-            rules,
-            edits,
-            uncommitted: git.uncommitted()?,
-            sum,
-            start: draft.files.clone(),
-            draft,
-        })
+        Ok(Self { git, rules, edits, drafts: &own.drafts, sum, start: draft.files.clone(), draft })
     }
 
     /// The next commit and its new tree. `None` if nothing is left of what it did.
@@ -81,14 +117,11 @@ impl<'a> Recommit<'a> {
         let mut wanted = GitEdits::new();
         for (path, (old, new)) in own {
             let held = self.draft.files.get(path).cloned();
-            let merged = match (self.uncommitted.contains(path), self.edits.get(path)) {
-                (true, Some((with_work, _))) => {
-                    self.git.merge(with_work, new, &self.start.get(path).cloned())?
-                }
-                (true, None) => None,
+            let merged = match (self.drafts.get(path), self.edits.get(path)) {
+                (Some(draft), _) => versions::merge(self.git, draft, new, &self.start.get(path).cloned())?,
                 // The change has no part in this path. Unless the commits take it back again, it was the user's doing.
-                (false, None) if self.sum[path].0 != self.sum[path].1 || !self.is_source(path)? => None,
-                (false, _) => Some(self.git.merge(old, new, &held)?.unwrap_or_else(|| new.clone())),
+                (None, None) if self.sum[path].0 != self.sum[path].1 || !self.is_source(path)? => None,
+                (None, _) => Some(versions::merge(self.git, old, new, &held)?.unwrap_or_else(|| new.clone())),
             };
             let is_submodule = [old, new, &held].into_iter().flatten().any(|file| file.is_submodule());
             if let Some(merged) = merged.filter(|merged| *merged != held && !is_submodule) {
@@ -102,7 +135,7 @@ impl<'a> Recommit<'a> {
     }
 
     fn is_source(&self, path: &RelPath) -> Result<bool> {
-        let own = RelPath::within(self.git.prefix.as_path(), path.as_path());
+        let own = self.git.in_project(path);
         own.map_or(Ok(false), |own| self.rules.is_source(&own).context("read the project"))
     }
 }

@@ -1,28 +1,16 @@
-//! Runs git's plumbing in the user's repository. Hooks and the file monitor are off, since a change can land either.
+//! Runs git's plumbing in the user's repository.
 
 use std::fs::File;
 use std::io::{Seek, Write};
-use std::path::PathBuf;
-use std::process::{Command, Output, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
 
 use rustix::fs::MemfdFlags;
 
-use crate::ErrorCode;
 use crate::project::Project;
-use crate::support::error::{Context, Error, Result};
-use crate::support::text;
-use crate::tree::{RelPath, Repository};
-
-/// A caller that is itself a git hook has these set, for a repository that may be another.
-const LOCATIONS: [&str; 7] = [
-    "GIT_DIR",
-    "GIT_COMMON_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_PREFIX",
-    "GIT_ATTR_SOURCE",
-];
+use crate::support::error::{Context, Error, ErrorCode, Result};
+use crate::support::{files, text};
+use crate::tree::{Head, RelPath, Repository};
 
 /// What git leaves in its folder while it waits for the user.
 const UNDER_WAY: [(&str, &str); 5] = [
@@ -38,7 +26,6 @@ pub(crate) struct HostGit<'a> {
     pub(super) repository: Repository,
     /// Where the project lies in the work tree. Git's paths start with it.
     pub(super) prefix: RelPath,
-    program: PathBuf,
 }
 
 impl<'a> HostGit<'a> {
@@ -47,18 +34,35 @@ impl<'a> HostGit<'a> {
             |what, hint| Error::new(ErrorCode::NoGit, format_args!("a git commit needs {what}"), hint);
         let repository = Repository::around(project.root.path())
             .ok_or_else(|| lacks("a repository", "run `git init`, or land without -m and --branch"))?;
-        let program = project.host.which("git").ok_or_else(|| lacks("git on PATH", "install git"))?;
+        project.host.which("git").ok_or_else(|| lacks("git on PATH", "install git"))?;
         let prefix = RelPath::within(&repository.top, project.root.path()).unwrap_or_default();
-        Ok(Self { project, repository, prefix, program })
+        Ok(Self { project, repository, prefix })
     }
 
     pub(super) fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(&self.program);
-        let vars = self.project.host.vars.iter().filter(|(name, _)| LOCATIONS.iter().all(|own| name != own));
-        command.env_clear().envs(vars).env("GIT_OPTIONAL_LOCKS", "0").env("GIT_LITERAL_PATHSPECS", "1");
-        command.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"]);
-        command.args(args).current_dir(&self.repository.top).stdin(Stdio::null());
+        self.repository.git(&self.project.host, args)
+    }
+
+    /// A command that works on an index of our own.
+    pub(super) fn with_index(&self, index: &Path, args: &[&str]) -> Command {
+        let mut command = self.command(&["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"]);
+        command.args(args).env("GIT_INDEX_FILE", index);
         command
+    }
+
+    /// One of git's paths, as the project knows it.
+    pub(super) fn in_project(&self, path: &RelPath) -> Option<RelPath> {
+        RelPath::within(self.prefix.as_path(), path.as_path())
+    }
+
+    /// Names a commit's tree, which before the first commit is the empty one.
+    pub(super) fn tree_name(&self, commit: Option<&str>) -> Result<String> {
+        commit.map_or_else(|| self.ask(&["hash-object", "-t", "tree", "--stdin"]), |commit| Ok(commit.into()))
+    }
+
+    /// Whether the project is the whole work tree. Only then does a scratch have a copy of the repository.
+    pub fn is_at_top(&self) -> bool {
+        self.prefix.is_root()
     }
 
     /// Runs a command that has to succeed, and gives its line of output.
@@ -84,7 +88,7 @@ impl<'a> HostGit<'a> {
         Ok(self.find(&["symbolic-ref", "--quiet", "HEAD"])?.unwrap_or_else(|| "HEAD".into()))
     }
 
-    pub(super) fn contains(&self, tip: &str, commit: &str) -> Result<bool> {
+    pub fn contains(&self, tip: &str, commit: &str) -> Result<bool> {
         let exists = self.find(&["cat-file", "-e", commit])?.is_some();
         Ok(exists && self.find(&["merge-base", "--is-ancestor", commit, tip])?.is_some())
     }
@@ -113,21 +117,80 @@ impl<'a> HostGit<'a> {
         Ok(ident.split_inclusive('>').next().unwrap_or_default().to_owned())
     }
 
-    /// The full name of a branch that can be made.
-    pub(super) fn new_branch(&self, name: &str) -> Result<String> {
-        let refuse = |why| {
-            let message = format!("--branch {}: {why}", text::visible(name));
-            Err(Error::new(ErrorCode::BadBranch, message, "give the branch another name"))
+    /// The commit that a branch is at, if it exists.
+    pub fn tip(&self, branch: &str) -> Result<Option<String>> {
+        self.resolve(&format!("refs/heads/{branch}"))
+    }
+
+    /// The commit that a name stands for, with the branch if it is one.
+    pub fn find_head(&self, name: &str) -> Result<Head> {
+        let ask = |flag, name: &str| {
+            self.find(&["rev-parse", "--quiet", "--verify", flag, "--end-of-options", name])
         };
-        let full = format!("refs/heads/{name}");
+        let commit = ask("--revs-only", &format!("{name}^{{commit}}"))?.ok_or_else(|| {
+            Error::new(
+                ErrorCode::BadRevision,
+                format_args!("`{}` names no commit", text::visible(name)),
+                "name a branch, a tag or a commit that is fetched",
+            )
+        })?;
+        let branch = ask("--symbolic-full-name", name)?
+            .and_then(|full| Some(full.strip_prefix("refs/heads/")?.to_owned()));
+        Ok(Head { branch, commit: Some(commit) })
+    }
+
+    /// The branches that hold a commit, first those that are at it.
+    pub fn branches_with(&self, commit: &str) -> Result<Vec<String>> {
+        let list =
+            |flag| self.ask(&["for-each-ref", "--format=%(refname:lstrip=2)", flag, commit, "refs/heads"]);
+        Ok(list("--points-at")?.lines().chain(list("--contains")?.lines()).map(String::from).collect())
+    }
+
+    /// The folder of a work tree that has the branch checked out, or that is rebasing or bisecting it.
+    pub(super) fn user_of(&self, branch: &str) -> Result<Option<String>> {
+        let (common, full) = (&self.repository.common, format!("refs/heads/{branch}"));
+        let linked = files::names(&common.join("worktrees"))
+            .into_iter()
+            .map(|name| common.join("worktrees").join(name));
+        let is_busy = |git: &PathBuf| {
+            let marks = ["rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"];
+            marks
+                .iter()
+                .flat_map(|mark| std::fs::read_to_string(git.join(mark)))
+                .any(|name| [branch, &full].contains(&name.trim()))
+        };
+        let busy = linked.chain([common.clone()]).find(is_busy).map(|git| git.display().to_string());
+        let trees = self.ask(&["for-each-ref", "--format=%(refname) %(worktreepath)", &full])?;
+        Ok(trees
+            .lines()
+            .find_map(|row| row.strip_prefix(&format!("{full} ")))
+            .filter(|path| !path.is_empty())
+            .map(String::from)
+            .or(busy))
+    }
+
+    /// The full name of a branch that can be made, or moved without its files.
+    pub(super) fn free_branch(&self, name: &str) -> Result<String> {
+        let refuse = |why, hint: &str| {
+            Err(Error::new(
+                ErrorCode::BadBranch,
+                format_args!("the branch {}: {why}", text::visible(name)),
+                hint,
+            ))
+        };
+        let (full, rename) = (format!("refs/heads/{name}"), "give --branch another name");
         if name.starts_with('-') || name == "HEAD" || self.find(&["check-ref-format", &full])?.is_none() {
-            return refuse("git does not allow this name".to_owned());
+            return refuse("git does not allow this name".to_owned(), rename);
+        } else if let Some(folder) = self.user_of(name)? {
+            return refuse(
+                format!("it is checked out in {folder}"),
+                "in that work tree, `--here -m MESSAGE` lands on it; or give --branch another name",
+            );
         }
         let branches = self.ask(&["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"])?;
-        let below = |one: &str, other: &str| format!("{one}/").starts_with(&format!("{other}/"));
+        let below = |one: &str, other: &str| one.starts_with(&format!("{other}/"));
         match branches.lines().find(|known| below(known, name) || below(name, known)) {
-            Some(known) => refuse(format!("the branch {known} exists")),
-            None if self.current_ref()? == full => refuse("that is the current branch".to_owned()),
+            Some(known) => refuse(format!("the branch {known} is in its way"), rename),
             None => Ok(full),
         }
     }

@@ -7,85 +7,86 @@ use std::path::Path;
 use std::process::Stdio;
 
 use super::host::{HostGit, output};
-use crate::ErrorCode;
 use crate::project::policy::SecretMark;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 
 /// What the user has made. The reflogs hold what they have amended or reset away since a scratch began.
 const USERS: [&str; 2] = ["--all", "--reflog"];
 
-impl HostGit<'_> {
-    /// Whether the project is the whole work tree. Only then does a scratch have a copy of the repository.
-    pub fn is_at_top(&self) -> bool {
-        self.prefix.is_root()
-    }
+/// Commits that a scratch may have started from, whose objects a pack can leave out.
+pub(crate) fn known_commits(git: &HostGit<'_>) -> Result<Vec<String>> {
+    let list = |which| git.ask(&[&["rev-list", which], &USERS[..]].concat());
+    Ok(list("--no-walk")?.lines().chain(list("--max-count=500")?.lines()).map(String::from).collect())
+}
 
-    /// Commits that a scratch may have started from, whose objects a pack can leave out.
-    pub fn known_commits(&self) -> Result<Vec<String>> {
-        let list = |which| self.ask(&[&["rev-list", which], &USERS[..]].concat());
-        Ok(list("--no-walk")?.lines().chain(list("--max-count=500")?.lines()).map(String::from).collect())
+/// Reads `pack` from where it stands, and adds its objects to the repository.
+pub(crate) fn take_in(git: &HostGit<'_>, mut pack: File, secrets: &[SecretMark]) -> Result<()> {
+    let room = git.project.store.workroom()?;
+    let (apart, alternates) = (room.path(), room.path().join("info/alternates"));
+    let known = git.repository.common.join("objects");
+    fs::create_dir(apart.join("info"))
+        .and_then(|()| fs::write(&alternates, known.as_os_str().as_encoded_bytes()))
+        .context("make a folder for the scratch's commits")?;
+    let start = pack.stream_position().context("read the scratch's commits")?;
+    let mut open = || {
+        pack.seek(SeekFrom::Start(start)).and_then(|_| pack.try_clone()).context("read the scratch's commits")
+    };
+    let mut check = git.command(&["index-pack", "--strict", "--stdin"]);
+    output(check.env("GIT_OBJECT_DIRECTORY", apart).stdin(open()?)).map_err(|error| {
+        let message = format!("the scratch's commits are not sound: {}", error.message);
+        Error::new(
+            ErrorCode::BadCommits,
+            message,
+            "make them again in the scratch, or land without -m and --branch",
+        )
+    })?;
+    fs::remove_file(alternates).context("read the scratch's commits")?;
+    if !secrets.is_empty() && holds_any(git, apart, secrets)? {
+        return Err(Error::new(
+            ErrorCode::SecretInChange,
+            "a commit of the scratch holds a granted secret",
+            "rewrite its history there, as with `git reset --soft`, or land without -m and --branch",
+        ));
     }
+    output(git.command(&["unpack-objects", "-q", "--strict"]).stdin(open()?)).map(drop)
+}
 
-    /// Reads `pack` from where it stands. Gives the commits that lead to `tip` and that are not the user's, oldest first
-    /// and without merges.
-    pub fn import(&self, mut pack: File, tip: &str, secrets: &[SecretMark]) -> Result<Vec<String>> {
-        let room = self.project.store.workroom()?;
-        let (apart, alternates) = (room.path(), room.path().join("info/alternates"));
-        let known = self.repository.common.join("objects");
-        fs::create_dir(apart.join("info"))
-            .and_then(|()| fs::write(&alternates, known.as_os_str().as_encoded_bytes()))
-            .context("make a folder for the scratch's commits")?;
-        let start = pack.stream_position().context("read the scratch's commits")?;
-        let mut open = || {
-            pack.seek(SeekFrom::Start(start))
-                .and_then(|_| pack.try_clone())
-                .context("read the scratch's commits")
-        };
-        let mut check = self.command(&["index-pack", "--strict", "--stdin"]);
-        output(check.env("GIT_OBJECT_DIRECTORY", apart).stdin(open()?)).map_err(|error| {
-            let message = format!("the scratch's commits are not sound: {}", error.message);
-            Error::new(
-                ErrorCode::BadCommits,
-                message,
-                "make them again in the scratch, or land without -m and --branch",
-            )
-        })?;
-        fs::remove_file(alternates).context("read the scratch's commits")?;
-        if !secrets.is_empty() && self.holds_any(apart, secrets)? {
-            return Err(Error::new(
-                ErrorCode::SecretInChange,
-                "a commit of the scratch holds a granted secret",
-                "rewrite its history there, as with `git reset --soft`, or land without -m and --branch",
-            ));
+/// The commits that lead to `tip` and that are not the user's, oldest first and without merges. The scratch started
+/// from the commit `start`, and they are to lie on `onto`.
+pub(crate) fn own_commits(
+    git: &HostGit<'_>,
+    tip: &str,
+    start: Option<&str>,
+    onto: Option<&str>,
+) -> Result<Vec<String>> {
+    let tip = format!("{tip}^{{commit}}");
+    let list = |which: &[&str]| {
+        git.ask(
+            &[&["rev-list", "--reverse", "--topo-order", "--no-merges", "--ignore-missing"], which].concat(),
+        )
+    };
+    let own = list(&[&tip, "--not", "--all", start.unwrap_or("--reflog")])?;
+    // An earlier landing of this scratch may have made some of them again, with other ids.
+    let fresh =
+        onto.map(|onto| list(&["--cherry-pick", "--right-only", &format!("{onto}...{tip}")])).transpose()?;
+    let is_fresh = |id: &&str| fresh.as_ref().is_none_or(|fresh| fresh.contains(id));
+    Ok(own.lines().filter(is_fresh).map(String::from).collect())
+}
+
+/// Searches every object in a folder: contents, names and messages.
+fn holds_any(git: &HostGit<'_>, objects: &Path, secrets: &[SecretMark]) -> Result<bool> {
+    let search = || {
+        let mut command =
+            git.command(&["--no-replace-objects", "cat-file", "--batch", "--batch-all-objects"]);
+        command.env("GIT_OBJECT_DIRECTORY", objects).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn()?;
+        let found = child.stdout.take().map_or(Ok(false), |all| shows_any(BufReader::new(all), secrets));
+        match (found, child.wait()?) {
+            (Ok(false), status) if !status.success() => Err(io::Error::other(status.to_string())),
+            (found, _) => found,
         }
-        output(self.command(&["unpack-objects", "-q", "--strict"]).stdin(open()?))?;
-        let tip = format!("{tip}^{{commit}}");
-        let list = |which: &[&str]| {
-            self.ask(&[&["rev-list", "--reverse", "--topo-order", "--no-merges"], which].concat())
-        };
-        let own = list(&[&[&tip, "--not"], &USERS[..]].concat())?;
-        // An earlier landing of this scratch may have made some of them again, with other ids.
-        let fresh = |head| list(&["--cherry-pick", "--right-only", &format!("{head}...{tip}")]);
-        let fresh = self.resolve("HEAD")?.map(fresh).transpose()?;
-        let is_fresh = |id: &&str| fresh.as_ref().is_none_or(|fresh| fresh.contains(id));
-        Ok(own.lines().filter(is_fresh).map(String::from).collect())
-    }
-
-    /// Searches every object in a folder: contents, names and messages.
-    fn holds_any(&self, objects: &Path, secrets: &[SecretMark]) -> Result<bool> {
-        let search = || {
-            let mut command =
-                self.command(&["--no-replace-objects", "cat-file", "--batch", "--batch-all-objects"]);
-            command.env("GIT_OBJECT_DIRECTORY", objects).stdout(Stdio::piped()).stderr(Stdio::null());
-            let mut git = command.spawn()?;
-            let found = git.stdout.take().map_or(Ok(false), |all| shows_any(BufReader::new(all), secrets));
-            match (found, git.wait()?) {
-                (Ok(false), status) if !status.success() => Err(io::Error::other(status.to_string())),
-                (found, _) => found,
-            }
-        };
-        search().context("search the scratch's commits for secrets")
-    }
+    };
+    search().context("search the scratch's commits for secrets")
 }
 
 fn shows_any(mut stream: impl BufRead, secrets: &[SecretMark]) -> io::Result<bool> {

@@ -66,74 +66,92 @@ pub(super) fn index_info(edits: &GitEdits) -> Vec<u8> {
     [deletions, writes].concat()
 }
 
-impl HostGit<'_> {
-    /// The paths of the project that are staged, edited or untracked, or at which git was told not to look.
-    pub(super) fn uncommitted(&self) -> Result<BTreeSet<RelPath>> {
-        let list = |args: &[&str]| output(self.command(args).arg("--").arg(self.project.root.path()));
-        let status = list(&[
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--untracked-files=all",
-            "--ignore-submodules=all",
-        ])?;
-        let tagged = list(&["ls-files", "-v", "-z"])?;
-        let unwatched = fields(&tagged)
-            .filter(|record| !record.starts_with(b"H "))
-            .filter_map(|record| RelPath::new(record.get(2..)?))
-            // A sparse checkout lacks most of those.
-            .filter(|path| self.repository.top.join(path.as_path()).symlink_metadata().is_ok());
-        Ok(fields(&status).filter_map(|record| RelPath::new(record.get(3..)?)).chain(unwatched).collect())
-    }
-
-    /// What `commit` does to `from`, or else to its own parent.
-    pub(super) fn edits_of(&self, from: Option<&str>, commit: &str) -> Result<GitEdits> {
-        let mut command =
-            self.command(&["diff-tree", "-r", "-z", "--root", "--no-commit-id", "--no-renames"]);
-        let raw = output(command.args(from).args([commit, "--"]))?;
-        let edit = |[header, path]: &[&[u8]; 2]| {
-            let words: Vec<_> = str::from_utf8(header).ok()?.strip_prefix(':')?.split(' ').collect();
-            let [old_mode, new_mode, old, new, _] = words[..] else { return None };
-            Some((RelPath::new(path)?, (GitFile::new(old_mode, old), GitFile::new(new_mode, new))))
+/// The versions that these paths have in a commit.
+pub(super) fn files_at(
+    git: &HostGit<'_>,
+    commit: Option<&str>,
+    paths: impl Iterator<Item = RelPath>,
+) -> Result<GitFiles> {
+    // Git compares each entry with each path that it is given, and a command line has its limit.
+    const MOST_NAMED: usize = 200;
+    let (Some(commit), paths) = (commit, BTreeSet::from_iter(paths)) else { return Ok(GitFiles::new()) };
+    let named = paths.iter().filter(|_| paths.len() <= MOST_NAMED).map(RelPath::as_path);
+    let listing = output(git.command(&["ls-tree", "-r", "-z", commit, "--"]).args(named))?;
+    let file = |record: &[u8]| {
+        let (header, path) = record.split_at(memchr::memchr(b'\t', record)?);
+        let [mode, _, id] = str::from_utf8(header).ok()?.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
         };
-        Ok(Vec::from_iter(fields(&raw)).as_chunks().0.iter().filter_map(edit).collect())
-    }
+        RelPath::new(&path[1..]).filter(|path| paths.contains(path)).zip(GitFile::new(mode, id))
+    };
+    Ok(fields(&listing).filter_map(file).collect())
+}
 
-    /// Makes the step from `old` to `new` in `onto`. `None` where the two overlap.
-    pub(super) fn merge(
-        &self,
-        old: &GitVersion,
-        new: &GitVersion,
-        onto: &GitVersion,
-    ) -> Result<Option<GitVersion>> {
-        let (old, new, onto) = match (old, new, onto) {
-            _ if onto == old || onto == new => return Ok(Some(new.clone())),
-            _ if old == new => return Ok(Some(onto.clone())),
-            (Some(old), None, Some(onto)) if old.id == onto.id => return Ok(Some(None)),
-            (Some(old), Some(new), Some(onto)) if [old, new, onto].iter().all(|file| file.is_regular()) => {
-                (old, new, onto)
-            }
-            _ => return Ok(None),
-        };
-        let mode = if new.mode == old.mode { onto.mode.clone() } else { new.mode.clone() };
-        let id = if new.id == old.id {
-            Some(onto.id.clone())
-        } else if onto.id == old.id {
-            Some(new.id.clone())
-        } else {
-            self.merge_text([old, new, onto])?
-        };
-        Ok(id.map(|id| Some(GitFile { mode, id })))
-    }
+/// The paths of the project that are staged, edited or untracked, or at which git was told not to look.
+pub(super) fn uncommitted(git: &HostGit<'_>) -> Result<BTreeSet<RelPath>> {
+    let list = |args: &[&str]| output(git.command(args).arg("--").arg(git.project.root.path()));
+    let status = list(&[
+        "status",
+        "--porcelain",
+        "-z",
+        "--no-renames",
+        "--untracked-files=all",
+        "--ignore-submodules=all",
+    ])?;
+    let tagged = list(&["ls-files", "-v", "-z"])?;
+    let unwatched = fields(&tagged)
+        .filter(|record| !record.starts_with(b"H "))
+        .filter_map(|record| RelPath::new(record.get(2..)?))
+        // A sparse checkout lacks most of those.
+        .filter(|path| git.repository.top.join(path.as_path()).symlink_metadata().is_ok());
+    Ok(fields(&status).filter_map(|record| RelPath::new(record.get(3..)?)).chain(unwatched).collect())
+}
 
-    fn merge_text(&self, files: [&GitFile; 3]) -> Result<Option<String>> {
-        let [old, new, onto] = files.map(|file| output(&mut self.command(&["cat-file", "blob", &file.id])));
-        let (old, new, onto) = (old?, new?, onto?);
-        if [&old, &new, &onto].iter().any(|bytes| bytes.contains(&0)) {
-            return Ok(None);
+/// What `commit` does to `from`, or else to its own parent.
+pub(super) fn edits_of(git: &HostGit<'_>, from: Option<&str>, commit: &str) -> Result<GitEdits> {
+    let mut command = git.command(&["diff-tree", "-r", "-z", "--root", "--no-commit-id", "--no-renames"]);
+    let raw = output(command.args(from).args([commit, "--"]))?;
+    let edit = |[header, path]: &[&[u8]; 2]| {
+        let words: Vec<_> = str::from_utf8(header).ok()?.strip_prefix(':')?.split(' ').collect();
+        let [old_mode, new_mode, old, new, _] = words[..] else { return None };
+        Some((RelPath::new(path)?, (GitFile::new(old_mode, old), GitFile::new(new_mode, new))))
+    };
+    Ok(Vec::from_iter(fields(&raw)).as_chunks().0.iter().filter_map(edit).collect())
+}
+
+/// Makes the step from `old` to `new` in `onto`. `None` where the two overlap.
+pub(super) fn merge(
+    git: &HostGit<'_>,
+    old: &GitVersion,
+    new: &GitVersion,
+    onto: &GitVersion,
+) -> Result<Option<GitVersion>> {
+    let (old, new, onto) = match (old, new, onto) {
+        _ if onto == old || onto == new => return Ok(Some(new.clone())),
+        _ if old == new => return Ok(Some(onto.clone())),
+        (Some(old), None, Some(onto)) if old.id == onto.id => return Ok(Some(None)),
+        (Some(old), Some(new), Some(onto)) if [old, new, onto].iter().all(|file| file.is_regular()) => {
+            (old, new, onto)
         }
-        let Ok(merged) = diffy::merge_bytes(&old, &new, &onto) else { return Ok(None) };
-        line(self.command(&["hash-object", "-w", "--stdin"]).stdin(input(&merged)?)).map(Some)
+        _ => return Ok(None),
+    };
+    let mode = if new.mode == old.mode { onto.mode.clone() } else { new.mode.clone() };
+    let id = if new.id == old.id {
+        Some(onto.id.clone())
+    } else if onto.id == old.id {
+        Some(new.id.clone())
+    } else {
+        merge_text(git, [old, new, onto])?
+    };
+    Ok(id.map(|id| Some(GitFile { mode, id })))
+}
+
+fn merge_text(git: &HostGit<'_>, files: [&GitFile; 3]) -> Result<Option<String>> {
+    let [old, new, onto] = files.map(|file| output(&mut git.command(&["cat-file", "blob", &file.id])));
+    let (old, new, onto) = (old?, new?, onto?);
+    if [&old, &new, &onto].iter().any(|bytes| bytes.contains(&0)) {
+        return Ok(None);
     }
+    let Ok(merged) = diffy::merge_bytes(&old, &new, &onto) else { return Ok(None) };
+    line(git.command(&["hash-object", "-w", "--stdin"]).stdin(input(&merged)?)).map(Some)
 }
