@@ -1,16 +1,18 @@
 //! `apply`, the main job from end to end: a proposal becomes a sealed change, checks judge it in a fresh layer, and
 //! only their green lands it.
 
-use super::attempt::{Attempt, Outcome};
-use super::land::finish;
+use super::attempt::Attempt;
+use super::commit::finish;
 use super::landing::Landing;
-use super::prepare::{prepare, prepared_mark};
 use super::propose::{self, Proposed, Source};
 use super::report::Report;
 use super::run::command_name;
-use super::slot::{Keep, Slot};
+use super::slot::{Keep, Saving, Slot};
+use super::steady::Merging;
 use super::visit::Visit;
 use crate::fence::Job;
+use crate::ops::steady::merge;
+use crate::ops::{switch, visit};
 use crate::project::policy::Terms;
 use crate::scratch::{Base, OwnGrants, Runner};
 use crate::support::error::{Error, ErrorKind, Result};
@@ -42,12 +44,15 @@ fn attempt(runner: &Runner, maker: &Runner, request: &Request<'_>) -> Result<Att
     if policy.checks.is_empty() && (request.landing.is_some() || !is_named) {
         return Err(no_check());
     }
+    request.landing.iter().try_for_each(|landing| landing.target(&runner.project, &slot.line).map(drop))?;
     let maker = &oracle::blinded(maker, &policy);
     match &request.source {
         Source::Edits(bytes, format) => {
             slot.wait_until_idle()?;
-            let base = runner.base()?;
-            let (proposed, results) = propose::edits(maker, &slot.earlier(&base)?, bytes, *format)?;
+            visit::follow(&mut slot, runner)?;
+            let base = slot.base(runner)?;
+            let earlier = merge(&slot.change(), &base.tree(), Merging::Allowed, &runner.project.store)?;
+            let (proposed, results) = propose::edits(maker, &base, &earlier, bytes, *format)?;
             Ok(Attempt { edits: Some(results), ..try_out(&mut slot, base, proposed, request)? })
         }
         Source::Command(program, input) => {
@@ -78,7 +83,7 @@ fn in_layer(slot: &mut Slot<'_>, maker: &Runner, job: &Job, request: &Request<'_
         Ok(failure) => {
             if failure.is_none() {
                 // A command's work cannot be had again, so it is safe before anything else runs.
-                slot.keep_as(&change, Outcome::Unverified, None, Some(&command_name(job)))?;
+                slot.keep(Saving::unverified(&change, &command_name(job)))?;
             }
             try_out(slot, base, Proposed { change, failure }, request)
         }
@@ -88,13 +93,12 @@ fn in_layer(slot: &mut Slot<'_>, maker: &Runner, job: &Job, request: &Request<'_
 
 fn in_scratch(slot: &mut Slot<'_>, maker: &Runner, job: &Job, request: &Request<'_>) -> Result<Attempt> {
     let what = command_name(job);
-    let visit = Visit { runner: maker, what: Some(&what), pin: request.pin };
-    let visited = slot.visit(visit, |stage| propose::command(stage, job))?;
+    let visited = Visit::new(maker, &what, request.pin).pay(slot, |stage| propose::command(stage, job))?;
     let go_on = |slot: &mut Slot<'_>| match visited.result? {
         None => {
             slot.wait_until_idle()?;
-            let base = slot.runner.base()?;
-            let change = slot.earlier(&base)?;
+            switch::notice(slot)?;
+            let (base, change) = (slot.base(slot.runner)?, slot.change());
             try_out(slot, base, Proposed { change, failure: None }, request)
         }
         Some(verdict) => {
@@ -106,12 +110,7 @@ fn in_scratch(slot: &mut Slot<'_>, maker: &Runner, job: &Job, request: &Request<
             };
             let half = Some(slot.change()).filter(|half| !half.differences(&before).is_empty());
             if half.is_some() {
-                slot.keep_as(
-                    &before,
-                    Outcome::Unverified,
-                    None,
-                    Some("back to before the command that failed"),
-                )?;
+                slot.keep(Saving::unverified(&before, "back to before the command that failed"))?;
             }
             Ok(slot.aside()?.file(Attempt { change: half, verdict, ..Attempt::default() }))
         }
@@ -119,23 +118,17 @@ fn in_scratch(slot: &mut Slot<'_>, maker: &Runner, job: &Job, request: &Request<
     Ok(go_on(slot).unwrap_or_else(|error| slot.untouched().failed(error)))
 }
 
-/// Prepares and judges a proposal's change, then lands it or keeps it.
+/// Judges a proposal's change unless making it has failed, and then lands it or keeps it.
 fn try_out(slot: &mut Slot<'_>, base: Base, proposed: Proposed, request: &Request<'_>) -> Result<Attempt> {
-    let runner = slot.runner;
-    let Proposed { change, failure } = match proposed {
-        Proposed { change, failure: None } => prepare(runner, &base, change)?,
-        failed => failed,
+    let Proposed { change, failure: Some(verdict) } = proposed else {
+        return finish(slot, base, proposed.change, request.landing.as_ref());
     };
-    if let Some(verdict) = failure {
-        if change.differences(&slot.change()).is_empty() {
-            let saved = slot.note.as_ref().filter(|_| !change.is_empty() && !verdict.steps.is_empty());
-            return Ok(Attempt { verdict, ..saved.map(|_| slot.untouched()).unwrap_or_default() });
-        }
-        // Half-done work is kept, but never in place of a named scratch.
-        return Ok(slot.aside()?.file(Attempt { verdict, ..Attempt::of(change) }));
+    if change.differences(&slot.change()).is_empty() {
+        let saved = slot.note.as_ref().filter(|_| !change.is_empty() && !verdict.steps.is_empty());
+        return Ok(Attempt { verdict, ..saved.map(|_| slot.untouched()).unwrap_or_default() });
     }
-    slot.prepared = Some(prepared_mark(&runner.project, &change));
-    finish(slot, (base, change), request.landing.as_ref(), None)
+    // Half-done work is kept, but never in place of a named scratch.
+    Ok(slot.aside()?.file(Attempt { verdict, ..Attempt::of(change) }))
 }
 
 fn no_check() -> Error {

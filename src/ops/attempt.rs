@@ -3,9 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::fence::Isolation;
-use crate::oracle::{Colour, GreenRecord, Verdict};
+use super::steady::Judged;
+use crate::commit::Landed;
+use crate::oracle::{Colour, Verdict};
 use crate::proposal::EditResult;
+use crate::scratch::Base;
 use crate::support::error::{Error, ErrorKind};
 use crate::tree::Change;
 
@@ -16,6 +18,8 @@ use crate::tree::Change;
 pub enum Outcome {
     /// Every check and exit passed.
     Green,
+    /// They passed, and a finding waits for the user's yes.
+    Held,
     /// A check or an exit failed, or an edit did not apply.
     Red,
     /// The change is empty. The checks still ran.
@@ -30,17 +34,6 @@ pub enum Outcome {
     Conflict,
 }
 
-/// Where a change went when it landed.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub(crate) struct Landed {
-    /// What `sandbox undo` takes.
-    pub id: String,
-    /// The git commit that `-m` or `--branch` made.
-    pub commit: Option<String>,
-    /// The branch that `--branch` made. The project's files were then left alone.
-    pub branch: Option<String>,
-}
-
 #[derive(Default)]
 pub(crate) struct Attempt {
     /// `None` where none was sealed, or none was asked for.
@@ -48,10 +41,9 @@ pub(crate) struct Attempt {
     /// Present where the proposal was edits.
     pub edits: Option<Vec<EditResult>>,
     pub verdict: Verdict,
-    pub green: Option<GreenRecord>,
-    /// What was enforced, where an earlier green still held and so no check ran.
-    pub held: Option<Isolation>,
-    pub committed: bool,
+
+    /// What a landing judged it on last.
+    pub base: Option<Base>,
     pub landed: Option<Landed>,
     /// The name under which the change is kept.
     pub scratch: Option<String>,
@@ -64,12 +56,21 @@ impl Attempt {
         Self { change: Some(change), ..Self::default() }
     }
 
+    pub fn judged(Judged { change, verdict }: Judged) -> Self {
+        Self { verdict, ..Self::of(change) }
+    }
+
     pub fn failed(self, error: Error) -> Self {
-        Self { error: Some(error), green: None, ..self }
+        Self { error: Some(error), ..self }
+    }
+
+    /// After a landing: whether the change has landed, or the target held all of it already.
+    pub fn is_in_target(&self) -> bool {
+        self.landed.is_some() || self.passed() && self.change.as_ref().is_some_and(Change::is_empty)
     }
 
     pub fn passed(&self) -> bool {
-        self.error.is_none() && (self.held.is_some() || self.verdict.colour() == Colour::Green)
+        self.error.is_none() && self.verdict.colour() == Colour::Green
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -77,9 +78,10 @@ impl Attempt {
             (Some(ErrorKind::Refused), _) => Outcome::Refused,
             (Some(ErrorKind::Conflict), _) => Outcome::Conflict,
             (Some(ErrorKind::Fault | ErrorKind::Stopped), _) | (_, Colour::Fault) => Outcome::Fault,
-            (_, Colour::Unjudged) if self.held.is_none() => Outcome::Unverified,
+            (_, Colour::Unjudged) => Outcome::Unverified,
             _ if self.change.as_ref().is_some_and(Change::is_empty) => Outcome::Unchanged,
-            (_, Colour::Red) if self.held.is_none() => Outcome::Red,
+            (_, Colour::Held) => Outcome::Held,
+            (_, Colour::Red) => Outcome::Red,
             _ => Outcome::Green,
         }
     }

@@ -12,7 +12,7 @@ pub(crate) fn edit_in_place(runner: &Runner, proposal: &[u8], format: Option<For
     let Runner { project, control, .. } = runner;
     Report::of(runner, || {
         let lock = Lock::take(project, control)?;
-        let (proposed, results) = edits(runner, &Change::default(), proposal, format)?;
+        let (proposed, results) = edits(runner, &runner.glance(), &Change::default(), proposal, format)?;
         let attempt = Attempt { edits: Some(results), ..Attempt::default() };
         if let Some(verdict) = proposed.failure {
             return Ok(Attempt { verdict, ..attempt });

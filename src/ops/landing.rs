@@ -1,9 +1,11 @@
 //! How a green is to land, as the flags ask for it. A doc comment on the type would become each verb's help.
 
-use crate::commit::{Arrival, Provenance, Wish};
+use super::line::{Line, describe};
+use crate::commit::{Arrival, Committer, HostGit, Provenance, Request, Target};
+use crate::project::Project;
 use crate::project::policy::Policy;
 use crate::scratch::Runner;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::text;
 use crate::tree::Change;
 
@@ -11,22 +13,13 @@ use crate::tree::Change;
 pub(crate) struct Landing {
     /// Also make a git commit of the change alone, with this message
     #[arg(short, long, value_name = "MESSAGE", allow_hyphen_values = true)]
-    pub(super) message: Vec<String>,
-    /// Leave the project's files alone, and put the change on a new git branch
+    pub message: Vec<String>,
+    /// Commit the change to this git branch, which starts where the work began if it is new
     #[arg(long, value_name = "NAME")]
-    pub(super) branch: Option<String>,
-    /// The name of the scratch that lands.
-    #[arg(skip)]
-    pub(super) scratch: Option<String>,
-    /// That scratch's own commits.
-    #[arg(skip)]
-    pub(super) commits: Vec<String>,
-    /// Whether the change may be merged with other edits of its files.
-    #[arg(skip)]
-    pub(super) merges: bool,
-    /// Whether it was named by its digest, so that nothing may alter it.
-    #[arg(skip)]
-    pub(super) exact: bool,
+    pub branch: Option<String>,
+    /// Land in the current checkout, although the work began on another branch
+    #[arg(long, conflicts_with = "branch")]
+    pub here: bool,
 }
 
 impl Landing {
@@ -36,9 +29,9 @@ impl Landing {
 
     /// For a verb that lands only with `--commit`.
     pub fn when(self, commit: bool) -> Result<Option<Self>> {
-        if !commit && self.ends_in_git() {
+        if !commit && (self.ends_in_git() || self.here) {
             return Err(Error::usage(
-                "-m and --branch say how a green lands, and none is to land",
+                "-m, --branch and --here say how a green lands, and none is to land",
                 "add --commit",
             ));
         }
@@ -52,22 +45,71 @@ impl Landing {
         Ok(())
     }
 
-    pub(super) fn ends_in_git(&self) -> bool {
+    pub fn ends_in_git(&self) -> bool {
         !self.message.is_empty() || self.branch.is_some()
     }
 
-    pub(super) fn arrival(&self, runner: &Runner, change: &Change, policy: &Policy) -> Arrival {
+    /// Where work on this line goes. Only the user chooses another branch than its own.
+    pub fn target(&self, project: &Project, line: &Line) -> Result<Target> {
+        let (head, place) = (project.head(), line.place());
+        let branch = |name: &String| Target::Branch { name: name.clone(), start: place.commit.clone() };
+        let stop = |why: String| {
+            let named = place.branch.as_deref().filter(|_| line.switched.is_some()).unwrap_or("NAME");
+            let own = place.branch.as_ref().filter(|_| line.switched.is_none() && self.message.is_empty());
+            let own = own
+                .map(|name| format!("`-m MESSAGE` commits it to {name} and leaves your files alone, "))
+                .unwrap_or_default();
+            let hint = format!(
+                "{own}`--branch {named}` commits it to that branch, and `--here` takes it to the current checkout"
+            );
+            Err(Error::new(ErrorCode::OtherBranch, why, hint))
+        };
+        match (&self.branch, &place.branch) {
+            (Some(name), _) => Ok(branch(name)),
+            _ if self.here => Ok(Target::Checkout),
+            _ if line.switched.is_some() => {
+                stop(format!("the work was done on {}, after a `git switch` in the scratch", describe(place)))
+            }
+            _ if line.is_checked_out(&head) => Ok(Target::Checkout),
+            (_, Some(own)) if self.ends_in_git() && HostGit::open(project)?.tip(own)?.is_some() => {
+                Ok(branch(own))
+            }
+            _ => {
+                stop(format!("the work began on {}, and {} is checked out", describe(place), describe(&head)))
+            }
+        }
+    }
+
+    /// Refuses what could not land, however the work turns out.
+    pub fn rehearse(&self, project: &Project, line: &Line) -> Result<()> {
+        let target = self.target(project, line)?;
+        if self.ends_in_git() {
+            Committer::new(&HostGit::open(project)?, &target)?;
+        }
+        Ok(())
+    }
+
+    pub fn arrival(
+        &self,
+        runner: &Runner,
+        change: &Change,
+        policy: &Policy,
+        scratch: Option<&str>,
+    ) -> Arrival {
         let message = match self.message[..] {
             [] => self.branch.as_ref().map(|_| format!("Change {}", text::some(change.paths()))),
             _ => Some(self.message.join("\n\n")),
         };
         let provenance = Provenance {
-            scratch: self.scratch.clone(),
+            scratch: scratch.map(String::from),
             terms: policy.terms.clone(),
             options: runner.options.without_secrets(&runner.masker),
-            git: None,
+            ..Provenance::default()
         };
-        let wish = Wish { provenance, merges: self.merges, message, commits: self.commits.clone() };
-        Arrival { change: change.clone(), wish, ticket: None }
+        Arrival {
+            change: change.clone(),
+            request: Request { provenance, message, ..Request::default() },
+            ticket: None,
+        }
     }
 }

@@ -1,9 +1,12 @@
 //! What a kept scratch remembers besides its change, and the ways to read a scratch without waiting for it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::attempt::Outcome;
-use crate::oracle::GreenRecord;
+use super::line::Line;
+use crate::oracle::Summary;
 use crate::project::policy::{Blockers, Terms};
 use crate::project::{Options, Project};
 use crate::scratch::{Kept, Scratches, ViewPhase};
@@ -13,7 +16,17 @@ use crate::support::error::Result;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Note {
     pub verdict: Outcome,
-    pub green: Option<GreenRecord>,
+    /// Names the bytes of the base on which it was green.
+    pub green_on: Option<Digest>,
+    /// `None` until a scratch of an earlier release is next used.
+    pub line: Option<Line>,
+    /// Of its last verdict.
+    pub summary: Option<Summary>,
+    /// The ids of the holds that the user was last shown, and of those that they have said yes to.
+    #[serde(default)]
+    pub shown: BTreeSet<Digest>,
+    #[serde(default)]
+    pub accepted: BTreeSet<Digest>,
     pub terms: Terms,
     /// The checks' grants.
     pub options: Options,
@@ -27,7 +40,18 @@ pub(crate) struct Note {
 impl Default for Note {
     fn default() -> Self {
         let (terms, options, blockers) = Default::default();
-        Self { verdict: Outcome::Unverified, green: None, terms, options, prepared: None, blockers }
+        Self {
+            verdict: Outcome::Unverified,
+            green_on: None,
+            line: None,
+            summary: None,
+            shown: BTreeSet::new(),
+            accepted: BTreeSet::new(),
+            terms,
+            options,
+            prepared: None,
+            blockers,
+        }
     }
 }
 
@@ -51,7 +75,8 @@ pub(crate) fn load_scratch(project: &Project, name: Option<&str>) -> Result<Kept
     if let Some(view) = kept.view.as_mut().filter(|view| view.state.phase == ViewPhase::Open) {
         let (change, _) = view.seal(project, &kept.change)?;
         if change.digest() != kept.change.digest() {
-            (kept.change, kept.note.verdict, kept.note.green) = (change, Outcome::Unverified, None);
+            kept.change = change;
+            kept.note = Note { verdict: Outcome::Unverified, green_on: None, summary: None, ..kept.note };
         }
     }
     Ok(kept)

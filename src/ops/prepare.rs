@@ -12,7 +12,7 @@ use crate::tree::{Change, Globs};
 
 /// Names a change together with the steps that have run on it. They are due again once either differs.
 pub(super) fn prepared_mark(project: &Project, change: &Change) -> Digest {
-    Hasher::default().field(change.digest().0).shape(&project.config.prepare).finish()
+    Hasher::default().field(change.digest().0).value(&project.config.prepare).finish()
 }
 
 /// Runs each `[[prepare]]` whose inputs the change touches, and adds its declared writes.

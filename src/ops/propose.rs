@@ -6,8 +6,8 @@ use crate::proposal::{self, EditResult, EditStatus, Format, ProposalText};
 use crate::scratch::{Base, Runner, Sealed, Stage};
 use crate::support::error::{Error, Result};
 use crate::support::text;
-use crate::tree::Change;
-use crate::{ErrorCode, commit};
+use crate::tree::{Change, Rules};
+use crate::{ErrorCode, commit, tree};
 
 pub(crate) enum Source<'a> {
     Edits(&'a [u8], Option<Format>),
@@ -29,8 +29,10 @@ pub(super) fn command(stage: &Stage<'_, impl AsRef<View>>, job: &Job) -> Result<
     oracle::failed_step("proposal", stage, ran, &job.cwd, false)
 }
 
+/// `earlier` is the work on `base` that they build on.
 pub(crate) fn edits(
     runner: &Runner,
+    base: &Base,
     earlier: &Change,
     bytes: &[u8],
     format: Option<Format>,
@@ -39,9 +41,15 @@ pub(crate) fn edits(
     // A failed edit quotes its file, so an edit may not reach what commands cannot.
     let mut ignores = runner.project.ignores.clone();
     ignores.outputs.extend(runner.hidden());
-    let base = Base::unwalked(runner.project.root.clone(), ignores);
-    let mut applied =
-        proposal::apply(&proposal.edits()?, &base.rules, earlier, &runner.project.store.packs())?;
+    let (rules, store) = (Rules::new(runner.project.root.clone(), ignores), &runner.project.store);
+    // Edits read the project, so they get the base as a part of what they build on.
+    let departure = base.departure(store)?;
+    let shown = tree::chain([&departure, earlier], &store.packs())?;
+    let mut applied = proposal::apply(&proposal.edits()?, &rules, &shown, &store.packs())?;
+    applied.change = applied
+        .change
+        .map(|change| tree::chain([&departure.inverse(), &change], &store.packs()))
+        .transpose()?;
     applied.warnings.into_iter().for_each(|warning| runner.control.warn(warning));
     let mut failed = Vec::new();
     for result in applied.results.iter_mut().filter(|result| result.status != EditStatus::Applied) {
@@ -72,7 +80,7 @@ pub(crate) fn seal(stage: &Stage<'_>) -> Result<Change> {
             .control
             .warn(format!("writes that are ignored or cannot land were dropped: {}", text::some(dropped)));
     }
-    let notes = commit::left_behind(&stage.layer.view().files(), &change);
+    let notes = commit::left_behind(&stage.layer.view().files, &change);
     notes.into_iter().for_each(|note| stage.runner.control.warn(note));
     Ok(change)
 }

@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::attempt::{Attempt, Landed, Outcome};
+use super::attempt::{Attempt, Outcome};
+use crate::commit::Landed;
 use crate::fence::Isolation;
-use crate::oracle::{CheckRun, Colour, ExitRun, GuardReport, Verdict};
+use crate::oracle::{CheckRun, Colour, ExitRun, Finding, GuardReport, Proof, Verdict};
 use crate::proposal::{EditResult, EditStatus};
 use crate::scratch::Runner;
 use crate::support::error::{Error, Result};
@@ -67,7 +68,7 @@ pub(crate) struct Edits {
 pub struct Report {
     schema: u32,
     pub(crate) verdict: Outcome,
-    /// Whether checks ran, and they and the exits all passed.
+    /// Whether checks ran, they and the exits all passed, and nothing keeps the change from landing.
     pub(crate) passed: bool,
     pub(crate) committed: bool,
     pub(crate) landing: Option<Landed>,
@@ -80,6 +81,8 @@ pub struct Report {
     pub(crate) exits: Vec<ExitRun>,
     /// What the guard found, unless it is off.
     pub(crate) guard: Option<GuardReport>,
+    /// Present where a change touches source, and its runner names its tests.
+    pub(crate) evidence: Option<Proof>,
     pub(crate) isolation: Option<Isolation>,
     pub(crate) warnings: Vec<String>,
     /// Also says why a change is red where no check does.
@@ -91,15 +94,15 @@ pub struct Report {
 impl Report {
     fn new(attempt: Attempt) -> Self {
         let (outcome, passed) = (attempt.outcome(), attempt.passed());
-        let Attempt { change, edits, verdict, held, committed, landed, scratch, error, .. } = attempt;
+        let Attempt { change, edits, verdict, landed, scratch, error, .. } = attempt;
         let fault = (verdict.colour() == Colour::Fault).then(|| verdict.fault());
-        let isolation = held.or(verdict.isolation().cloned());
-        let Verdict { steps, checks, exits, objection, guard, .. } = verdict;
+        let isolation = verdict.isolation().cloned();
+        let Verdict { steps, checks, exits, objection, guard, proof, .. } = verdict;
         Self {
             schema: SCHEMA,
             verdict: outcome,
             passed,
-            committed,
+            committed: landed.is_some(),
             landing: landed,
             scratch,
             change: change.as_ref().map(ChangeReport::of),
@@ -107,6 +110,7 @@ impl Report {
             checks,
             exits,
             guard,
+            evidence: proof,
             isolation,
             warnings: Vec::new(),
             error: error.or(fault).or(objection),
@@ -125,9 +129,21 @@ impl Report {
         report
     }
 
-    /// The same verdict, once its scratch has landed.
-    pub(crate) fn landed(self, landing: Option<Landed>) -> Self {
-        Self { committed: true, landing, scratch: None, ..self }
+    /// The same verdict, once its scratch has landed without a further run.
+    pub(crate) fn landed(self, later: &Self) -> Self {
+        Self {
+            steps: self.steps,
+            checks: self.checks,
+            exits: self.exits,
+            warnings: self.warnings,
+            edits: self.edits,
+            ..later.clone()
+        }
+    }
+
+    /// The findings that wait for a yes.
+    pub(crate) fn holds(&self) -> impl Iterator<Item = &Finding> {
+        self.guard.iter().flat_map(GuardReport::holds)
     }
 
     /// The verdict.

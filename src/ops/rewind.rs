@@ -3,14 +3,12 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::attempt::Outcome;
 use super::note::Note;
 use super::report::{ChangeReport, SCHEMA};
-use super::slot::Slot;
-use crate::ErrorCode;
+use super::slot::{Keep, Saving, Slot};
 use crate::project::policy::Terms;
 use crate::scratch::{Runner, Scratches};
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::tree::Change;
 
 /// What `sandbox rewind --json` prints.
@@ -28,7 +26,7 @@ pub(crate) struct Rewound {
 
 /// Without `to`, it goes to the newest checkpoint that holds other work.
 pub(crate) fn rewind(runner: &Runner, name: &str, to: Option<&str>) -> Result<Rewound> {
-    let mut slot = Slot::reopen(runner, name, Terms::default())?;
+    let mut slot = Slot::open(runner, Keep::Named(name), Terms::default())?.existing()?;
     let kept =
         Scratches(&runner.project.store).load::<Note>(name)?.ok_or_else(|| Scratches::missing(Some(name)))?;
     let mut checkpoints = kept.checkpoints().flatten().peekable();
@@ -57,6 +55,6 @@ pub(crate) fn rewind(runner: &Runner, name: &str, to: Option<&str>) -> Result<Re
         }
     };
     let what = format!("rewind to {}", to.as_deref().unwrap_or("the start"));
-    slot.keep_as(&change, Outcome::Unverified, None, Some(&what))?;
+    slot.keep(Saving::unverified(&change, &what))?;
     Ok(Rewound { schema: SCHEMA, scratch: name.into(), from, to, change: ChangeReport::of(&change) })
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::visit::Visit;
 use super::{ChangeReport, Keep, SCHEMA, Slot};
 use crate::fence::{End, Isolation, Job, Sink, Stream, View};
+use crate::ops::switch;
 use crate::oracle::{self, Evidence};
 use crate::project::policy::Terms;
 use crate::scratch::{Runner, Stage, Tampering};
@@ -53,6 +54,8 @@ pub(crate) enum Venue<'a> {
     Scratch {
         name: &'a str,
         pin: bool,
+        /// The branch or commit that a new one starts from.
+        from: Option<&'a str>,
     },
 }
 
@@ -77,11 +80,16 @@ pub(crate) fn run(
                 Ok(report)
             })?
         }
-        Venue::Scratch { name, pin } => {
+        Venue::Scratch { name, pin, from } => {
             let mut slot = Slot::open_beside(runner, Keep::Named(name), Terms::default())?;
+            slot.start_from(from)?;
             let (blind, what) = (oracle::blinded_by(runner, slot.terms.holdout.as_ref()), command_name(job));
-            let visit = Visit { runner: &blind, what: Some(&what), pin };
-            let report = slot.visit(visit, |stage| execute(stage, job, log.clone(), sink))?.result?;
+            let report = Visit::new(&blind, &what, pin)
+                .pay(&mut slot, |stage| execute(stage, job, log.clone(), sink))?
+                .result?;
+            if !runner.control.cancel.raised() {
+                switch::notice(&mut slot).unwrap_or_else(|error| runner.control.warn(error.message));
+            }
             RunReport { change: Some(ChangeReport::of(&slot.change())), scratch: Some(name.into()), ..report }
         }
     };

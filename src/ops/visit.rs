@@ -1,20 +1,34 @@
 //! Runs a command in a scratch's lasting view. The view is brought up to date if it is idle, and joined if it is not.
 //! However the command ends, what it wrote is in the scratch.
 
+use std::path::Path;
+
 use super::slot::Slot;
-use crate::fence::{Backend, Lasting, View};
+use crate::fence::{Backend, View};
 use crate::scratch::{Runner, Scratches, Stage, ViewPhase, Workspace};
 use crate::support::control::Control;
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::support::lock::Wait;
-use crate::tree::Change;
+use crate::tree::{self, Change, Tree};
+
+/// Names the scratch for the commands in it.
+const VARIABLE: &str = "SANDBOX_SCRATCH";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Company {
+    /// Other commands may join.
+    Welcome,
+    /// The scratch stays locked meanwhile.
+    None,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Visit<'a> {
     /// It has the command's grants.
     pub runner: &'a Runner,
-    /// The name of the checkpoint that it leaves. With none, the scratch stays locked, and nobody can join.
+    /// The name of the checkpoint that it leaves.
     pub what: Option<&'a str>,
+    pub company: Company,
     /// From now on the scratch does not follow the project.
     pub pin: bool,
 }
@@ -25,70 +39,71 @@ pub(crate) struct Visited<T> {
     pub alone_from: Option<Change>,
 }
 
-impl Slot<'_> {
-    /// Runs `work` in the scratch's own view, with its `.git`, and keeps the scratch locked meanwhile.
-    pub(super) fn in_view<T>(&mut self, work: impl FnMut(&Stage<'_, View>) -> Result<T>) -> Result<T> {
-        self.visit(Visit { runner: self.runner, what: None, pin: false }, work)?.result
+/// Runs a command of our own in the scratch's view, with its `.git`.
+pub(super) fn in_view<T>(slot: &mut Slot<'_>, work: impl FnMut(&Stage<'_, View>) -> Result<T>) -> Result<T> {
+    Visit { runner: slot.runner, what: None, company: Company::None, pin: false }.pay(slot, work)?.result
+}
+
+impl<'a> Visit<'a> {
+    /// One that the user has asked for.
+    pub fn new(runner: &'a Runner, what: &'a str, pin: bool) -> Self {
+        Self { runner, what: Some(what), company: Company::Welcome, pin }
     }
 
-    pub(super) fn visit<T>(
-        &mut self,
-        visit: Visit<'_>,
+    pub fn pay<T>(
+        self,
+        slot: &mut Slot<'_>,
         mut work: impl FnMut(&Stage<'_, View>) -> Result<T>,
     ) -> Result<Visited<T>> {
+        let mut runner = self.runner.clone();
+        runner.grants.env.extend(slot.name.iter().map(|name| (VARIABLE.into(), name.into())));
         loop {
-            let (mut runner, room) = (visit.runner.clone(), visit.runner.project.store.workroom()?);
-            let (lasting, is_sealed) = self.enter(visit)?;
-            let view = self.view.as_ref().ok_or_else(|| Scratches::missing(self.name.as_deref()))?;
-            runner.grants.read.extend(view.shown(&runner));
-            let (before, entries) = (is_sealed.then(|| self.change()), view.entries());
-            let stage = runner.lasting_stage(view.state.backend, lasting, room.path());
-            if visit.what.is_some() {
-                self.release();
+            let room = runner.project.store.workroom()?;
+            let (view, is_sealed) = self.enter(slot, room.path())?;
+            let entries = |slot: &Slot<'_>| slot.view.as_ref().map(Workspace::entries);
+            let (before, entry, stage) =
+                (is_sealed.then(|| slot.change()), entries(slot), runner.lasting_stage(view));
+            if self.company == Company::Welcome {
+                slot.release();
             }
             // A fence that could not be built has run nothing, and a lesser one may serve.
             let result =
                 work(&stage).map(Some).or_else(|fault| stage.fall_back(fault).map(|()| None)).transpose();
-            if visit.what.is_some() {
-                // Not even a stop request may keep the work from being saved.
-                self.acquire(&Control::new()?)?;
-            }
+            // Not even a stop request may keep the work from being saved.
+            slot.acquire(&Control::new()?)?;
             drop(stage);
-            self.absorb(visit.what.filter(|_| result.is_some())).map_err(|error| Error {
+            slot.absorb(self.what.filter(|_| result.is_some())).map_err(|error| Error {
                 hint: format!("what the command wrote is safe in the scratch; {}", error.hint),
                 ..error
             })?;
             if let Some(result) = result {
-                let is_alone = self.view.as_ref().is_some_and(|view| view.entries() == entries);
-                return Ok(Visited { result, alone_from: before.filter(|_| is_alone) });
+                return Ok(Visited { result, alone_from: before.filter(|_| entries(slot) == entry) });
             }
         }
     }
 
     /// Also says whether the record holds all the work that the command finds.
-    fn enter(&mut self, Visit { runner, what, pin }: Visit<'_>) -> Result<(Lasting, bool)> {
-        let mut wait = Wait::new(&runner.control);
-        while self.is_running() {
+    fn enter(self, slot: &mut Slot<'_>, room: &Path) -> Result<(View, bool)> {
+        let (runner, mut wait) = (self.runner, Wait::new(&self.runner.control));
+        while slot.is_running() {
             let wants_copy = runner.backend(&runner.glance()) == Backend::Copy;
             let fits = |view: &&mut Workspace| {
                 view.hides(&runner.hidden()) && (view.state.backend == Backend::Copy || !wants_copy)
             };
-            if let Some(view) = self.view.as_mut().filter(fits)
-                && let Some(lasting) = view.join()?
+            if let Some(view) = slot.view.as_mut().filter(fits)
+                && let Some(joined) = view.join(runner, room)?
             {
-                view.state.pinned |= pin;
-                return self.save_view().map(|()| (lasting, false));
+                view.state.pinned |= self.pin;
+                return slot.save_view().map(|()| (joined, false));
             }
-            self.give_way(&mut wait)?;
+            slot.give_way(&mut wait)?;
         }
-        self.view
-            .iter()
-            .filter(|view| view.state.phase == ViewPhase::Open)
-            .try_for_each(Workspace::settle)?;
         // Only a command can remove what is past a limit or fills the disk, so it is let in on the view as it stands.
-        let is_sealed = match self.absorb(None) {
-            Ok(()) => self.catch_up(runner).map(|()| true)?,
-            Err(error) if error.kind == ErrorKind::Stopped || what.is_none() => return Err(error),
+        let is_sealed = match slot.absorb(None) {
+            Ok(()) => catch_up(slot, runner).map(|()| true)?,
+            Err(error) if error.kind == ErrorKind::Stopped || self.company == Company::None => {
+                return Err(error);
+            }
             Err(error) => {
                 runner
                     .control
@@ -96,34 +111,53 @@ impl Slot<'_> {
                 false
             }
         };
-        let view = self.view.as_mut().ok_or_else(|| Scratches::missing(self.name.as_deref()))?;
-        let lasting = view.mount(runner, &self.work)?;
-        view.state.pinned |= pin;
-        self.save_view().map(|()| (lasting, is_sealed))
+        let work = slot.change();
+        let view = slot.view.as_mut().ok_or_else(|| Scratches::missing(slot.name.as_deref()))?;
+        let mounted = view.mount(runner, &work, room)?;
+        view.state.pinned |= self.pin;
+        slot.save_view().map(|()| (mounted, is_sealed))
     }
+}
 
-    /// Makes the view if there is none, moves it to today's tree unless it stays, and has it show the work.
-    fn catch_up(&mut self, runner: &Runner) -> Result<()> {
-        let (project, name) = (&runner.project, self.name.as_deref().unwrap_or_default());
-        let stays =
-            self.view.as_ref().map(|view| view.stays(&self.work, &project.root)).transpose()?.flatten();
-        let today = if stays.is_some() { runner.glance() } else { runner.base()? };
-        let backend = runner.backend(&today);
-        if self.view.is_none() {
-            self.view = Some(Workspace::begin(&Scratches(&project.store).folder(name)?, backend));
-        }
-        if stays.is_none() {
-            self.follow(runner, &today)?;
-        }
-        let Some(view) = &mut self.view else { return Ok(()) };
-        if backend == Backend::Copy {
-            view.become_copy();
-        }
-        if view.state.phase == ViewPhase::Behind {
-            view.expect(&self.work);
-            self.save_view()?;
-            self.view.iter_mut().try_for_each(|view| view.show(project, &self.work))?;
-        }
-        Ok(())
+/// Makes the view if there is none, has it follow its line, and has it show the work.
+fn catch_up(slot: &mut Slot<'_>, runner: &Runner) -> Result<()> {
+    let project = &runner.project;
+    let backend = if slot.view.is_some() {
+        follow(slot, runner)?
+    } else {
+        let (today, name) = (runner.base()?, slot.name.as_deref().unwrap_or_default());
+        slot.view = Some(Workspace::begin(&Scratches(&project.store).folder(name)?, runner.backend(&today)));
+        slot.follow(runner, &today, |_| Ok(false)).map(|()| runner.backend(&today))?
+    };
+    let work = slot.change();
+    let Some(view) = &mut slot.view else { return Ok(()) };
+    if backend == Backend::Copy {
+        view.become_copy();
     }
+    if view.state.phase == ViewPhase::Behind || view.is_lost() {
+        view.expect(&work);
+        slot.save_view()?;
+        slot.view.iter_mut().try_for_each(|view| view.show(project, &work))?;
+    }
+    Ok(())
+}
+
+/// Between commands, moves a view to what its line holds today. It stays if it is pinned, if the line has changed its
+/// files too, or if the line is not checked out and has not moved. Gives the back end that the project calls for.
+pub(super) fn follow(slot: &mut Slot<'_>, runner: &Runner) -> Result<Backend> {
+    let is_still = |slot: &Slot<'_>| {
+        Ok::<_, Error>(!slot.line.from_ref && slot.line_today()? == (slot.line.place().clone(), false))
+    };
+    if slot.view.as_ref().is_none_or(|view| view.pinned().is_some()) || is_still(slot)? {
+        return Ok(runner.backend(&runner.glance()));
+    }
+    let (today, work) = (runner.base()?, slot.change());
+    let overlaps = |tree: &Tree<'_>| {
+        let is_new =
+            |path: &tree::RelPath| tree.entry(path).ok() != work.files().get(path).map(|delta| delta.after());
+        Ok(tree::clashes(&work, tree)?.iter().any(is_new))
+    };
+    slot.follow(runner, &today, overlaps)?;
+    slot.forget_what_the_base_has()?;
+    Ok(runner.backend(&today))
 }

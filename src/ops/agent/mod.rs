@@ -5,5 +5,5 @@ mod conversations;
 mod session;
 mod supervisor;
 
-pub(crate) use session::{Agent, Assignment, Stint, is_conflict};
+pub(crate) use session::{Agent, Assignment, Ended, is_conflict};
 pub(crate) use supervisor::{AGENT_CHANNEL, Question};

@@ -1,36 +1,35 @@
-//! The steps of an agent's session. The config and the trust are read afresh for each, since a session may last for
+//! The steps of an agent's session. The trust is read afresh for each, since a session may last for
 //! hours.
 
 use std::fs;
 
 use super::conversations::Conversations;
 use super::supervisor::{Question, Supervisor};
+use crate::commit::HostGit;
 use crate::fence::{End, Input, Job, Program, PublishedPort, Sink};
+use crate::ops::commit::{Selection, commit};
+use crate::ops::line::Line;
 use crate::ops::note::Note;
+use crate::ops::open::{ConfigOf, open_runner_for};
 use crate::ops::run::execute;
+use crate::ops::verify_scratch::{Asker, catch_up};
 use crate::ops::visit::Visit;
-use crate::ops::{
-    Inquiry, Keep, Landing, Outcome, Report, Slot, land, open_runner, rebase, recalled_options, recover,
-    verify_scratch,
-};
+use crate::ops::{Inquiry, Keep, Landing, Report, Slot, rebase, recalled_options, recover, verify_scratch};
 use crate::project::policy::{Policy, Terms};
 use crate::project::presets::Preset;
 use crate::project::store::Shelf;
 use crate::project::{Options, Project};
-use crate::scratch::{OwnGrants, Runner, Scratches};
+use crate::scratch::{OwnGrants, Runner, Scratches, Workspace};
 use crate::support::cancel::Cancel;
 use crate::support::control::Control;
 use crate::support::error::{Context, Error, Result};
 use crate::support::text;
-use crate::{ErrorCode, oracle};
+use crate::{ErrorCode, Outcome, oracle};
 
 /// On Ctrl-Z an agent stops itself and waits for `fg`, which no shell in the fence would ever send. This one does, at
 /// once. The two codes are those of SIGSTOP and SIGTSTP.
 const KEEP_AWAKE: &str =
     r#"wake() { case $1 in 147|148) fg >/dev/null; wake $?;; *) exit $1;; esac; }; "$@"; wake $?"#;
-
-/// Each merge costs a run of the checks, so a file that is saved all the time has to end in a conflict.
-const MOST_MERGES: usize = 8;
 
 /// What the user asked for.
 pub(crate) struct Assignment {
@@ -39,6 +38,8 @@ pub(crate) struct Assignment {
     pub args: Vec<String>,
     /// With none, a new one is named.
     pub scratch: Option<String>,
+    /// The branch or commit that a new scratch starts from.
+    pub from: Option<String>,
     pub pin: bool,
     /// Start a new conversation, even if the scratch has one.
     pub fresh: bool,
@@ -58,10 +59,11 @@ pub(crate) struct Agent {
     assignment: Assignment,
     preset: Option<Preset>,
     pub scratch: String,
+    has_worked: bool,
 }
 
 /// How one run of the agent ended.
-pub(crate) struct Stint {
+pub(crate) struct Ended {
     pub end: End,
     pub resumed: bool,
     /// What the proxy refused it, apart from what it does without.
@@ -86,19 +88,35 @@ impl Agent {
         let grants = &mut assignment.grants;
         grants.profile = grants.profile.take().or(assignment.preset.clone());
         grants.allow_hosts.extend(preset.iter().flat_map(|preset| preset.own_hosts(&project.host)));
-        assignment.terms.guarded = true;
+
         let stem = assignment.preset.as_deref().unwrap_or("agent");
         let scratch = assignment.scratch.clone().map_or_else(|| new_name(&project, stem), Ok)?;
         Scratches::check_name(&scratch)?;
-        let agent = Self { project, control: control.clone(), assignment, preset, scratch };
+        let agent =
+            Self { project, control: control.clone(), assignment, preset, scratch, has_worked: false };
         agent.look_for_checks(lands).inspect_err(|_| _ = agent.dismiss()).map(|()| agent)
     }
 
     /// It takes no lock, since letting one go would free the name of a scratch that has no record yet.
     fn look_for_checks(&self, are_needed: bool) -> Result<()> {
-        let (checks, _) = self.runners(&self.control)?;
-        let stored = Scratches(&self.project.store).load::<Note>(&self.scratch)?.map(|kept| kept.note.terms);
-        let (terms, _) = self.assignment.terms.clone().over(stored.unwrap_or_default());
+        let (checks, _) = self.runners(&self.control, ConfigOf::Project)?;
+        let stored = Scratches(&self.project.store)
+            .load::<Note>(&self.scratch)?
+            .map(|kept| kept.note)
+            .unwrap_or_default();
+        let from = self
+            .assignment
+            .from
+            .as_ref()
+            .map(|name| HostGit::open(&self.project)?.find_head(name))
+            .transpose()?;
+        let line = stored.line.or(from.map(Line::from_ref));
+        if are_needed || self.assignment.landing.ends_in_git() {
+            self.assignment
+                .landing
+                .rehearse(&self.project, &line.unwrap_or_else(|| Line::at(self.project.head())))?;
+        }
+        let (terms, _) = self.assignment.terms.clone().over(stored.terms);
         let found = Policy::new(&checks.project, &terms)?.require_check();
         if found.is_err() && !are_needed {
             self.control
@@ -114,18 +132,19 @@ impl Agent {
     }
 
     /// The runner for the checks, and the one for the agent.
-    fn runners(&self, control: &Control) -> Result<(Runner, Runner)> {
+    fn runners(&self, control: &Control, config: ConfigOf) -> Result<(Runner, Runner)> {
         let Assignment { options, terms, grants, .. } = &self.assignment;
         recover(&self.project, control)?;
         let options = recalled_options(&self.project, Some(&self.scratch), options.clone(), terms)?;
-        let mut checks = open_runner(self.project.clone(), options, control)?;
+        let mut checks = open_runner_for(&self.project, &self.scratch, config, options, control)?;
         checks.project.ignores.patterns.extend(self.preset.iter().flat_map(|preset| preset.ignore.clone()));
         let agent = checks.split_off(grants)?;
         Ok((checks, agent))
     }
 
     fn slot<'a>(&'a self, checks: &'a Runner) -> Result<Slot<'a>> {
-        Slot::open_beside(checks, Keep::Named(&self.scratch), self.assignment.terms.clone())
+        let mut slot = Slot::open_beside(checks, Keep::Named(&self.scratch), self.assignment.terms.clone())?;
+        slot.start_from(self.assignment.from.as_deref().filter(|_| !self.has_worked)).map(|()| slot)
     }
 
     /// Runs the agent until it ends. `signals` are passed on to it, and `tell` words each verdict that it asks for.
@@ -134,9 +153,9 @@ impl Agent {
         signals: &Cancel,
         tell: fn(&Report) -> String,
         sink: &mut Sink<'_>,
-    ) -> Result<Stint> {
+    ) -> Result<Ended> {
         let fresh = std::mem::take(&mut self.assignment.fresh);
-        let (checks, agent) = self.runners(&self.control)?;
+        let (checks, agent) = self.runners(&self.control, ConfigOf::Project)?;
         let mut slot = self.slot(&checks)?;
         let mut agent = oracle::blinded_by(&agent, slot.terms.holdout.as_ref());
         agent.control.cancel = signals.clone();
@@ -149,8 +168,7 @@ impl Agent {
             supervisor.share_logs(&mut report);
             tell(&report)
         };
-        let visit = Visit { runner: &agent, what: Some(&what), pin: self.assignment.pin };
-        let visited = slot.visit(visit, |stage| {
+        let visited = Visit::new(&agent, &what, self.assignment.pin).pay(&mut slot, |stage| {
             let replaced = conversations.as_ref().map(Conversations::begin).transpose()?;
             let job = Job { replaced: replaced.into_iter().flatten().collect(), ..job.clone() };
             supervisor.attend(&agent, job, &answer, |job| execute(stage, job, None, sink))
@@ -167,7 +185,9 @@ impl Agent {
         }
         let mut refused_hosts = ran.isolation.map(|isolation| isolation.refused_hosts).unwrap_or_default();
         refused_hosts.retain(|host| !self.preset.as_ref().is_some_and(|preset| preset.does_without(host)));
-        Ok(Stint { end, resumed, refused_hosts, hints: ran.hints })
+        drop((slot, conversations));
+        self.has_worked = true;
+        Ok(Ended { end, resumed, refused_hosts, hints: ran.hints })
     }
 
     fn conversations(&self) -> Result<Option<Conversations<'_>>> {
@@ -198,13 +218,18 @@ impl Agent {
     fn answer(&self, question: Question, abandoned: &Cancel) -> Result<Report> {
         let mut control = Control::new()?;
         control.cancel = abandoned.clone();
-        let inquiry = Inquiry { from_inside: true, recalls_green: question == Question::Stop };
-        Ok(verify_scratch(&self.runners(&control)?.0, &self.scratch, self.assignment.terms.clone(), inquiry))
+        let inquiry = Inquiry { asker: Asker::Inside, recalls: question == Question::Stop };
+        Ok(verify_scratch(
+            &self.runners(&control, ConfigOf::Base)?.0,
+            &self.scratch,
+            self.assignment.terms.clone(),
+            inquiry,
+        ))
     }
 
     /// Runs one step with the checks' runner. Whatever comes of it, the work is still in the scratch unless it landed.
-    fn step(&self, step: impl FnOnce(&Runner, &str, Terms) -> Report) -> Report {
-        let opened = self.control.branch().and_then(|control| self.runners(&control));
+    fn step(&self, config: ConfigOf, step: impl FnOnce(&Runner, &str, Terms) -> Report) -> Report {
+        let opened = self.control.branch().and_then(|control| self.runners(&control, config));
         let mut report = opened.map_or_else(Report::from, |(checks, _)| {
             step(&checks, &self.scratch, self.assignment.terms.clone())
         });
@@ -212,50 +237,45 @@ impl Agent {
         report
     }
 
-    /// With `recalls_green`, the checks do not run again on work that the agent has seen pass. Work that has met other
-    /// edits of its files is merged with them, as it was for the agent's own verdicts, unless the two overlap.
-    pub fn judge(&self, recalls_green: bool) -> Report {
-        let inquiry = Inquiry { from_inside: false, recalls_green };
-        let mut report = self.step(|checks, name, terms| verify_scratch(checks, name, terms, inquiry));
-        let stays = self.assignment.pin || self.assignment.landing.branch.is_some();
-        // Another agent's work may land in the same file while the merged work is judged.
-        for _ in 0..MOST_MERGES {
-            if stays || !is_conflict(&report) {
-                break;
-            }
-            let before = std::mem::replace(&mut report, self.rebase(false));
-            if digest_of(&report) == digest_of(&before) {
-                break;
-            }
-        }
-        report
+    /// Judges what the agent has left. The checks do not run again on work that it has seen pass.
+    pub fn judge(&self) -> Report {
+        let inquiry = Inquiry { asker: Asker::Outside, recalls: true };
+        self.step(ConfigOf::Base, |checks, name, terms| verify_scratch(checks, name, terms, inquiry))
     }
 
-    /// With `markers`, overlaps are left in the scratch, where the agent can resolve them.
-    pub fn rebase(&self, markers: bool) -> Report {
-        self.step(|checks, name, terms| rebase(checks, name, terms, None, markers))
+    /// Runs the checks anew, once the scratch has followed its branch.
+    pub fn judge_again(&self) -> Report {
+        let inquiry = Inquiry { asker: Asker::Outside, recalls: false };
+        let _ = self
+            .runners(&self.control, ConfigOf::Project)
+            .and_then(|(checks, _)| catch_up(&checks, &self.scratch));
+        self.step(ConfigOf::Base, |checks, name, terms| verify_scratch(checks, name, terms, inquiry))
     }
 
-    /// A branch starts from `HEAD`, so edits of the project's files are not in its way. It is judged as it lands.
-    pub fn may_land(&self, report: &Report) -> bool {
-        report.verdict == Outcome::Green || is_conflict(report) && self.assignment.landing.branch.is_some()
+    /// Overlaps are left in the scratch, where the agent can resolve them.
+    pub fn rebase(&self) -> Report {
+        self.step(ConfigOf::Target, |checks, name, terms| rebase(checks, name, terms, None, true))
     }
 
-    /// If the user `has_seen` the change, exactly that lands. Else it may be merged with what has landed since.
-    pub fn land(&self, green: Report, has_seen: bool) -> Report {
-        let digest = digest_of(&green).filter(|_| has_seen);
-        let landing =
-            Landing { merges: !has_seen && !self.assignment.pin, ..self.assignment.landing.clone() };
-        let report = self.step(|checks, name, terms| land(checks, name, terms, &landing, digest.as_deref()));
+    pub fn landing(&self) -> &Landing {
+        &self.assignment.landing
+    }
+
+    /// Lands the work that `green` is about, and no later work.
+    pub fn land(&self, green: Report, landing: &Landing) -> Report {
+        let selection = Selection {
+            accept: green.verdict == Outcome::Held,
+            digest: digest_of(&green),
+            ..Selection::default()
+        };
+        let report = self.step(ConfigOf::for_landing(landing), |checks, name, terms| {
+            commit(checks, name, &terms, landing, &selection)
+        });
         // Where no check ran for the landing, those of the green say more.
-        if !report.committed
-            || !report.checks.is_empty()
-            || !green.passed
-            || digest_of(&report) != digest_of(&green)
-        {
+        if !report.committed || !report.checks.is_empty() || digest_of(&report) != digest_of(&green) {
             return report;
         }
-        let mut landed = green.landed(report.landing);
+        let mut landed = green.landed(&report);
         for warning in report.warnings {
             if !landed.warnings.contains(&warning) {
                 landed.warnings.push(warning);
@@ -273,8 +293,9 @@ impl Agent {
                 return Ok(false);
             }
             slot.absorb(None)?;
-            let has_git_work = slot.view.as_ref().is_some_and(|view| view.state.git_work);
-            Ok::<_, Error>((slot.change().is_empty() && !has_git_work).then(|| slot.remove()).is_some())
+            let has_work = |view: &Workspace| view.state.git_work || !view.state.ignored_work.is_empty();
+            let is_empty = slot.change().is_empty() && !slot.view.as_ref().is_some_and(has_work);
+            Ok::<_, Error>(is_empty.then(|| Scratches(&self.project.store).remove(&self.scratch)).is_some())
         };
         self.assignment.scratch.is_none() && dismiss().unwrap_or(false)
     }

@@ -4,13 +4,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::ErrorCode;
 use crate::fence::Job;
 use crate::ops::Report;
 use crate::project::store::Workroom;
 use crate::scratch::Runner;
 use crate::support::cancel::Cancel;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::{channel, text};
 
 /// Names the channel's folder inside the fence.

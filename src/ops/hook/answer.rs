@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::ErrorCode;
 use crate::ops::{Outcome, Report, open_runner_with, verify_revision};
 use crate::project::config::FILE;
-use crate::project::policy::Terms;
+use crate::project::policy::{Accepted, Terms};
 use crate::project::stored::{self, Stored};
 use crate::project::{Options, Project};
 use crate::support::control::Control;
-use crate::support::digest::Digest;
-use crate::support::error::{Error, Result};
+use crate::support::digest::{Digest, Hasher};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::{document, text};
 
 /// How often in a row an agent is sent back. Claude Code gives up on a hook by itself after eight.
@@ -33,6 +32,8 @@ pub(crate) struct StopEvent {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Mark {
     Green,
+    /// With a name for the findings that wait for the user's yes.
+    Held(Digest),
     /// The agent can mend this.
     Red,
     Unjudged,
@@ -67,6 +68,9 @@ struct Refusals {
     count: u32,
     /// The last event's `stop_hook_active`.
     was_active: bool,
+    /// The hold that the agent was last told of.
+    #[serde(default)]
+    told: Option<Digest>,
 }
 
 impl Stored for Refusals {}
@@ -75,6 +79,9 @@ impl Mark {
     pub fn of(report: &Report) -> Self {
         let has_markers = report.error.as_ref().is_some_and(|error| error.code == ErrorCode::Unresolved);
         match report.verdict {
+            Outcome::Held => Self::Held(
+                Hasher::default().value(&Vec::from_iter(report.holds().map(|finding| finding.id))).finish(),
+            ),
             _ if report.passed => Self::Green,
             Outcome::Red | Outcome::Unchanged => Self::Red,
             _ if has_markers => Self::Red,
@@ -106,7 +113,31 @@ impl StopEvent {
     /// The count is kept in `folder`. It starts anew after a green, and with the user's next prompt.
     pub fn answer(&self, assessment: Assessment, folder: &Path) -> Result<HookAnswer> {
         let file = folder.join(format!("stop-{}", Digest::of(self.session_id.as_bytes()).short()));
+        let earlier = stored::load::<Refusals>(&file)?.unwrap_or_default();
         let gap = match assessment.mark {
+            Mark::Held(hold) if earlier.told == Some(hold) || earlier.count >= MOST_REFUSALS => {
+                let message = format!(
+                    "sandbox: the checks pass, and the work is held for your yes.\n{}",
+                    text::head(&assessment.words, 2000)
+                );
+                return Ok(HookAnswer::Release { message });
+            }
+            Mark::Held(hold) => {
+                stored::save(
+                    &file,
+                    &Refusals {
+                        count: earlier.count + 1,
+                        was_active: self.stop_hook_active,
+                        told: Some(hold),
+                    },
+                )?;
+                let reason = format!(
+                    "The checks pass, but the work is held until the user says yes to what follows. Take back whatever of it you did not \
+mean. For the rest, say why it is needed, and then stop.\n\n{}",
+                    text::head(&assessment.words, 30_000)
+                );
+                return Ok(HookAnswer::Refusal { decision: "block", reason });
+            }
             Mark::Red => assessment.words,
             Mark::Unjudged => return Ok(HookAnswer::unjudged(&assessment.words)),
             Mark::Green => {
@@ -114,10 +145,9 @@ impl StopEvent {
                 return Ok(HookAnswer::Release { message: "sandbox: green, the checks pass.".into() });
             }
         };
-        let earlier = stored::load::<Refusals>(&file)?.unwrap_or_default();
         let is_new_turn = earlier.was_active && !self.stop_hook_active;
         let count = if is_new_turn { 1 } else { earlier.count.saturating_add(1) };
-        stored::save(&file, &Refusals { count, was_active: self.stop_hook_active })?;
+        stored::save(&file, &Refusals { count, was_active: self.stop_hook_active, ..earlier })?;
         if count > MOST_REFUSALS {
             let message =
                 format!("sandbox: still red after {MOST_REFUSALS} tries.\n{}", text::head(&gap, 2000));
@@ -140,8 +170,9 @@ pub(crate) fn verify_against_head(
     control: &Control,
 ) -> Report {
     let open = |config| open_runner_with(project.clone(), config, options, control);
-    let terms = Terms { guarded: true, ..terms };
-    let mut report = verify_revision(project, "HEAD", &terms, open).unwrap_or_else(Report::from);
+
+    let mut report = verify_revision(project, "HEAD", (&terms, Accepted::These(Default::default())), open)
+        .unwrap_or_else(Report::from);
     for error in report
         .error
         .iter_mut()

@@ -9,10 +9,9 @@ use serde::Serialize;
 use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::{Map, Value};
 
-use crate::ErrorCode;
 use crate::project::Project;
 use crate::project::presets::StopHook;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::{document, host};
 
 /// Says whether the hook is new there.

@@ -1,13 +1,14 @@
-//! Lays the git commits that were made in a scratch on the project's `HEAD`, so that git there does not take the
+//! Lays the git commits that were made in a scratch on its branch's tip, so that git there does not take the
 //! project's edits for the scratch's. It changes no source, and only a git inside the fence reads the scratch's `.git`.
 
+use std::io;
+
 use crate::commit::HostGit;
-use crate::fence::{Input, Job, Program};
+use crate::ops::own_commits::ask_git;
 use crate::ops::slot::Slot;
 use crate::scratch::Bases;
 use crate::support::error::Result;
 use crate::support::text;
-use crate::tree::Revision;
 
 /// Follows a line that sets `head`, and reads the project's commits. `git rebase` would want the files as they were, so
 /// each commit is made in an index apart. The branch and the real index move last, or not at all.
@@ -38,15 +39,18 @@ git update-ref -m 'sandbox rebase' HEAD "$at"
 pub(super) fn move_commits(slot: &mut Slot<'_>) -> Result<()> {
     let (runner, project) = (slot.runner, &slot.runner.project);
     let Some(view) = slot.view.as_ref().filter(|view| view.state.git_work) else { return Ok(()) };
-    let Ok(head) = Revision::commit_id(&project.root, &project.host, "HEAD") else { return Ok(()) };
+    let Some(head) = slot.line.place().commit.clone() else { return Ok(()) };
     if !view.take_objects(project, &Bases::lock(&project.store, &runner.control)?)? {
         return Ok(());
     }
-    let known: String =
-        HostGit::open(project)?.known_commits()?.iter().map(|id| format!("^{id}\n")).collect();
-    let script = Program::Shell(format!("head={}{REPLAY}", text::quote(&head)));
-    let job = Job { input: Input::Bytes(known.into()), ..runner.job(script, None) };
-    if slot.in_view(|stage| stage.stream(&job, &mut |_, _| Ok(())))?.end.code() != 0 {
+    if ask_git(
+        slot,
+        &HostGit::open(project)?,
+        &format!("head={}{REPLAY}", text::quote(&head)),
+        &mut io::sink(),
+    )?
+    .is_err()
+    {
         runner.control.warn(format!(
             "the scratch's git commits stay where they were, so git there shows the project's edits as uncommitted; \
              the project's HEAD is {}",

@@ -1,14 +1,14 @@
-//! `rebase`: merges a kept scratch onto today's tree, and judges the result.
+//! `rebase`: merges a kept scratch onto what its branch holds today, and judges the result.
 
 mod commits;
 
 use super::attempt::{Attempt, Outcome};
-use super::land::finish;
+use super::commit::finish;
 use super::landing::Landing;
-use super::prepare::{prepare, prepared_mark};
-use super::propose::Proposed;
 use super::report::Report;
-use super::slot::Slot;
+use super::slot::{Keep, Saving, Slot};
+use super::steady::{Merging, merge};
+use super::switch;
 use crate::oracle;
 use crate::project::policy::Terms;
 use crate::scratch::Runner;
@@ -24,39 +24,31 @@ pub(crate) fn rebase(
     markers: bool,
 ) -> Report {
     Report::of(runner, || {
-        let mut slot = Slot::reopen(runner, name, terms)?;
-        Ok(attempt(runner, &mut slot, landing, markers)
-            .unwrap_or_else(|error| slot.untouched().failed(error)))
+        let mut slot = Slot::open(runner, Keep::Named(name), terms)?.existing()?;
+        Ok(attempt(&mut slot, landing, markers).unwrap_or_else(|error| slot.untouched().failed(error)))
     })
 }
 
-fn attempt(
-    runner: &Runner,
-    slot: &mut Slot<'_>,
-    landing: Option<&Landing>,
-    markers: bool,
-) -> Result<Attempt> {
+fn attempt(slot: &mut Slot<'_>, landing: Option<&Landing>, markers: bool) -> Result<Attempt> {
+    let (runner, store) = (slot.runner, &slot.runner.project.store);
     if landing.is_some() {
         slot.policy()?.require_check()?;
     }
-    let (base, packs) = (runner.base()?, runner.project.store.packs());
+    switch::notice(slot)?;
+    let base = slot.base_today(runner)?;
     let Merged { change, unresolved } = match markers {
-        true => tree::rebase_with_markers(&slot.change(), base.root(), &packs)?,
-        false => {
-            Merged { change: tree::rebase(&slot.change(), base.root(), &packs)?, unresolved: Vec::new() }
-        }
+        true => tree::rebase_with_markers(&slot.change(), &base.tree(), &store.packs())?,
+        false => Merged {
+            change: merge(&slot.change(), &base.tree(), Merging::Allowed, store)?,
+            unresolved: Vec::new(),
+        },
     };
     slot.terms.blockers.unresolved.extend(unresolved);
-    slot.follow(runner, &base)?;
+    slot.follow(runner, &base, |_| Ok(false))?;
     let resolved = oracle::require_resolved(&change, &slot.terms.blockers);
-    let verdict = if resolved.is_ok() { Outcome::Unverified } else { Outcome::Conflict };
-    slot.keep_as(&change, verdict, None, Some("rebase"))?;
+    let outcome = if resolved.is_ok() { Outcome::Unverified } else { Outcome::Conflict };
+    slot.keep(Saving { outcome, ..Saving::unverified(&change, "rebase") })?;
     commits::move_commits(slot)?;
     resolved?;
-    let Proposed { change, failure } = prepare(runner, &base, change)?;
-    if let Some(verdict) = failure {
-        return Ok(Attempt { verdict, ..slot.untouched() });
-    }
-    slot.prepared = Some(prepared_mark(&runner.project, &change));
-    finish(slot, (base, change), landing, None)
+    finish(slot, base, change, landing)
 }

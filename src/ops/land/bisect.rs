@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::support::error::{Context, Result};
+use crate::support::error::Result;
 use crate::support::parallel;
 
 /// How many runs go side by side. Checks often wait, so it is more than a small machine has cores.
@@ -10,14 +10,14 @@ fn width() -> usize {
     parallel::cores().clamp(3, 8)
 }
 
-/// Maps each item, in order.
-pub(in crate::ops) fn side_by_side<T: Send, R: Send>(
-    items: Vec<T>,
-    work: impl Fn(T) -> R + Sync,
-) -> Result<Vec<R>> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(width().min(items.len()).max(1)).build();
-    let pool = pool.map_err(std::io::Error::other).context("start a thread")?;
-    Ok(pool.install(|| items.into_par_iter().with_max_len(1).map(&work).collect()))
+/// Maps each item, in order. Where no thread can be had, that is done in turn.
+pub(super) fn side_by_side<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+    let pool = (items.len() > 1)
+        .then(|| rayon::ThreadPoolBuilder::new().num_threads(width().min(items.len())).build());
+    match pool {
+        Some(Ok(pool)) => pool.install(|| items.into_par_iter().with_max_len(1).map(&work).collect()),
+        _ => items.into_iter().map(work).collect(),
+    }
 }
 
 /// Gives a count that passes while the next does not, with what `passes` gave for it. Zero is taken to pass and
@@ -31,7 +31,7 @@ pub(super) fn last_passing<T: Send>(
         let (start, span) = (passing, failing - passing);
         let parts = span.min(width() + 1);
         let counts = (1..parts).map(|part| start + span * part / parts).collect();
-        for (count, result) in side_by_side(counts, |count| (count, passes(count)))? {
+        for (count, result) in side_by_side(counts, |count| (count, passes(count))) {
             let Some(found) = result? else {
                 failing = count;
                 break;
