@@ -7,7 +7,7 @@ use crate::fence::{AllowList, Network};
 use crate::project::profile::Profile;
 use crate::scratch::Runner;
 use crate::support::error::Result;
-use crate::tree::{Globs, Manifest};
+use crate::tree::Globs;
 
 /// All that the fence grants, none of it, or only what a list names.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -104,9 +104,7 @@ impl Authority {
     pub fn conceal(&self, fixer: &mut Runner) -> Result<()> {
         if let Some(readable) = self.read.globs()? {
             let base = fixer.base()?;
-            fixer.concealed.extend(
-                base.manifest().into_iter().flat_map(Manifest::files).filter(|path| !readable.matches(path)),
-            );
+            fixer.concealed.extend(base.files().into_iter().filter(|path| !readable.matches(path)));
             fixer.concealed.push(crate::tree::RelPath::ROOT.join(".git"));
         }
         Ok(())

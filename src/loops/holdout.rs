@@ -12,7 +12,7 @@ use crate::project::config::{Check, Role};
 use crate::project::policy::{CheckChoice, GivenCheck, Holdout, files_named};
 use crate::scratch::Runner;
 use crate::support::error::{Context, Result};
-use crate::tree::{Manifest, RelPath};
+use crate::tree::RelPath;
 
 const TELLING_WORDS: [&str; 5] = ["holdout", "held", "hidden", "sealed", "secret"];
 /// Words with which a line of code takes in another file.
@@ -104,7 +104,7 @@ fn user_of(
         line.split(|c: char| !c.is_alphanumeric() && !inner.contains(&c)).any(|word| wanted.contains(&word))
     };
     let base = runner.base()?;
-    for file in base.manifest().into_iter().flat_map(Manifest::files) {
+    for file in base.files() {
         let is_prose = [&b".md"[..], b".rst", b".txt"].iter().any(|end| file.name().ends_with(end));
         if is_prose || file.bytes().starts_with(b".") || own.iter().any(|own| file.starts_with(own)) {
             continue;

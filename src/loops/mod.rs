@@ -22,7 +22,7 @@ mod state_files;
 mod task;
 mod taskstate;
 mod terms;
-mod trial;
+
 mod work;
 
 pub(crate) use campaign::{CampaignReport, campaign};

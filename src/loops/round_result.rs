@@ -4,18 +4,16 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::journal::{Rejection, Round};
-use super::trial::Trial;
-use crate::ErrorCode;
+use crate::ops::steady::Judged;
 use crate::oracle::{CheckResult, CheckRun, Colour, Verdict};
 use crate::project::config::Role;
-use crate::support::error::Error;
+use crate::support::error::{Error, ErrorCode};
 use crate::support::{text, units};
 use crate::tree::{Change, RelPath};
 
 /// The journal's word for the oracle's objection.
 pub(super) fn rejection(objection: &Error) -> Rejection {
     match objection.code {
-        ErrorCode::TestTamper => Rejection::TestTamper,
         ErrorCode::SecretInChange => Rejection::Secret,
         ErrorCode::Protected => Rejection::Protected,
         ErrorCode::Flaky => Rejection::Flaky,
@@ -27,7 +25,7 @@ pub(super) fn rejection(objection: &Error) -> Rejection {
 #[derive(Default)]
 pub(super) struct RoundResult {
     pub round: Round,
-    pub trial: Option<Trial>,
+    pub trial: Option<Judged>,
     /// The paths that the fixer wrote or tried to.
     pub edited: BTreeSet<RelPath>,
     /// What it proposed, unless that holds a secret.
@@ -38,11 +36,14 @@ pub(super) struct RoundResult {
 }
 
 impl RoundResult {
-    pub fn with(self, trial: Trial, start: Instant) -> Self {
+    pub fn with(self, trial: Judged, start: Instant) -> Self {
         let (verdict, failure) = (&trial.verdict, trial.verdict.first_failure());
-        let passed = trial.green.is_some() || verdict.colour() == Colour::Unjudged;
+        let passed = verdict.green().is_some() || verdict.colour() == Colour::Unjudged;
         let last = failure.or_else(|| verdict.checks.iter().rfind(|run| !run.role.overrules()));
+        let is_held = verdict.holds().next().is_some();
+        let passed = passed && !is_held;
         let phase = last.map_or("tests", |run| match (run.role, &*run.name) {
+            _ if is_held => "test-tamper",
             (Role::Lint, _) => "lint",
             (Role::Holdout, _) => "holdout",
             (_, phase @ ("regression" | "reproduction")) => phase,
@@ -51,7 +52,7 @@ impl RoundResult {
         let rejected = verdict.objection.as_ref().map(rejection).or(match failure.map(|run| run.role) {
             Some(Role::Holdout) => Some(Rejection::Holdout),
             Some(Role::Judge) => Some(Rejection::Judge),
-            _ => None,
+            _ => is_held.then_some(Rejection::TestTamper),
         });
         let round = Round {
             passed,
@@ -107,7 +108,16 @@ fn explain(verdict: &Verdict, flaky: bool) -> String {
     let exits = verdict.exits.iter().filter(|exit| !exit.pass).map(|exit| {
         format!("exit {} fails: {}", text::word(&exit.kind), exit.detail.lines().next().unwrap_or_default())
     });
-    let lines: Vec<_> =
-        verdict.objection.iter().map(|error| error.message.clone()).chain(check).chain(exits).collect();
+    let holds = verdict
+        .holds()
+        .map(|finding| format!("held, since only a person can say yes to this: {}", finding.message));
+    let lines: Vec<_> = verdict
+        .objection
+        .iter()
+        .map(|error| error.message.clone())
+        .chain(holds)
+        .chain(check)
+        .chain(exits)
+        .collect();
     if lines.is_empty() { "the project changed during the checks".into() } else { lines.join("\n") }
 }

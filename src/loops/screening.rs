@@ -33,7 +33,7 @@ fn objection(
     if edited.is_empty() {
         return Ok(Some((Rejection::NoChange, "the fixer made no change".into())));
     }
-    if let Some(error) = oracle::screen(runner, change, policy)? {
+    if let Some(error) = oracle::forbidden(runner, change, policy)? {
         return Ok(Some((rejection(&error), error.message)));
     }
     let beyond: Vec<_> =
@@ -88,7 +88,7 @@ pub(super) fn screen(
     .then(|| format!("the fence does not grant {}", text::some(refused_hosts)));
     result.round = Round {
         exit_code: if exit_code == 0 { 1 } else { exit_code },
-        phase: if rejected == Rejection::TestTamper { "test-tamper" } else { "" }.into(),
+
         wall: [Rejection::Protected, Rejection::Authority]
             .contains(&rejected)
             .then(|| why.clone())

@@ -12,7 +12,7 @@ use super::out_folder::{OutFolder, own_folder};
 use super::work::Work;
 use super::{Journal, LoopState, Settings, terms};
 use crate::fence::Isolation;
-use crate::ops::{Keep, Outcome, Slot};
+use crate::ops::Outcome;
 use crate::project::policy::{CheckChoice, Policy, Terms};
 use crate::scratch::Runner;
 use crate::support::error::{Error, Result};
@@ -55,7 +55,7 @@ impl<'a> LoopSetup<'a> {
         }
         let terms = terms::of(&runner, settings, checks)?;
         let asked = Policy::new(&runner.project, &terms)?;
-        let isolation = runner.probe(&runner.glance()).map_err(|error| {
+        let isolation = runner.probe().map_err(|error| {
             let blocked =
                 asked.checks.iter().map(|check| format!("\nVERIFY-{}: fail [{}]", check.name, error.message));
             Error { message: error.message.clone() + &blocked.collect::<String>(), ..error }
@@ -72,10 +72,9 @@ impl<'a> LoopSetup<'a> {
     ) -> Result<Driver<'a>> {
         let (Opening { id, scratch, limits, campaign }, runner) = (opening, &self.runner);
         state.warning().into_iter().for_each(|warning| runner.control.warn_now(warning));
-        let slot = Slot::open(runner, Keep::Named(scratch), self.terms.clone())?;
-        let mut work = Work::open(slot, scratch, own_folder(runner, id)?)?;
+        let mut work = Work::open(runner, scratch, self.terms.clone(), own_folder(runner, id)?)?;
         if let Some(change) = work.pending(state.work).filter(|_| state.sealed.is_none()) {
-            work.set(change, Outcome::Unverified)?;
+            work.set(change, Outcome::Unverified, None)?;
         }
         let mut driver = Driver {
             runner,

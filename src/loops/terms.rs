@@ -30,7 +30,7 @@ pub(super) fn of(runner: &Runner, settings: &Settings, checks: Vec<CheckChoice>)
         exits: settings.exits.clone(),
         protect: [protected(runner, &settings.protect), operators_files(project, settings)].concat(),
         guard: settings.guard.clone(),
-        guarded: true,
+
         lint: hook("lint", &settings.lint_hook),
         holdout: hook("holdout", &settings.holdout)
             .map(|check| holdout::of(runner, settings, check, &checks))

@@ -4,7 +4,8 @@ use super::{Campaign, read_prompt};
 use crate::loops::Event;
 use crate::loops::compat::grind::{self, Blocks};
 use crate::loops::driver::Driver;
-use crate::loops::fixer::{Channel, Mailbox, no_usage};
+use crate::loops::fixer::{Channel, Mailbox, Place, no_usage};
+use crate::ops;
 use crate::support::error::{Context, Result};
 
 /// A campaign runs for days, so it prunes its old logs and undo records as it goes.
@@ -15,11 +16,11 @@ impl Campaign<'_> {
         let Driver { runner, settings, fixer, journal, .. } = self.driver;
         let Some(fixer) = fixer else { return Ok(()) };
         let (start, iteration) = (read_prompt(&self.prompt_file)?, self.driver.state.iterations + 1);
-        let base = self.driver.base()?;
+        self.driver.base()?;
         self.driver.record(Event::Iter { i: Some(iteration) })?;
 
         if iteration % PRUNE_EVERY == 0 {
-            runner.project.store.prune();
+            ops::prune(&runner.project);
         }
         let mut mailbox = Mailbox::new(runner)?;
         let binary = std::fs::canonicalize(&runner.project.host.helper)
@@ -39,8 +40,7 @@ impl Campaign<'_> {
         let prompt = grind::prompt(&start, &self.driver.state.memory, &blocks);
         let made = fixer.run(
             &self.driver.for_fixer(fixer),
-            &base,
-            &self.driver.work.change,
+            Place::Scratch(&self.driver.work),
             mailbox,
             &prompt,
             Some(&Channel { journal, masker: &runner.masker, iteration }),
@@ -59,7 +59,7 @@ impl Campaign<'_> {
         }
         (self.waits, self.rate_limits) = (0, 0);
         let unmetered = self.driver.is_unmetered(&made);
-        self.weigh(base, made, true)?;
+        self.weigh(made, true)?;
         self.land()?;
         if unmetered { Err(no_usage()) } else { Ok(()) }
     }

@@ -6,17 +6,15 @@ use super::Campaign;
 use crate::loops::fixer::FixerRun;
 use crate::loops::round_result::RoundResult;
 use crate::loops::screening::{self, Standing};
-use crate::loops::trial::Trial;
+use crate::ops::steady;
 use crate::project::policy::Policy;
-use crate::scratch::Base;
 use crate::support::error::Result;
 
 impl Campaign<'_> {
     /// Finishes what a killed run left: a candidate that was not judged, or kept work that did not land.
     pub fn catch_up(&mut self) -> Result<()> {
         if let Some(made) = self.driver.unjudged() {
-            let base = self.driver.base()?;
-            self.weigh(base, made, false)?;
+            self.weigh(made, false)?;
         }
         self.land()
     }
@@ -42,7 +40,7 @@ impl Campaign<'_> {
             return Err(trial.verdict.fault());
         }
         self.results.clone_from(&trial.verdict.checks);
-        if trial.green.is_none() {
+        if trial.verdict.green().is_none() {
             return Ok(false);
         }
         self.driver.trial = Some(trial);
@@ -50,7 +48,7 @@ impl Campaign<'_> {
     }
 
     /// Keeps or drops an iteration's work.
-    pub fn weigh(&mut self, base: Base, made: FixerRun, is_new: bool) -> Result<()> {
+    pub fn weigh(&mut self, made: FixerRun, is_new: bool) -> Result<()> {
         let (work, landed) = (self.driver.work.change.clone(), self.driver.landed_tree);
         self.keep.since = work.clone();
         let (runner, standing) =
@@ -62,8 +60,7 @@ impl Campaign<'_> {
                 self.driver.seal(&change)?;
             }
             self.try_baseline()?;
-            result =
-                self.driver.try_out(&runner, &self.driver.policy(&self.keep, true), base, change, result)?;
+            result = self.driver.try_out(&runner, &self.driver.policy(&self.keep, true), change, result)?;
         }
         let kept = result.round.passed;
         self.driver.announce(
@@ -82,7 +79,7 @@ impl Campaign<'_> {
         if !std::mem::replace(&mut self.has_baseline, true) && !self.keep.checks.is_empty() {
             let policy = self.driver.policy(&Policy { exits: Vec::new(), ..self.keep.clone() }, false);
             let (runner, work) = (self.driver.for_checks(), self.driver.work.change.clone());
-            let trial = Trial::run(&runner, runner.base()?, work, &policy)?;
+            let trial = steady::judge(&runner, self.driver.work.slot().base_today(&runner)?, &work, &policy)?;
             let result = RoundResult::default().with(trial, Instant::now());
             if result.judged_nothing() && !self.driver.is_out_of_time() {
                 return result.trial.map_or(Ok(()), |trial| Err(trial.verdict.fault()));

@@ -14,11 +14,10 @@ pub(crate) use close::CampaignReport;
 pub(crate) use start::campaign;
 
 use super::driver::Driver;
-use crate::ErrorCode;
 use crate::oracle::CheckRun;
 use crate::project::policy::Policy;
 use crate::support::document;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 
 struct Campaign<'a> {
     driver: Driver<'a>,

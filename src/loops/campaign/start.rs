@@ -57,7 +57,7 @@ pub(crate) fn campaign(
     let opening = Opening { id: &id, scratch: &scratch, limits: limits(settings), campaign: Some(start) };
     let driver = setup.drive(&journal, state, opening)?;
     let with =
-        |checks| Policy::new(&setup.runner.project, &Terms { checks, ..driver.work.slot.terms.clone() });
+        |checks| Policy::new(&setup.runner.project, &Terms { checks, ..driver.work.slot().terms.clone() });
     let (keep, mut goal) = (with(keep)?, with(goal)?);
     goal.exits.clear();
     goal.checks.truncate(settings.check.len());

@@ -41,7 +41,7 @@ impl Driver<'_> {
 
     /// The fixer's runner, which ends with the budget and does not see the holdout.
     pub fn for_fixer(&self, fixer: &Fixer) -> Runner {
-        let mut runner = oracle::blinded_by(&fixer.runner, self.work.slot.terms.holdout.as_ref());
+        let mut runner = oracle::blinded_by(&fixer.runner, self.work.slot().terms.holdout.as_ref());
         runner.deadline = self.deadline();
         runner
     }

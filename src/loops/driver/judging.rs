@@ -6,12 +6,13 @@ use super::Driver;
 use crate::loops::fixer::FixerRun;
 use crate::loops::journal::{Event, Round, RoundKind};
 use crate::loops::round_result::RoundResult;
-use crate::loops::trial::Trial;
-use crate::ops::{self, Outcome, Proposed};
+use crate::ops::steady::{Judged, Merging};
+use crate::ops::{self, Outcome, Proposed, steady};
+use crate::oracle::Colour;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
 use crate::support::error::{Error, ErrorKind, Result};
-use crate::tree::{self, Change};
+use crate::tree::Change;
 
 impl Driver<'_> {
     /// The policy for this round. Without hooks, only its checks and exits run.
@@ -25,10 +26,13 @@ impl Driver<'_> {
 
     /// Today's base, with the work moved onto it if the project has changed under it.
     pub fn base(&mut self) -> Result<Base> {
-        let base = self.runner.base()?;
-        if !self.work.change.conflicts(base.root())?.is_empty() {
-            self.move_to(tree::rebase(&self.work.change, base.root(), &self.runner.project.store.packs())?)?;
-        }
+        let base = self.work.slot().base_today(self.runner)?;
+        self.move_to(steady::merge(
+            &self.work.change,
+            &base.tree(),
+            Merging::Allowed,
+            &self.runner.project.store,
+        )?)?;
         Ok(base)
     }
 
@@ -42,16 +46,16 @@ impl Driver<'_> {
             } else {
                 Event::Rebased { digest }
             })?;
-            self.work.set(change, Outcome::Unverified)?;
+            self.work.set(change, Outcome::Unverified, None)?;
             self.trial = None;
         }
         Ok(())
     }
 
     /// Judges the work as it stands.
-    pub fn try_work(&mut self, policy: &Policy) -> Result<Trial> {
+    pub fn try_work(&mut self, policy: &Policy) -> Result<Judged> {
         let base = self.base()?;
-        let trial = Trial::run(&self.for_checks(), base, self.work.change.clone(), policy)?;
+        let trial = steady::judge(&self.for_checks(), base, &self.work.change, policy)?;
         self.move_to(trial.change.clone()).map(|()| trial)
     }
 
@@ -71,19 +75,21 @@ impl Driver<'_> {
         &self,
         runner: &Runner,
         policy: &Policy,
-        base: Base,
         change: Change,
         mut result: RoundResult,
     ) -> Result<RoundResult> {
-        let start = Instant::now();
-        let trial =
-            ops::prepare(runner, &base, change.clone()).and_then(
-                |Proposed { change, failure }| match failure {
-                    Some(verdict) => Ok(Trial { change, verdict, green: None }),
-                    None => Trial::run(runner, base, change, policy),
-                },
-            );
+        let (start, base) = (Instant::now(), self.work.slot().base_today(runner)?);
+        let merged = steady::merge(&change, &base.tree(), Merging::Allowed, &runner.project.store);
+        let trial = merged.and_then(|change| ops::prepare(runner, &base, change)).and_then(
+            |Proposed { change, failure }| match failure {
+                Some(verdict) => Ok(Judged { change, verdict }),
+                None => steady::judge(runner, base, &change, policy),
+            },
+        );
         let trial = trial.map_err(|error| self.set_aside(&change, error))?;
+        if trial.verdict.colour() == Colour::Held {
+            self.work.hold(&trial)?;
+        }
         result.change = Some(trial.change.clone()).filter(|_| trial.verdict.objection.is_none());
         result = result.with(trial, start);
         result.round.tree = Some(self.landed_tree ^ change.fingerprint());
@@ -102,7 +108,7 @@ impl Driver<'_> {
     }
 
     /// Records a round. With `stays`, that trial's change is the work from now on.
-    pub fn conclude(&mut self, mut round: Round, stays: Option<Trial>) -> Result<()> {
+    pub fn conclude(&mut self, mut round: Round, stays: Option<Judged>) -> Result<()> {
         if round.kind != RoundKind::Baseline && stays.is_some() {
             round.kind = RoundKind::Kept;
         }
@@ -121,8 +127,8 @@ impl Driver<'_> {
         };
         self.record(round.into())?;
         match moved {
-            Some(change) => self.work.set(change, verdict)?,
-            None => self.work.clear_pending(),
+            Some(change) => self.work.set(change, verdict, stays.as_ref().map(|trial| &trial.verdict))?,
+            None => self.work.drop_candidate()?,
         }
         self.trial = stays.or(self.trial.take());
         Ok(())

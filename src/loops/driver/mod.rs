@@ -13,10 +13,10 @@ use super::decision::LoopFacts;
 use super::fixer::Fixer;
 use super::journal::Event;
 use super::out_folder::OutFolder;
-use super::trial::Trial;
 use super::work::Work;
 use super::{Journal, LoopState, Settings};
 use crate::fence::Isolation;
+use crate::ops::steady::Judged;
 use crate::scratch::Runner;
 use crate::support::error::Result;
 use crate::tree::Change;
@@ -31,7 +31,7 @@ pub(super) struct Driver<'a> {
     pub state: LoopState,
     pub work: Work<'a>,
     /// The last trial of the work as it stands.
-    pub trial: Option<Trial>,
+    pub trial: Option<Judged>,
     /// What this process has landed last.
     pub landed: Option<Change>,
     /// The fingerprint of all that it has landed.

@@ -5,10 +5,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use crate::ErrorCode;
 use crate::loops::{Claim, Journal};
 use crate::support::channel;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::mask::Masker;
 
 /// Names the channel's folder inside the fence.

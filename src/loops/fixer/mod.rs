@@ -10,17 +10,17 @@ pub(super) use mailbox::Mailbox;
 
 use super::Settings;
 use super::journal::Rejection;
-use crate::ErrorCode;
-use crate::fence::{End, Input, Program};
+use super::work::Work;
+use crate::fence::{End, Finished, Input, Job, Program, View};
 use crate::ops::{self, Proposed};
 use crate::oracle::{self, Ran};
 use crate::project::policy::scripts_named;
 use crate::project::presets::Preset;
 use crate::proposal::{self, EditResult, EditStatus};
-use crate::scratch::{Base, OwnGrants, Runner};
-use crate::support::error::{Context, Error, ErrorKind, Result};
+use crate::scratch::{Base, OwnGrants, Runner, Stage};
+use crate::support::error::{Context, Error, ErrorCode, ErrorKind, Result};
 use crate::support::text;
-use crate::tree::Change;
+use crate::tree::{Change, RelPath};
 
 /// The most that one argument of a command holds.
 const ARGUMENT_LIMIT: usize = (128 << 10) - 1;
@@ -30,6 +30,15 @@ pub(super) struct Fixer {
     line: String,
     preset: Preset,
     prompt_as_argument: bool,
+}
+
+/// Where the fixer works.
+#[derive(Clone, Copy)]
+pub(super) enum Place<'a, 'w> {
+    /// The loop's scratch.
+    Scratch(&'a Work<'w>),
+    /// A throwaway layer with this work, for one of several candidates that are made side by side.
+    Layer(&'a Base, &'a Change),
 }
 
 /// What came of one run of the fixer.
@@ -88,8 +97,7 @@ impl Fixer {
     pub fn run(
         &self,
         runner: &Runner,
-        base: &Base,
-        work: &Change,
+        place: Place<'_, '_>,
         mut mailbox: Mailbox,
         prompt: &str,
         channel: Option<&Channel<'_>>,
@@ -108,19 +116,21 @@ impl Fixer {
         job.read = scripts_named(&self.line, &runner.project.host);
         job.write.push(mailbox.outbox());
         mailbox.furnish(&mut job);
-        let run = || {
-            runner.on_stage(&runner.layer_spec(base, work), |stage| {
-                let Ran { outcome, log, .. } = oracle::run_watched(stage, "fixer", &job, &mut |_, _| Ok(()))?;
-                let output = log.sample().context("read the log")?.to_owned();
-                let hints = if outcome.end == End::Exited(0) {
-                    Vec::new()
-                } else {
-                    oracle::hints_after(stage, text::tail(&output, 8000), &outcome, &job.cwd)
-                };
-                Ok((ops::seal(stage)?, outcome, output, hints))
-            })
+        // A journal in the project grows while the fixer reads it.
+        let mut runner = runner.clone();
+        job.live.extend(
+            channel.and_then(|channel| RelPath::within(runner.project.root.path(), channel.journal.path())),
+        );
+        runner.concealed.extend(job.live.iter().cloned());
+        let runner = &runner;
+        let run = || match place {
+            Place::Scratch(work) => work.visit(runner, |stage| execute(stage, &job)),
+            Place::Layer(base, work) => runner.on_stage(&runner.layer_spec(base, work), |stage| {
+                execute(stage, &job).and_then(|ran| Ok((ops::seal(stage)?, ran)))
+            }),
         };
-        let (change, outcome, output, hints) = match channel {
+        let (Place::Scratch(Work { change: work, .. }) | Place::Layer(_, work)) = place;
+        let (change, (outcome, output, hints)) = match channel {
             Some(channel) => channel.serve_during(&mailbox.outbox(), run)?,
             None => run()?,
         };
@@ -175,12 +185,25 @@ impl Fixer {
     }
 }
 
+/// Gives how it ended, its output, and what might help if it failed.
+fn execute(stage: &Stage<'_, impl AsRef<View>>, job: &Job) -> Result<(Finished, String, Vec<String>)> {
+    let Ran { outcome, log, .. } = oracle::run_watched(stage, "fixer", job, &mut |_, _| Ok(()))?;
+    let output = log.sample().context("read the log")?.to_owned();
+    let failed = outcome.end != End::Exited(0);
+    let hints = if failed {
+        oracle::hints_after(stage, text::tail(&output, 8000), &outcome, &job.cwd)
+    } else {
+        Vec::new()
+    };
+    Ok((outcome, output, hints))
+}
+
 fn add_proposal(runner: &Runner, proposal: &[u8], made: &mut FixerRun) -> Result<()> {
     if proposal.trim_ascii().is_empty() {
         return Ok(());
     }
     made.proposal = runner.masker.text(&String::from_utf8_lossy(&proposal[..proposal.len().min(16 << 10)]));
-    match ops::edits(runner, &made.change, proposal, None) {
+    match ops::edits(runner, &runner.glance(), &made.change, proposal, None) {
         Ok((Proposed { change, failure: None }, _)) => made.change = change,
         Ok((_, mut results)) => {
             results.retain(|result| result.status != EditStatus::Applied);

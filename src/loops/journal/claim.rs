@@ -3,8 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::event::{RECORD_LIMIT, RUNNER};
-use crate::ErrorCode;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 
 const KINDS: [&str; 5] = ["progress", "floor", "attempt", "note", "reopen"];
 

@@ -13,8 +13,7 @@ use serde_json::Value;
 
 use super::event::{Event, RECORD_LIMIT};
 use super::state::LoopState;
-use crate::ErrorCode;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::parallel::locked;
 use crate::support::{text, units};
 

@@ -7,8 +7,8 @@ use crate::loops::Task;
 use crate::loops::compat::eidolons::{DIFF, FEEDBACK, FULL_LOG, LAST_OUTPUT};
 use crate::loops::driver::Driver;
 use crate::loops::fixer::Mailbox;
-use crate::loops::trial::patch;
 use crate::support::error::{Context, Result};
+use crate::tree::patch;
 
 impl Repair<'_> {
     /// The fixer's files and variables, and its prompt.

@@ -21,7 +21,7 @@ impl Repair<'_> {
             .out
             .of_tier(self.driver.tier().unwrap_or_default())
             .write_ledger(&self.ledger(Ok(Ending::Escalated)))?;
-        self.driver.work.set(Change::default(), Outcome::Unverified)?;
+        self.driver.work.set(Change::default(), Outcome::Unverified, None)?;
         (self.driver.trial, self.ratchet) = (None, Ratchet::default());
         self.driver.record(Event::Tier)
     }

@@ -12,7 +12,8 @@ use crate::loops::taskstate::RunSummary;
 use crate::loops::{Ending, Event, Ledger, TaskState};
 use crate::ops::SCHEMA;
 use crate::support::error::{Context, Result};
-use crate::tree::{Change, ChangeBuilder, Delta, write_patch};
+use crate::tree;
+use crate::tree::{Change, write_patch};
 
 impl Repair<'_> {
     /// The ledger's `final`, and the cause in words.
@@ -125,19 +126,11 @@ impl Repair<'_> {
         let Some(change) = kept.or(self.last.0.as_ref()).or((!path.exists()).then_some(&empty)) else {
             return Ok(());
         };
+        let whole =
+            tree::chain(self.since_base.iter().chain([change]), &self.driver.runner.project.store.packs())?;
         let write = || {
-            let mut whole = ChangeBuilder::new(&self.driver.runner.project.store.packs());
-            if let Some(earlier) = &self.since_base {
-                whole.carry(earlier, |path| !change.has(path))?;
-                for (path, delta) in change.files() {
-                    let old =
-                        earlier.files().get(path).map_or((change, delta.old), |first| (earlier, first.old));
-                    let delta = Delta { old: whole.blob(old.0, old.1)?, new: whole.blob(change, delta.new)? };
-                    whole.set(path.clone(), delta);
-                }
-            }
             let mut file = BufWriter::new(File::create(&path)?);
-            write_patch(&if self.since_base.is_some() { whole.seal() } else { change.clone() }, &mut file)?;
+            write_patch(&whole, &mut file)?;
             file.flush()
         };
         write().context(format_args!("write {}", path.display()))

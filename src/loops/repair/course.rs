@@ -14,8 +14,7 @@ impl Repair<'_> {
             return Ok(Ending::Escalated);
         }
         if let Some(made) = self.driver.unjudged() {
-            let base = self.driver.base()?;
-            self.weigh(base, made, false)?;
+            self.weigh(made, false)?;
         }
         loop {
             if self.task.is_some() {

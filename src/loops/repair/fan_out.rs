@@ -8,14 +8,14 @@ use super::Repair;
 use crate::loops::Ending;
 use crate::loops::compat::eidolons;
 use crate::loops::decision::Decision;
-use crate::loops::fixer::{Fixer, no_usage};
+use crate::loops::fixer::{Fixer, Place, no_usage};
 use crate::loops::journal::Rejection;
 use crate::loops::round_result::RoundResult;
 use crate::loops::screening::{self, Standing};
-use crate::loops::trial::patch;
 use crate::support::cancel::Cancel;
 use crate::support::error::{Context, Result};
 use crate::support::parallel::locked;
+use crate::tree::patch;
 
 impl Repair<'_> {
     pub(super) fn fan_out(&mut self) -> Result<()> {
@@ -79,8 +79,8 @@ impl Repair<'_> {
     ) -> Result<RoundResult> {
         let mut checks = self.driver.for_checks();
         checks.control.cancel = cancel.clone();
-        let base = checks.base()?;
-        let made = self.fix(fixer, cancel, &base, number)?;
+        let base = self.driver.work.slot().base_today(&checks)?;
+        let made = self.fix(fixer, cancel, Place::Layer(&base, &self.driver.work.change), number)?;
         if self.driver.is_unmetered(&made) {
             return Err(no_usage());
         }
@@ -94,7 +94,7 @@ impl Repair<'_> {
         };
         let (mut result, change) = screening::screen(&checks, &policy, made, &standing, false)?;
         if let Some(change) = change {
-            result = self.driver.try_out(&checks, &policy, base, change, result)?;
+            result = self.driver.try_out(&checks, &policy, change, result)?;
         }
         let round = &mut result.round;
         (round.candidate, round.goal) = (number, round.passed);

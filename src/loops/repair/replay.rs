@@ -7,10 +7,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::ErrorCode;
 use crate::loops::compat::eidolons::{ENVELOPE, LEDGER};
 use crate::support::digest::Digest;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::text;
 
 /// What `sandbox replay --json` prints.

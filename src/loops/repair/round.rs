@@ -2,12 +2,11 @@
 
 use super::Repair;
 use crate::loops::decision::Decision;
-use crate::loops::fixer::{Fixer, FixerRun, no_usage};
+use crate::loops::fixer::{Fixer, FixerRun, Place, no_usage};
 use crate::loops::journal::{Rejection, RoundKind};
 use crate::loops::round_result::RoundResult;
 use crate::loops::screening::{self, Standing};
 use crate::loops::{Ending, Event};
-use crate::scratch::Base;
 use crate::support::cancel::Cancel;
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -15,12 +14,18 @@ use crate::tree::Globs;
 
 impl Repair<'_> {
     /// Runs the fixer, and again after each wait that its provider asks for.
-    pub fn fix(&self, fixer: &Fixer, cancel: &Cancel, base: &Base, candidate: u32) -> Result<FixerRun> {
+    pub fn fix(
+        &self,
+        fixer: &Fixer,
+        cancel: &Cancel,
+        place: Place<'_, '_>,
+        candidate: u32,
+    ) -> Result<FixerRun> {
         let (mut runner, mut tokens) = (self.driver.for_fixer(fixer), None);
         runner.control.cancel = cancel.clone();
         for waits in 0.. {
             let (mailbox, prompt) = self.brief(candidate)?;
-            let made = fixer.run(&runner, base, &self.driver.work.change, mailbox, &prompt, None)?;
+            let made = fixer.run(&runner, place, mailbox, &prompt, None)?;
             if let Some(tokens) = made.tokens {
                 self.driver.journal.append(&Event::Usage { tokens })?;
             }
@@ -39,14 +44,15 @@ impl Repair<'_> {
 
     pub fn round(&mut self) -> Result<()> {
         let Some(fixer) = self.driver.fixer else { return Ok(()) };
-        let base = self.driver.base()?;
-        let made = self.fix(fixer, &self.driver.runner.control.cancel, &base, 0)?;
+        self.driver.base()?;
+        let made =
+            self.fix(fixer, &self.driver.runner.control.cancel, Place::Scratch(&self.driver.work), 0)?;
         let unmetered = self.driver.is_unmetered(&made);
-        self.weigh(base, made, true)?;
+        self.weigh(made, true)?;
         if unmetered { Err(no_usage()) } else { Ok(()) }
     }
 
-    pub fn weigh(&mut self, base: Base, made: FixerRun, is_new: bool) -> Result<()> {
+    pub fn weigh(&mut self, made: FixerRun, is_new: bool) -> Result<()> {
         let (step, runner) = (self.step(), self.driver.for_checks());
         let policy = self
             .driver
@@ -63,7 +69,7 @@ impl Repair<'_> {
             if is_new {
                 self.driver.seal(&change)?;
             }
-            result = self.driver.try_out(&runner, &policy, base, change, result)?;
+            result = self.driver.try_out(&runner, &policy, change, result)?;
         }
         let round = &mut result.round;
         (round.goal, round.step) =

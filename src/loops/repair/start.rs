@@ -118,11 +118,12 @@ pub(crate) fn repair(runner: Runner, settings: &Settings) -> Result<Ledger> {
         (state.started && limits != state.limits, state.ended.is_some() && state.run.wall.is_some());
     let mut driver =
         setup.drive(&journal, state, Opening { id: &id, scratch: &scratch, limits, campaign: None })?;
-    if let Some(judge) = &mut driver.work.slot.terms.judge {
+    if let Some(judge) = &mut driver.work.slot().terms.judge {
         judge.variables.insert("BASE".into(), base_commit.clone());
     }
-    let goal =
-        Some(driver.work.slot.policy()?).filter(|goal| !goal.checks.is_empty()).ok_or_else(nothing_to_do)?;
+    let goal = Some(driver.work.slot().policy()?)
+        .filter(|goal| !goal.checks.is_empty())
+        .ok_or_else(nothing_to_do)?;
     resume::remember(runner, settings, &id, setup.out.0.clone())?;
     if extended {
         driver.record(Event::Extended { limits })?;

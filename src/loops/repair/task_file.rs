@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::ErrorCode;
 use crate::loops::Task;
 use crate::loops::compat::bareloop::{self, BareloopPlan};
 use crate::loops::task::Criterion;
@@ -10,7 +9,7 @@ use crate::project::config::{Check, Role};
 use crate::project::policy::GivenCheck;
 use crate::scratch::Runner;
 use crate::support::document;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 
 /// `given` are the checks that flags name, which only a plan without a goal of its own takes.
 pub(super) fn load(runner: &Runner, path: &Path, given: &[GivenCheck]) -> Result<Task> {
