@@ -105,7 +105,7 @@ impl Sandbox {
         let control = Control::new()?;
         let project =
             Project { cwd: Default::default(), ..ops::open_project(host, Some(&self.project), &control)? };
-        project.store.prune();
+        ops::prune(&project);
         let source = match proposal {
             Proposal::Edits(bytes) => Source::Edits(bytes, None),
             Proposal::Command(argv) if argv.is_empty() => {

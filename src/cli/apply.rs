@@ -3,15 +3,17 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::Status;
 use super::ci::Reports;
+use super::commit;
+use super::exit::Status;
 use super::invocation::Invocation;
 use super::proposal_file::read_proposal;
 use crate::fence::{Input, Program};
-use crate::ops::{self, Keep, Report, Request, Source};
+use crate::ops::commit::Selection;
+use crate::ops::{self, Asker, ConfigOf, Inquiry, Keep, Outcome, Report, Request, Source};
 use crate::project::Options;
 use crate::project::config::Config;
-use crate::project::policy::PolicyFlags;
+use crate::project::policy::{Accepted, PolicyFlags};
 use crate::proposal::Format;
 use crate::scratch::OwnGrants;
 use crate::support::error::Result;
@@ -61,9 +63,15 @@ pub(super) struct ApplyArgs {
 
 #[derive(clap::Args)]
 pub(super) struct VerifyArgs {
+    /// The scratch to judge, on its own base
+    #[arg(value_name = "NAME", conflicts_with = "from")]
+    scratch: Option<String>,
     /// The revision that the change starts from, such as a pull request's base [default: judge the tree as it stands]
     #[arg(long, value_name = "REF")]
     from: Option<String>,
+    /// Say yes to whatever holds the change, as a label on a pull request may
+    #[arg(long, requires = "from")]
+    accept: bool,
     #[command(flatten)]
     policy: PolicyFlags,
     #[command(flatten)]
@@ -74,7 +82,11 @@ pub(super) struct VerifyArgs {
 
 pub(super) fn run(context: &Invocation, args: ApplyArgs) -> Result<Status> {
     let reports = args.reports.clone();
-    reports.publish(context, apply(context, args).unwrap_or_else(Report::from))
+    let (landing, lands) = (args.landing.clone(), args.commit);
+    let report = apply(context, args).unwrap_or_else(Report::from);
+    let held = report.scratch.clone().filter(|_| lands && report.verdict == Outcome::Held);
+    let status = reports.publish(context, report)?;
+    held.map_or(Ok(status), |name| commit::offer_yes(context, &name, &landing, Selection::default()))
 }
 
 fn apply(context: &Invocation, args: ApplyArgs) -> Result<Report> {
@@ -109,18 +121,34 @@ fn apply(context: &Invocation, args: ApplyArgs) -> Result<Report> {
 
 pub(super) fn verify(
     context: &Invocation,
-    VerifyArgs { from, policy, reports, options }: VerifyArgs,
+    VerifyArgs { scratch, from, accept, policy, reports, options }: VerifyArgs,
 ) -> Result<Status> {
     context.stop_on_signals()?;
     let report = context.project().and_then(|project| {
         let terms = context.terms(&project, policy);
-        project.store.prune();
+        ops::prune(&project);
+        if let Some(name) = &scratch {
+            let options = ops::recalled_options(&project, Some(name), options, &terms)?;
+            let open = |whose| ops::open_runner_for(&project, name, whose, options.clone(), &context.control);
+            ops::catch_up(&open(ConfigOf::Target)?, name)?;
+            return Ok(ops::verify_scratch(
+                &open(ConfigOf::Base)?,
+                name,
+                terms,
+                Inquiry { asker: Asker::Outside, recalls: false },
+            ));
+        }
         let open = |config| {
             let mut runner = ops::open_runner_with(project.clone(), config, options, &context.control)?;
             reports.name_outputs(&mut runner).map(|()| runner)
         };
         match &from {
-            Some(revision) => ops::verify_revision(&project, revision, &terms, open),
+            Some(revision) => ops::verify_revision(
+                &project,
+                revision,
+                (&terms, if accept { Accepted::All } else { Accepted::These(Default::default()) }),
+                open,
+            ),
             None => Ok(ops::verify_tree(&open(project.read_config()?)?, &terms)),
         }
     });

@@ -37,10 +37,11 @@ pub(super) enum Verb {
     Run(run::RunArgs),
     /// Try a proposal, run the checks, and with --commit land a green
     Apply(apply::ApplyArgs),
-    /// Judge the tree as it stands, or against a git revision and by that revision's config
+    /// Judge a scratch, the tree as it stands, or the tree against a git revision and by that revision's config
     Verify(apply::VerifyArgs),
     /// List the kept scratches, newest first
-    List,
+    #[command(visible_alias = "status")]
+    List(scratches::ListArgs),
     /// Print a scratch as a diff that `git apply` accepts
     Diff(diff::DiffArgs),
     /// List a scratch's checkpoints, or the landings
@@ -48,11 +49,14 @@ pub(super) enum Verb {
     /// Take a scratch back to a checkpoint
     Rewind(scratches::RewindArgs),
     /// Land a scratch, running its checks unless its green still holds
+    #[command(visible_alias = "land")]
     Commit(commit::CommitArgs),
     /// Merge a scratch onto today's tree, then run its checks again
     Rebase(scratches::RebaseArgs),
-    /// Delete a scratch
-    Discard(scratches::Name),
+    /// Put scratches in the bin, where they stay for a week
+    Discard(scratches::DiscardArgs),
+    /// Bring a scratch back from the bin
+    Restore(scratches::Name),
     /// Take a landing back
     Undo(undo::UndoArgs),
     /// Show the disk space that the state folder takes, and free what can be built again

@@ -11,7 +11,7 @@ use crate::support::error::Error;
 use crate::support::parallel::locked;
 use crate::support::text;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tone {
     Good = 32,
     Bad = 31,

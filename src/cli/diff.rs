@@ -42,16 +42,9 @@ pub(super) fn run(context: &Invocation, args: &DiffArgs) -> Result<Status> {
         Err(_) if first.is_some_and(is_path) => (ops::load_scratch(&project, None)?, first),
         kept => (kept?, None),
     };
-    // A path starts in the caller's folder, as with git.
-    let from_root = |path: &str| {
-        let mut full = project.cwd.clone();
-        for name in project.relative(path).split('/').filter(|name| !matches!(*name, "" | ".")) {
-            full = if name == ".." { full.parent() } else { full.join(name) };
-        }
-        if path.starts_with('/') { project.relative(path).into() } else { String::from(full) }
-    };
+
     let paths = first_path.into_iter().chain(args.paths.iter().chain(&args.after_dashes).map(String::as_str));
-    let only = Globs::new(paths.map(from_root))?;
+    let only = Globs::new(paths.map(|path| project.from_cwd(path)))?;
     let change = change.only(|path| only.is_empty() || only.matches(path));
     if args.stat {
         let diff = Diff::stat_of(name, &change)?;

@@ -38,9 +38,9 @@ fn answer(context: &Invocation, HookArgs { policy, options, .. }: HookArgs) -> R
     let mut project = ops::open_project(Host { cwd, ..host.clone() }, folder.as_deref(), control)?;
     // The agent's folder changes as it works, and must not move a check that a flag gives.
     project.cwd = Default::default();
-    project.store.prune();
+    ops::prune(&project);
     let report = verify_against_head(&project, context.terms(&project, policy), options, control);
-    event.answer(agent::assessment(&report), &project.store.shelf(Shelf::Reds)?)
+    event.answer(agent::assessment(&report), &project.store.shelf(Shelf::Logs)?)
 }
 
 /// What `init --hook` did.

@@ -34,7 +34,7 @@ impl Invocation {
 
     /// For a verb that writes logs, and so also prunes the old ones.
     pub fn runner(&self, project: Project, options: Options) -> Result<Runner> {
-        project.store.prune();
+        ops::prune(&project);
         ops::open_runner(project, options, &self.control)
     }
 

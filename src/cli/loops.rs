@@ -35,7 +35,7 @@ fn exit_of(result: &str, ending: Ending, error: Option<&Error>) -> Status {
         (_, Ending::Done) => Status::Green,
         (_, Ending::Stopped) => Status::Stopped,
         _ if result == "budget" => Status::BudgetSpent,
-        _ => Status::Stuck,
+        _ => Status::Held,
     }
 }
 
@@ -101,7 +101,7 @@ fn summary(
     let kept = scratch.as_ref().map(|name| format!("kept as {name}: `sandbox diff {name}` shows it, and `sandbox commit {name}` checks it and lands a green\n"));
     format!(
         "{result}: {said}; {}\n{}",
-        if committed { "the work is committed" } else { "nothing was committed" },
+        if committed { "the work has landed" } else { "nothing has landed" },
         kept.unwrap_or_default()
     )
 }

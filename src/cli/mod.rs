@@ -22,6 +22,7 @@ mod loops;
 mod mcp;
 mod progress;
 mod proposal_file;
+mod question;
 mod render;
 mod run;
 mod scratches;
@@ -35,7 +36,6 @@ use args::{Cli, Verb};
 use clap::{CommandFactory, Parser};
 use console::Console;
 pub(crate) use exit::Status;
-
 use invocation::Invocation;
 
 use crate::ops::agent::AGENT_CHANNEL;
@@ -48,7 +48,9 @@ pub(crate) fn main() -> u8 {
     if let Some(folder) = std::env::var_os(AGENT_CHANNEL).filter(|folder| !folder.is_empty()) {
         return agent::inside(folder.as_ref()).unwrap_or_else(refuse);
     }
-    if let Some(verb) = ["run", "apply", "commit", "verify"].into_iter().find(|verb| seems_to_be(verb)) {
+    if let Some(verb) =
+        ["run", "apply", "commit", "land", "verify"].into_iter().find(|verb| seems_to_be(verb))
+    {
         crate::fence::start_early(verb == "run");
     }
     let cli = match Cli::try_parse() {
@@ -87,7 +89,8 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
         Verb::Check(args) => check::run(context, args),
         Verb::Apply(args) => apply::run(context, args),
         Verb::Verify(args) => apply::verify(context, args),
-        Verb::List => scratches::list(context),
+        Verb::List(args) => scratches::list(context, &args),
+        Verb::Restore(args) => scratches::restore(context, &args),
         Verb::Diff(args) => diff::run(context, &args),
         Verb::Log(args) => scratches::log(context, &args),
         Verb::Rewind(args) => scratches::rewind(context, &args),

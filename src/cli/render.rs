@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::console::{Brush, Console, Tone};
+use crate::commit::Landed;
 use crate::fence::{Isolation, Tier};
 use crate::ops::{ChangeReport, Outcome, Report};
-use crate::oracle::CheckRun;
-use crate::project::config::GuardMode;
+use crate::oracle::{self, CheckRun, Finding, GuardReport, Proof};
 use crate::proposal::EditStatus;
 use crate::support::text::{self, word};
 
@@ -45,7 +45,23 @@ pub(super) fn files(change: &ChangeReport) -> String {
     rows
 }
 
-fn one_line(name: &str) -> String {
+/// Rows of cells, each perhaps with a colour, in columns. A column that is empty in every row takes no room.
+pub(super) fn table(brush: Brush, rows: &[Vec<(Option<Tone>, String)>]) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| Some(one_line(&row.get(column)?.1).chars().count())).max()
+    };
+    let widths = Vec::from_iter((0..).map_while(width));
+    let line = |row: &Vec<(Option<Tone>, String)>| {
+        let cells = row.iter().zip(&widths).filter(|(_, width)| **width > 0).map(|((tone, cell), &width)| {
+            let cell = format!("{:width$}", one_line(cell));
+            tone.map_or(cell.clone(), |tone| brush.paint(tone, &cell))
+        });
+        Vec::from_iter(cells).join("  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+pub(super) fn one_line(name: &str) -> String {
     text::visible(name).replace('\n', "\\n")
 }
 
@@ -86,16 +102,41 @@ pub(super) fn findings(brush: Brush, report: &Report) -> String {
             exit.detail.lines().next().unwrap_or_default()
         );
     }
-    for finding in report.guard.iter().flat_map(|guard| guard.findings.iter().take(MOST_ROWS)) {
-        let is_enforced = report.guard.as_ref().is_some_and(|guard| guard.mode == GuardMode::Enforce);
-        let accept = if is_enforced { format!(" [{}]", finding.flag) } else { String::new() };
-        let guard = brush.paint(if is_enforced { Tone::Bad } else { Tone::Caution }, "guard");
-        out += &format!("{guard}: {}{}\n", finding.message, brush.paint(Tone::Faint, &accept));
-    }
+    out.extend(report.evidence.iter().map(|proof| proof_line(proof) + "\n"));
+    out.extend(report.guard.iter().map(|guard| guard_findings(brush, guard)));
     for note in report.guard.iter().flat_map(|guard| &guard.notes) {
         out += &format!("{}\n", brush.paint(Tone::Faint, &format!("guard: {}", one_line(note))));
     }
     out
+}
+
+/// Every hold is shown, since a yes is one to all of them.
+pub(super) fn guard_findings(brush: Brush, guard: &GuardReport) -> String {
+    let others =
+        guard.findings.iter().filter(|finding| finding.status != oracle::Status::Held).take(MOST_ROWS);
+    let row = |finding: &Finding| {
+        let log = finding.log.iter().map(|log| format!("; full log: {log}")).collect::<String>();
+        let (tone, label, more) = match finding.status {
+            oracle::Status::Held => (Tone::Caution, "held", format!(" [{}{log}]", finding.flag)),
+            oracle::Status::Accepted => (Tone::Faint, "accepted", String::new()),
+            oracle::Status::Reported => (Tone::Caution, "guard", String::new()),
+        };
+        format!("{}: {}{}\n", brush.paint(tone, label), finding.message, brush.paint(Tone::Faint, &more))
+    };
+    guard.holds().chain(others).map(row).collect()
+}
+
+pub(super) fn proof_line(Proof { proving, passing_anyway }: &Proof) -> String {
+    let anyway = format!("; passing without it too: {}", text::some(passing_anyway));
+    let said = match proving.len() {
+        0 => "no new test proves the change".into(),
+        count => format!(
+            "{} without the change: {}",
+            if count == 1 { "1 new test fails".into() } else { format!("{count} new tests fail") },
+            text::some(proving)
+        ),
+    };
+    one_line(&format!("evidence: {said}{}", if passing_anyway.is_empty() { "" } else { &anyway }))
 }
 
 fn tests_of_green(run: &CheckRun) -> String {
@@ -119,30 +160,43 @@ fn failure(brush: Brush, run: &CheckRun) -> String {
     format!("{gap}{}{}\n{hints}", if gap.is_empty() { "" } else { "\n" }, brush.paint(Tone::Faint, &summary))
 }
 
-/// The git commit and the branch that a landing made, as the end of a sentence.
-fn in_git(report: &Report) -> String {
-    let Some(landing) = &report.landing else { return String::new() };
-    let commit = landing.commit.iter().map(|id| format!(" as git commit {}", text::head(id, 12)));
-    commit.chain(landing.branch.iter().map(|name| format!(" on the new branch {name}"))).collect()
+/// What a landing did. Only git commits anything.
+fn landed(Landed { commit, branch, .. }: &Landed, count: &str) -> String {
+    let id = text::head(commit.as_deref().unwrap_or_default(), 12);
+    match (commit, branch) {
+        (None, _) => format!("landed {count}"),
+        (_, None) => format!("landed {count}, and committed as {id}"),
+        (_, Some(name)) => {
+            format!("committed {count} as {id} on the branch {name}, and left your files alone")
+        }
+    }
 }
 
 pub(super) fn conclusion(brush: Brush, report: &Report) -> String {
     let count = text::count(report.change.as_ref().map_or(0, |change| change.files.len()), "file");
     let (tone, said) = match report.verdict {
         Outcome::Green if report.committed => {
-            (Tone::Good, format!("committed {count}{}; `sandbox undo` takes it back", in_git(report)))
+            let what = report.landing.as_ref().map(|landing| landed(landing, &count)).unwrap_or_default();
+            (Tone::Good, format!("{what}; `sandbox undo` takes it back"))
         }
         Outcome::Green if report.change.is_none() => (Tone::Good, "the tree passes as it stands".into()),
-        Outcome::Green => (Tone::Good, "nothing was committed".into()),
+        Outcome::Green => (Tone::Good, "nothing has landed".into()),
         Outcome::Unchanged => {
-            (if report.passed { Tone::Good } else { Tone::Bad }, "there is nothing to commit".into())
+            (if report.passed { Tone::Good } else { Tone::Bad }, "there is nothing to land".into())
         }
+        Outcome::Held if report.passed => (
+            Tone::Caution,
+            "the checks pass; `guard = \"enforce\"` in the config would make this fail".into(),
+        ),
+        Outcome::Held => (Tone::Caution, "the checks pass, and nothing lands without your yes".into()),
         Outcome::Unverified => (Tone::Caution, format!("{count} changed, and no check ran")),
-        _ => (Tone::Bad, "nothing was committed".into()),
+        _ => (Tone::Bad, "nothing has landed".into()),
     };
     let next = report.scratch.as_ref().map(|name| {
         let (verb, does) = match report.verdict {
+            _ if report.committed => return format!("scratch {name} goes on from there\n"),
             Outcome::Green => ("commit", "lands it"),
+            Outcome::Held => ("commit --accept", "lands it"),
             Outcome::Conflict => ("rebase", "merges it"),
             _ => ("commit", "checks it and lands a green"),
         };

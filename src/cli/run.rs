@@ -18,6 +18,9 @@ pub(super) struct RunArgs {
     /// Work in the lasting scratch of this name, which is made if need be
     #[arg(long, value_name = "NAME")]
     scratch: Option<String>,
+    /// Start a new scratch from this branch or commit, without your uncommitted work
+    #[arg(long, value_name = "REF", requires = "scratch")]
+    from: Option<String>,
     /// From now on, keep the scratch on its base when the project changes
     #[arg(long, requires = "scratch")]
     pin: bool,
@@ -68,7 +71,7 @@ pub(super) fn run(context: &Invocation, args: RunArgs) -> Result<u8> {
                 .context(format_args!("make {}", out.display()))?,
         ),
         None if console.json => {
-            runner.project.store.prune();
+            ops::prune(&runner.project);
             Some(runner.project.store.log("run")?)
         }
         None => None,
@@ -91,8 +94,11 @@ pub(super) fn run(context: &Invocation, args: RunArgs) -> Result<u8> {
         libc::SIGUSR1,
         libc::SIGUSR2,
     ])?;
-    let venue =
-        args.scratch.as_deref().map_or(Venue::Throwaway, |name| Venue::Scratch { name, pin: args.pin });
+    let venue = args.scratch.as_deref().map_or(Venue::Throwaway, |name| Venue::Scratch {
+        name,
+        pin: args.pin,
+        from: args.from.as_deref(),
+    });
     let report = ops::run(&runner, &job, venue, log, &mut pass_on(console))?;
     if let Some(path) = out.map(|out| out.join("result.json")) {
         serde_json::to_vec_pretty(&report)

@@ -1,13 +1,15 @@
-//! The verbs on kept scratches: `list`, `log`, `rewind`, `rebase` and `discard`.
+//! The verbs on kept scratches: `list`, `log`, `rewind`, `rebase`, `discard` and `restore`.
+
+use indicatif::HumanBytes;
 
 use super::console::Tone;
 use super::invocation::Invocation;
 use super::{Status, render, undo};
-use crate::ops::{self, Discarded, Listed, Listing, ScratchState};
+use crate::ops::{self, InBin, Listed, Listing, ScratchState};
 use crate::project::Options;
 use crate::project::policy::PolicyFlags;
-use crate::scratch::Scratches;
-use crate::support::error::Result;
+use crate::scratch::{Scratches, Workspace};
+use crate::support::error::{Error, Result};
 use crate::support::text;
 
 #[derive(clap::Args)]
@@ -16,6 +18,28 @@ pub(super) struct Name {
     name: Option<String>,
     #[arg(long, value_name = "NAME", conflicts_with = "name", hide = true)]
     scratch: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ListArgs {
+    /// Those of every project
+    #[arg(long)]
+    all: bool,
+    /// Those that `sandbox restore` can bring back
+    #[arg(long)]
+    bin: bool,
+}
+
+#[derive(clap::Args)]
+pub(super) struct DiscardArgs {
+    /// The scratches [default: the newest]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    #[arg(long, value_name = "NAME", conflicts_with = "names", hide = true)]
+    scratch: Option<String>,
+    /// Every scratch of this project in which no command runs
+    #[arg(long, conflicts_with_all = ["names", "scratch"])]
+    all: bool,
 }
 
 #[derive(clap::Args)]
@@ -57,23 +81,44 @@ impl Name {
     }
 }
 
-pub(super) fn list(context: &Invocation) -> Result<Status> {
-    let (listing, console) = (Listing::of(&context.project()?), context.console);
+pub(super) fn list(context: &Invocation, args: &ListArgs) -> Result<Status> {
+    let projects =
+        if args.all { ops::all_projects(&context.host, &context.control)? } else { vec![context.project()?] };
+    let (listing, console) =
+        (if args.bin { Listing::of_bins(&projects) } else { Listing::of(&projects) }, context.console);
     console.show(&listing, || {
         listing.warnings.iter().for_each(|warning| console.warn(warning));
-        let width = listing.scratches.iter().map(|scratch| scratch.name.chars().count()).max().unwrap_or(0);
-        let row = |Listed { name, state, saved, files, disk_bytes, pinned, .. }: &Listed| {
-            let tone = match state {
-                ScratchState::Green => Tone::Good,
-                ScratchState::Red | ScratchState::Conflict => Tone::Bad,
-                _ => Tone::Caution,
-            };
-            let state = console.out.paint(tone, &format!("{:10}", text::word(state)));
-            let (files, disk) = (text::count(*files, "file"), indicatif::HumanBytes(*disk_bytes));
-            let why = pinned.map(|why| format!("  (pinned: {why})")).unwrap_or_default();
-            format!("{name:width$}  {state}  {saved}  {files}  {disk}{why}\n")
-        };
-        listing.scratches.iter().map(row).collect()
+        let whose = |project: &String| args.all.then(|| (None, project.clone()));
+        let plain = |cells: Vec<String>| cells.into_iter().map(|cell| (None, cell));
+        let kept = listing.scratches.iter().map(
+            |Listed { name, project, branch, state, saved, files, disk_bytes, pinned, .. }| {
+                let tone = match state {
+                    ScratchState::Green => Tone::Good,
+                    ScratchState::Red | ScratchState::Conflict => Tone::Bad,
+                    _ => Tone::Caution,
+                };
+                let why = pinned.map(|why| format!("(pinned: {why})")).unwrap_or_default();
+                let rest = vec![
+                    branch.clone().unwrap_or_default(),
+                    saved.clone(),
+                    text::count(*files, "file"),
+                    HumanBytes(*disk_bytes).to_string(),
+                    why,
+                ];
+                whose(project)
+                    .into_iter()
+                    .chain([(None, name.clone()), (Some(tone), text::word(state))])
+                    .chain(plain(rest))
+                    .collect()
+            },
+        );
+        let binned =
+            listing.bin.iter().flatten().map(|InBin { name, project, reason, since, disk_bytes }| {
+                let cells =
+                    vec![name.clone(), (*reason).into(), since.clone(), HumanBytes(*disk_bytes).to_string()];
+                whose(project).into_iter().chain(plain(cells)).collect()
+            });
+        render::table(console.out, &Vec::from_iter(kept.chain(binned)))
     });
     Ok(Status::Green)
 }
@@ -116,8 +161,33 @@ pub(super) fn rebase(context: &Invocation, args: RebaseArgs) -> Result<Status> {
     Ok(Status::of_report(&report))
 }
 
-pub(super) fn discard(context: &Invocation, name: &Name) -> Result<Status> {
-    let done = Discarded::of(&context.project()?, name.given(), &context.control)?;
-    context.console.show(&done, || format!("discarded {}\n", done.discarded));
+pub(super) fn discard(context: &Invocation, args: &DiscardArgs) -> Result<Status> {
+    let project = context.project()?;
+    let (scratches, mut names) =
+        (Scratches(&project.store), Vec::from_iter(args.names.iter().chain(&args.scratch).cloned()));
+    if args.all {
+        names = scratches.names();
+        names.retain(|name| {
+            scratches.folder(name).is_ok_and(|folder| Workspace::peers_in(&folder).is_empty())
+        });
+        names.first().ok_or_else(|| {
+            Error::usage("this project has no idle scratch", "`sandbox list` shows its scratches")
+        })?;
+    }
+    let done = ops::discard::discard(&project, &names, &context.control)?;
+    context.console.show(&done, || {
+        done.all
+            .iter()
+            .map(|name| format!("discarded {name}; `sandbox restore {name}` brings it back\n"))
+            .collect()
+    });
+    Ok(Status::Green)
+}
+
+pub(super) fn restore(context: &Invocation, name: &Name) -> Result<Status> {
+    let done = ops::discard::restore(&context.project()?, name.given())?;
+    context
+        .console
+        .show(&done, || format!("restored {0}; `sandbox run --scratch {0} -- bash` goes in\n", done.scratch));
     Ok(Status::Green)
 }

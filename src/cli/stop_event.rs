@@ -2,9 +2,8 @@
 
 use std::io::{self, IsTerminal, Read};
 
-use crate::ErrorCode;
 use crate::ops::hook::StopEvent;
-use crate::support::error::{Context, Error, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 
 /// The event may hold the user's prompt and the agent's last message.
 const LIMIT: usize = 16 << 20;

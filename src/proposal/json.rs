@@ -6,8 +6,7 @@ use serde_json::{Map, Value};
 use super::edit::{Edit, EditOp, Replace};
 use super::markers::JSON_OPS;
 use super::refusals::{EDIT_LIMIT, malformed, no_edit, too_many};
-use crate::ErrorCode;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::text;
 
 /// Where `key` stands as a key.

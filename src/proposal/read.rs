@@ -7,8 +7,7 @@ use super::markers::{Format, closes_block, closes_envelope, is_blank, lines, mar
 use super::prose::Prose;
 use super::refusals::{SIZE_LIMIT, no_edit, too_large};
 use super::{blocks, diff, envelope, json};
-use crate::ErrorCode;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::text;
 
 /// A proposal's text, as UTF-8 with plain line ends and no margin, and its format.

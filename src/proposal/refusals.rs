@@ -1,7 +1,6 @@
 //! The limits of a proposal, and the errors that refuse one as a whole. Pure.
 
-use crate::ErrorCode;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 
 pub(crate) const SIZE_LIMIT: usize = 64 << 20;
 pub(super) const EDIT_LIMIT: usize = 100_000;

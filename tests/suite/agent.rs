@@ -38,7 +38,7 @@ fn red_work_stays_for_the_next_visit_and_a_green_lands_as_one_git_commit() {
         .sh(&agent("--scratch s --commit -m 'Mend it'", "grep -q half notes && echo right >value"))
         .exits(0)
         .says("2 files changed")
-        .says("committed 2 files as git commit");
+        .says("landed 2 files as git commit");
     assert_eq!(
         world.ok("git status -s; git show --format=%s --name-only; sandbox list"),
         "Mend it\n\nnotes\nvalue\n"
@@ -100,7 +100,7 @@ fn agents_work_side_by_side_on_one_file_and_each_lands() {
                 test $(grep -c new list) = 1";
     let start = |line| world.spawn(&format!("{} {line}", agent(&format!("--commit {SHARING}"), meet)));
     for child in ["a", "b", "c"].map(start) {
-        Ran::of(child, meet).exits(0).says("committed 1 file").never_says("exited with");
+        Ran::of(child, meet).exits(0).says("landed 1 file").never_says("exited with");
     }
     assert_eq!(world.ok("xargs <list; sandbox list"), "new-a 1 2 new-b 3 4 new-c\n");
 }

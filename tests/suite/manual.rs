@@ -61,8 +61,8 @@ fn the_demo_shows_a_red_and_a_green() {
     World::new(&[])
         .sh("SANDBOX=$W/bin/sandbox $SOURCE/scripts/demo")
         .exits(0)
-        .says("red: nothing was committed")
-        .says("green: committed");
+        .says("red: nothing has landed")
+        .says("green: landed");
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn matrix(files: &[(&str, &str)], build: &str, file: &str) {
             world.sh(&format!("cd $(cat $W/place 2>/dev/null || pwd); test -e sandbox.toml || sandbox init; echo '{edit}' | sandbox apply --backend {backend} --commit --proposal -"))
         };
         apply("1 + 2").exits(1).says("VERIFY-test: fail");
-        apply(harmless).exits(0).says("VERIFY-test: pass").says("committed 1 file");
+        apply(harmless).exits(0).says("VERIFY-test: pass").says("landed 1 file");
     }
 }
 

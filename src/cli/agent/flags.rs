@@ -20,6 +20,9 @@ pub(in crate::cli) struct AgentArgs {
     /// Work in the scratch of this name, or go on there [default: a new one]
     #[arg(long, value_name = "NAME")]
     scratch: Option<String>,
+    /// Start a new scratch from this branch or commit, without your uncommitted work
+    #[arg(long, value_name = "REF")]
+    from: Option<String>,
     /// Land a green without asking
     #[arg(long)]
     pub(super) commit: bool,
@@ -69,8 +72,21 @@ impl AgentArgs {
             ]
             .concat(),
         };
-        let Self { preset, args, scratch, pin, fresh, publish, landing, .. } = self;
+        let Self { preset, args, scratch, from, pin, fresh, publish, landing, .. } = self;
         let terms = context.terms(project, self.policy);
-        Assignment { preset, args, scratch, pin, fresh, attended, publish, landing, grants, options, terms }
+        Assignment {
+            preset,
+            args,
+            scratch,
+            from,
+            pin,
+            fresh,
+            attended,
+            publish,
+            landing,
+            grants,
+            options,
+            terms,
+        }
     }
 }

@@ -5,14 +5,13 @@ use std::path::Path;
 use clap::Parser;
 
 use super::told::Told;
-use crate::ErrorCode;
 use crate::cli::console::Console;
 use crate::cli::{Status, stop_event};
 use crate::ops::agent::Question;
 use crate::ops::hook::HookAnswer;
 use crate::project::presets::Preset;
 use crate::support::document;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 
 /// You are in an agent's scratch. The user has chosen the checks, and lands the work once you have ended
 #[derive(Parser)]

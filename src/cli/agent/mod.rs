@@ -1,23 +1,22 @@
 //! `agent`: the round from the agent to the verdict to the user's choice.
 
-mod choice;
 mod flags;
 mod inside;
 mod told;
 
 use std::io::{self, IsTerminal};
 
-use choice::Choice;
 pub(super) use flags::AgentArgs;
 pub(super) use inside::inside;
 pub(super) use told::assessment;
 
 use super::console::Tone;
 use super::invocation::Invocation;
+use super::question::{self, Choice};
 use super::{Status, diff, render, run};
 use crate::fence::End;
-use crate::ops::agent::{Agent, Stint};
-use crate::ops::{self, Diff, Discarded, Outcome, Report};
+use crate::ops::agent::{Agent, Ended, is_conflict};
+use crate::ops::{self, Diff, Landing, Outcome, Report};
 use crate::project::Project;
 use crate::support::cancel::Cancel;
 use crate::support::error::{Error, Result};
@@ -40,7 +39,7 @@ pub(super) fn run(context: &Invocation, args: AgentArgs) -> Result<Status> {
     args.landing.clone().when(lands_unasked || asks)?;
     let preset = args.preset.clone();
     let (project, signals) = (context.project()?, Cancel::new()?);
-    project.store.prune();
+    ops::prune(&project);
     let assignment = args.assignment(context, &project, attended);
     signals.on_signals(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT])?;
     context.stop_on_signals()?;
@@ -55,30 +54,34 @@ impl Session<'_> {
         self.show(&report);
         loop {
             let is_stopped = self.context.control.cancel.raised();
-            let may_land = self.agent.may_land(&report);
+
             let choice = if report.committed || is_stopped {
                 Choice::Keep
-            } else if may_land && self.lands_unasked {
+            } else if report.verdict == Outcome::Green && self.lands_unasked {
                 Choice::Land
             } else if self.asks {
-                choice::ask(self.context, &report, may_land)
+                self.ask(&report)
             } else {
                 Choice::Keep
             };
             report = match choice {
-                Choice::Land => self.agent.land(report, !self.lands_unasked),
+                Choice::Land | Choice::Accept | Choice::Here | Choice::Commit | Choice::Branch => {
+                    let Some(landing) = self.landing_for(choice) else { continue };
+                    self.agent.land(report, &landing)
+                }
+                Choice::Review => continue,
                 Choice::Resume => self.work().unwrap_or_else(|error| self.kept(error)),
-                Choice::Verify => self.agent.judge(false),
-                Choice::Rebase => self.agent.rebase(true),
+                Choice::Verify => self.agent.judge_again(),
+                Choice::Rebase => self.agent.rebase(),
                 Choice::Diff => {
                     let kept = ops::load_scratch(&self.project, Some(&self.agent.scratch))?;
                     diff::print(self.context, kept.name, &kept.change)?;
                     continue;
                 }
                 Choice::Discard => {
-                    let done =
-                        Discarded::of(&self.project, Some(&self.agent.scratch), &self.context.control)?;
-                    console.print(&format!("discarded {}\n", done.discarded));
+                    let name = &self.agent.scratch;
+                    ops::discard::discard(&self.project, std::slice::from_ref(name), &self.context.control)?;
+                    console.print(&format!("discarded {name}; `sandbox restore {name}` brings it back\n"));
                     return Ok(Status::of_report(&report));
                 }
                 Choice::Keep => return Ok(self.close(report)),
@@ -87,6 +90,72 @@ impl Session<'_> {
             self.lands_unasked &= choice != Choice::Land;
             self.show(&report);
         }
+    }
+
+    /// Offers what can be done after `report`, and says beforehand what becomes of the agent's own commits.
+    fn ask(&self, report: &Report) -> Choice {
+        let (console, landing) = (self.context.console, self.agent.landing());
+        let kept = ops::load_scratch(&self.project, Some(&self.agent.scratch)).ok();
+        let line = kept.as_ref().and_then(|kept| kept.note.line.clone()).unwrap_or_default();
+        // A landing that was refused has cost the scratch no verdict.
+        let verdict = kept
+            .as_ref()
+            .filter(|_| report.verdict == Outcome::Refused)
+            .map_or(report.verdict, |kept| kept.note.verdict);
+        let target = landing.target(&self.project, &line);
+        let (is_green, in_git) = (verdict == Outcome::Green, line.home != Default::default());
+        if let Some(error) = target.as_ref().err().filter(|_| is_green && report.error.is_none()) {
+            console.warn(&error.message);
+        }
+        if is_green && in_git && kept.is_some_and(|kept| kept.view.is_some_and(|view| view.state.git_work)) {
+            let plain =
+                if landing.ends_in_git() { "" } else { "; landing the files alone leaves them behind" };
+            console.tell(
+                Tone::Faint,
+                "sandbox",
+                &format!("the agent's own git commits come along with a git commit or a branch{plain}"),
+            );
+        }
+        let offers = [
+            (Choice::Land, is_green && target.is_ok()),
+            (Choice::Accept, verdict == Outcome::Held && target.is_ok()),
+            (Choice::Commit, is_green && in_git && line.switched.is_none() && !landing.ends_in_git()),
+            (Choice::Branch, is_green && in_git),
+            (Choice::Here, is_green && target.is_err()),
+            (Choice::Rebase, is_conflict(report)),
+            (Choice::Review, verdict != Outcome::Unchanged),
+            (Choice::Diff, verdict != Outcome::Unchanged),
+            (Choice::Resume, true),
+            (Choice::Verify, !report.passed),
+            (Choice::Keep, true),
+            (Choice::Discard, true),
+        ];
+        question::ask(
+            self.context,
+            &text::word(&verdict),
+            &Vec::from_iter(offers.into_iter().filter(|(_, is_open)| *is_open).map(|(choice, _)| choice)),
+        )
+    }
+
+    /// `None` if the user gives no answer to what it still has to ask.
+    fn landing_for(&self, choice: Choice) -> Option<Landing> {
+        let (given, ask) = (self.agent.landing().clone(), |prompt| {
+            question::ask_for_line(self.context, prompt).filter(|line| !line.is_empty())
+        });
+        Some(match choice {
+            Choice::Here => Landing { here: true, branch: None, ..given },
+            Choice::Commit => Landing { message: vec![ask("message: ")?], ..given },
+            Choice::Branch => {
+                let branch = Some(ask("branch: ")?);
+                let message = if given.message.is_empty() {
+                    Vec::from_iter(ask("message, or Enter for a list of the files: "))
+                } else {
+                    given.message
+                };
+                Landing { branch, message, here: false }
+            }
+            _ => given,
+        })
     }
 
     /// Runs the agent, and then judges its work.
@@ -102,7 +171,7 @@ impl Session<'_> {
             return Ok(self.kept(Error::stopped()));
         }
         let warnings = self.remark(&stint);
-        let mut report = self.agent.judge(true);
+        let mut report = self.agent.judge();
         report.warnings.extend(warnings);
         Ok(report)
     }
@@ -114,7 +183,7 @@ impl Session<'_> {
     }
 
     /// Says what went wrong for the agent itself, and gives that as warnings for the report.
-    fn remark(&self, Stint { end, resumed, refused_hosts, hints }: &Stint) -> Vec<String> {
+    fn remark(&self, Ended { end, resumed, refused_hosts, hints }: &Ended) -> Vec<String> {
         let (console, mut warnings) = (self.context.console, Vec::new());
         if *end != End::Exited(0) {
             let advice =
@@ -139,7 +208,7 @@ impl Session<'_> {
             return;
         }
         if self.asks {
-            choice::drop_typeahead();
+            question::drop_typeahead();
         }
         if !report.committed {
             console.print(&self.diffstat().unwrap_or_default());

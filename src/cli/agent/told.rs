@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use crate::cli::console::Brush;
 use crate::cli::{Status, render};
-use crate::ops::Report;
 use crate::ops::hook::{Assessment, Mark};
+use crate::ops::{Outcome, Report};
 use crate::support::text;
 
 /// The supervisor's answer to either question.
@@ -25,12 +25,17 @@ pub(super) fn encode(report: &Report) -> String {
 
 /// What the checks, the exits and the guard found, without the list of files.
 pub(super) fn findings(brush: Brush, report: &Report) -> String {
-    if report.passed && report.checks.is_empty() {
-        return "the checks have passed on this very work, so they did not run again\n".into();
-    }
+    let is_recalled = matches!(report.verdict, Outcome::Green | Outcome::Held | Outcome::Unchanged)
+        && report.checks.is_empty()
+        && report.isolation.is_some();
+    let recalled = if is_recalled {
+        "the checks have passed on this very work, so they did not run again\n"
+    } else {
+        ""
+    };
     let mut report = report.clone();
     report.change = None;
-    render::findings(brush, &report)
+    format!("{recalled}{}", render::findings(brush, &report))
 }
 
 pub(in crate::cli) fn assessment(report: &Report) -> Assessment {
@@ -40,6 +45,9 @@ pub(in crate::cli) fn assessment(report: &Report) -> Assessment {
     let mark = Mark::of(report);
     let last = match mark {
         Mark::Green => "green: the checks pass".into(),
+        Mark::Held(_) => {
+            "held: the checks pass, and the work lands once the user says yes to the above".into()
+        }
         Mark::Red => "red: the work cannot land as it is".into(),
         Mark::Unjudged => format!("{}: the work was not judged", text::word(&report.verdict)),
     };

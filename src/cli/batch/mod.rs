@@ -17,15 +17,15 @@ use serde_json::Value;
 
 use super::proposal_file::read_proposal;
 use super::{Status, ci};
-use crate::ErrorCode;
 use crate::cli::invocation::Invocation;
 use crate::fence::{Input, Program};
+use crate::ops::commit::Selection;
 use crate::ops::{self, Keep, Outcome, Report, Request, SCHEMA, Source};
 use crate::project::Options;
 use crate::project::policy::{Policy, PolicyFlags, Terms};
 use crate::scratch::{Runner, Scratches};
 use crate::support::digest::Digest;
-use crate::support::error::{Context as _, Error, ErrorKind, Result};
+use crate::support::error::{Context as _, Error, ErrorCode, ErrorKind, Result};
 use crate::support::parallel::locked;
 use crate::tree::Manifest;
 
@@ -127,11 +127,16 @@ pub(super) fn run(context: &Invocation, args: &BatchArgs) -> Result<Status> {
     context.control.cancel.check()?;
 
     if let Some((_, Answer { id, report })) = locked(&batch.winner).take() {
-        let digest = report.change.as_ref().map(|change| change.digest.as_str());
-        let landed =
-            ops::land(&runner, report.scratch().unwrap_or_default(), terms, &Default::default(), digest);
+        let selection = Selection::exactly(report.change.as_ref().map(|change| change.digest.clone()));
+        let landed = ops::commit::commit(
+            &runner,
+            report.scratch().unwrap_or_default(),
+            &terms,
+            &Default::default(),
+            &selection,
+        );
         let report =
-            if landed.committed && landed.checks.is_empty() { report.landed(landed.landing) } else { landed };
+            if landed.committed && landed.checks.is_empty() { report.landed(&landed) } else { landed };
         batch.emit(&Answer { id, report });
     }
     args.junit
@@ -240,7 +245,7 @@ impl Batch<'_> {
 
     fn check_base(&self, wanted: &str) -> Result<()> {
         let base = self.runner.base()?;
-        let (stat, mut known) = (base.manifest().map(Manifest::digest), locked(&self.base));
+        let (stat, mut known) = (base.manifest().ok().map(Manifest::digest), locked(&self.base));
         let content = known
             .filter(|(earlier, _)| *earlier == stat)
             .map_or_else(|| ops::content_digest(&base), |(_, content)| Ok(content))?;

@@ -11,12 +11,11 @@ use serde::Serialize;
 use super::console::Tone;
 use super::invocation::Invocation;
 use super::{Status, render};
-use crate::ErrorCode;
 use crate::fence::{self, Backend, Isolation, Tier};
 use crate::ops::{self, ProjectDiagnosis, SCHEMA};
 use crate::project::config::Config;
 use crate::project::{Options, Project};
-use crate::support::error::{Context as _, ErrorKind, Result};
+use crate::support::error::{Context as _, ErrorCode, ErrorKind, Result};
 use crate::support::host::Host;
 
 #[derive(clap::Args)]
@@ -75,7 +74,7 @@ pub(super) fn run(
     let project = Project::find(host.clone(), Some(folder.path()), &context.control)?;
     let probe = |options: Options| {
         let runner = ops::open_runner_with(project.clone(), Config::default(), options, &context.control)?;
-        runner.probe(&runner.glance())
+        runner.probe()
     };
     // What the host can do, then what these flags make of it.
     let own = probe(Options { allow_unsafe_host: true, ..Options::default() })?;
@@ -112,7 +111,7 @@ pub(super) fn run(
     let console = context.console;
     if !with_project || verdict == Adequacy::Refuse {
         console.show(&diagnosis, || describe(context, &diagnosis));
-        return Ok(if verdict == Adequacy::Refuse { Status::Stuck } else { Status::Green });
+        return Ok(if verdict == Adequacy::Refuse { Status::Held } else { Status::Green });
     }
     let runner = context.runner(context.project()?, options)?;
     context.stop_on_signals()?;

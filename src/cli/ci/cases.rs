@@ -3,7 +3,6 @@
 use quick_junit::NonSuccessKind;
 
 use crate::ops::{Outcome, Report};
-use crate::project::config::GuardMode;
 use crate::proposal::EditStatus;
 use crate::support::text::word;
 
@@ -14,11 +13,14 @@ pub(super) struct Case {
     /// A fault or a failure, with its cause and its detail.
     pub problem: Option<(NonSuccessKind, String, String)>,
     pub loci: Vec<String>,
+    /// Its problem is only shown, and fails nothing.
+    pub is_advice: bool,
 }
 
 pub(super) fn cases(report: &Report) -> Vec<Case> {
     let kind = |fault| if fault { NonSuccessKind::Error } else { NonSuccessKind::Failure };
-    let case = |name: String, problem| Case { name, seconds: 0.0, problem, loci: Vec::new() };
+    let case =
+        |name: String, problem| Case { name, seconds: 0.0, problem, loci: Vec::new(), is_advice: false };
     let edits = report
         .edits
         .iter()
@@ -34,6 +36,7 @@ pub(super) fn cases(report: &Report) -> Vec<Case> {
         seconds: run.duration_s,
         problem: run.cause.clone().map(|cause| (kind(run.result.is_fault()), cause, run.gap.clone())),
         loci: run.evidence.loci.clone(),
+        is_advice: false,
     }));
     // A reader of the report looks at its first failure first.
     let broke = |case: &Case| report.checks.iter().any(|run| run.name == case.name && run.broke_tests());
@@ -44,13 +47,13 @@ pub(super) fn cases(report: &Report) -> Vec<Case> {
             (!exit.pass).then(|| (kind(exit.fault), "it does not hold".into(), exit.detail.clone())),
         )
     }));
-    let enforced = report.guard.iter().filter(|guard| guard.mode == GuardMode::Enforce);
-    cases.extend(enforced.flat_map(|guard| &guard.findings).map(|finding| {
+    cases.extend(report.holds().map(|finding| {
         let subject = finding.test.iter().chain(&finding.file).next().cloned().unwrap_or(word(&finding.kind));
         let accept = format!("if this is intended, accept it with {}", finding.flag);
         Case {
+            is_advice: report.passed,
             loci: finding.file.iter().map(|file| format!("{file}:{}", finding.line.unwrap_or(1))).collect(),
-            ..case(format!("guard {subject}"), Some((kind(false), finding.message.clone(), accept)))
+            ..case(format!("held {subject}"), Some((kind(false), finding.message.clone(), accept)))
         }
     }));
     if let Some(error) = report.error.as_ref().filter(|_| cases.iter().all(|case| case.problem.is_none())) {

@@ -18,7 +18,7 @@ pub(super) fn annotations(report: &Report, project: &RelPath) -> String {
         .iter()
         .map(|warning| format!("::warning title=sandbox::{}\n", data(warning)))
         .collect();
-    for Case { name, problem, loci, .. } in cases(report) {
+    for Case { name, problem, loci, is_advice, .. } in cases(report) {
         let Some((_, cause, detail)) = problem else { continue };
         let place = loci.iter().filter(|locus| !locus.starts_with('/')).find_map(|locus| {
             let (file, line) = locus.rsplit_once(':')?;
@@ -28,7 +28,8 @@ pub(super) fn annotations(report: &Report, project: &RelPath) -> String {
         });
         let place = place.unwrap_or_default();
         out += &format!(
-            "::error {place}title={}::{}\n",
+            "::{} {place}title={}::{}\n",
+            if is_advice { "warning" } else { "error" },
             property(&name),
             data(&format!("{cause}\n{}", text::tail(&detail, 3000)))
         );

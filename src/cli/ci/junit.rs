@@ -14,9 +14,10 @@ pub(in crate::cli) fn suite(name: &str, report: &Report) -> TestSuite {
     // XML has no way to write these two.
     let clean = |text: &str| text::visible(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     let mut suite = TestSuite::new(clean(name));
-    for Case { name: own, seconds, problem, .. } in cases(report) {
+    for Case { name: own, seconds, problem, is_advice, .. } in cases(report) {
         let status = problem.map_or_else(TestCaseStatus::success, |(kind, cause, detail)| {
-            let mut status = TestCaseStatus::non_success(kind);
+            let mut status =
+                if is_advice { TestCaseStatus::skipped() } else { TestCaseStatus::non_success(kind) };
             status.set_message(clean(&cause)).set_description(clean(&detail));
             status
         });

@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::json_schema;
+use crate::ops::discard::Discarded;
 use crate::ops::undo::LandingLog;
-use crate::ops::{Diff, Discarded, History, Listing, Report, Rewound, RunReport};
+use crate::ops::{Diff, History, Listing, Report, Rewound, RunReport};
 use crate::proposal::Format;
 
 #[derive(Deserialize, JsonSchema)]
@@ -137,7 +138,7 @@ pub(super) fn describe() -> Vec<Tool> {
             "Land a scratch in the project, if it is green and the operator allows commits.",
             false,
         ),
-        tool::<DiscardCall, ToolOutput<Discarded>>("discard", "Delete a scratch.", false),
+        tool::<DiscardCall, ToolOutput<Discarded>>("discard", "Put a scratch in the bin.", false),
         tool::<ListCall, ToolOutput<Listing>>("list", "List the scratches, newest first.", true),
         tool::<VerifyCall, Report>("verify", "Run the project's checks on a scratch. Nothing lands.", false),
         tool::<RebaseCall, Report>(

@@ -17,12 +17,11 @@ use tokio::sync::watch;
 use tools::Tools;
 
 use super::Status;
-use crate::ErrorCode;
 use crate::cli::invocation::Invocation;
 use crate::project::Options;
 use crate::project::policy::{Policy, PolicyFlags};
 use crate::support::control::Observer;
-use crate::support::error::{Context as _, Error, Result};
+use crate::support::error::{Context as _, Error, ErrorCode, Result};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 

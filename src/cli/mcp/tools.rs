@@ -9,14 +9,14 @@ use super::catalogue::{
     ApplyCall, CommitCall, DiffCall, DiscardCall, ListCall, LogCall, Logged, RebaseCall, RewindCall, RunCall,
     ToolOutput, VerifyCall,
 };
-use crate::ErrorCode;
 use crate::fence::{Input, Program};
+use crate::ops::commit::Selection;
 use crate::ops::undo::LandingLog;
-use crate::ops::{self, Diff, Discarded, Inquiry, Keep, Listing, Outcome, Report, Request, Source, Venue};
+use crate::ops::{self, Asker, Diff, Inquiry, Keep, Listing, Outcome, Report, Request, Source, Venue};
 use crate::project::policy::Terms;
 use crate::proposal::EditStatus;
 use crate::scratch::Runner;
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, ErrorCode, Result};
 
 const MOST_DIFF: usize = 64 << 10;
 const MOST_ITEMS: usize = 100;
@@ -73,7 +73,7 @@ impl Tools {
     pub fn call(&self, name: &str, arguments: JsonObject) -> Option<ToolAnswer> {
         let Self { runner, terms, .. } = self;
         let Runner { project, control, .. } = runner;
-        project.store.prune();
+        ops::prune(project);
         let answer = || {
             ops::recover(project, control)?;
             Ok::<_, Error>(Some(match name {
@@ -86,12 +86,24 @@ impl Tools {
                     diff.diff = self.runner.masker.text(&diff.diff);
                     done(diff)
                 }
-                "discard" => {
-                    done(Discarded::of(project, Some(&parse::<DiscardCall>(arguments)?.scratch), control)?)
+                "discard" => done(ops::discard::discard(
+                    project,
+                    &[parse::<DiscardCall>(arguments)?.scratch],
+                    control,
+                )?),
+                "list" => {
+                    parse(arguments).map(|ListCall {}| done(Listing::of(std::slice::from_ref(project))))?
                 }
-                "list" => parse(arguments).map(|ListCall {}| done(Listing::of(project)))?,
                 "verify" => verdict(match parse::<VerifyCall>(arguments)?.scratch {
-                    Some(name) => ops::verify_scratch(runner, &name, terms.clone(), Inquiry::default()),
+                    Some(name) => {
+                        ops::catch_up(runner, &name)?;
+                        ops::verify_scratch(
+                            runner,
+                            &name,
+                            terms.clone(),
+                            Inquiry { asker: Asker::Outside, recalls: false },
+                        )
+                    }
                     None => ops::verify_tree(runner, terms),
                 }),
                 "rebase" => {
@@ -117,7 +129,11 @@ impl Tools {
         let (job, log) =
             (self.runner.job(Program::Shell(command), None), self.runner.project.store.log("run")?);
         self.runner.control.observer.started("the command");
-        let venue = scratch.as_deref().map_or(Venue::Throwaway, |name| Venue::Scratch { name, pin: false });
+        let venue = scratch.as_deref().map_or(Venue::Throwaway, |name| Venue::Scratch {
+            name,
+            pin: false,
+            from: None,
+        });
         ops::run(&self.runner, &job, venue, Some(log), &mut |_, _| Ok(())).map(done)
     }
 
@@ -155,6 +171,12 @@ impl Tools {
                 hint,
             ));
         }
-        Ok(ops::land(&self.runner, scratch, self.terms.clone(), &Default::default(), Some(digest)))
+        Ok(ops::commit::commit(
+            &self.runner,
+            scratch,
+            &self.terms,
+            &Default::default(),
+            &Selection::exactly(Some(digest.clone())),
+        ))
     }
 }

@@ -77,7 +77,7 @@ fn a_green_from_inside_spares_the_last_run_only_while_it_holds() {
     let (world, flags) = (counting(), format!("--commit {SHARING}"));
     let runs = || world.ok("wc -l <$SHARED/runs; rm $SHARED/runs; git checkout -q value");
     let asked = "echo right >value; sandbox verify; sandbox hook codex";
-    world.sh(&agent(&flags, asked)).exits(0).says("did not run again").says("committed 1 file");
+    world.sh(&agent(&flags, asked)).exits(0).says("did not run again").says("landed 1 file");
     assert_eq!(runs(), "1\n");
     world.untouched(|| world.sh(&agent(&flags, &format!("{asked}; echo spoilt >value"))).exits(1));
 }

@@ -53,7 +53,7 @@ fn each_hook_is_wired_in_without_a_write_to_the_users_files_and_sends_the_gap_ba
         let world = with_stand_in(program, &script);
         world.ok(&format!("mkdir ~/.{program}; echo {{}} >~/.{program}/settings.json"));
         let before = home(&world);
-        world.sh(&format!("sandbox agent {preset} --commit")).exits(0).says("committed 1 file");
+        world.sh(&format!("sandbox agent {preset} --commit")).exits(0).says("landed 1 file");
         assert_eq!(before, home(&world));
     }
 }
@@ -126,7 +126,7 @@ fn what_aider_keeps_for_itself_does_not_land() {
         "aider",
         "mkdir .aider.tags.cache.v4; touch .aider.tags.cache.v4/db; echo right >value",
     );
-    world.sh("sandbox agent aider --commit").exits(0).says("committed 1 file");
+    world.sh("sandbox agent aider --commit").exits(0).says("landed 1 file");
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn the_user_reads_a_red_goes_back_in_reads_the_diff_and_lands() {
     let line = agent("-m Mend", "test -t 0 && printf 'say>' && head -n 1 >value");
     on_terminal(&world, &format!("before=$(stty -g); {line} && test $(stty -g) = $before"), &steps)
         .exits(0)
-        .says("committed 1 file");
+        .says("landed 1 file");
     assert_eq!(world.ok("git log -1 --format=%s; git show HEAD:value"), "Mend\nright\n");
 }
 
@@ -44,7 +44,7 @@ fn with_commit_only_a_red_is_asked_about() {
     let world = broken();
     let line = agent("--commit", "test -e tried && echo right >value; touch tried");
     let ran = on_terminal(&world, &line, &[(RED, "v\n"), (RED, "b\n")]).exits(0);
-    ran.says("committed 2 files").never_says("[l]and");
+    ran.says("landed 2 files").never_says("[l]and");
 }
 
 #[test]

@@ -120,9 +120,7 @@ fn a_branch_holds_what_was_judged_which_is_none_of_the_users_work() {
     };
     branch("test -e mine").exits(1);
     assert_eq!(state(&world), before);
-    branch("! grep mine a b && test -e c -a ! -e mine && grep new a")
-        .exits(0)
-        .says("on the new branch topic");
+    branch("! grep mine a b && test -e c -a ! -e mine && grep new a").exits(0).says("on the branch topic");
     assert_eq!(world.ok("git diff --name-only main topic; echo $(git show topic:a)"), "a\n1 2 3 4 5 6 new\n");
     world.ok("git worktree add -q ../other topic");
     world.sh("sandbox undo").exits(7).says("checked out");
