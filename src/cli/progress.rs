@@ -1,10 +1,11 @@
-//! A line on the terminal that shows what is running, and for how long.
+//! A line on the terminal for each thing that is running, with its time so far.
 
+use std::cell::OnceCell;
 use std::io::{self, Write};
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::console::Console;
 use crate::support::control::Observer;
@@ -13,43 +14,41 @@ use crate::support::text;
 
 const TICK: Duration = Duration::from_millis(250);
 
+/// More would not fit beside what the user is reading.
+const MOST_LINES: usize = 8;
+
 #[derive(Default)]
-struct StatusLine {
-    running: Vec<String>,
-    /// It exists only while it shows, so a command that reports nothing pays for no thread and no look at the terminal.
-    spinner: Option<ProgressBar>,
+struct StatusLines {
+    /// Each has a spinner only while it shows, so a command that reports nothing pays for no thread.
+    running: Vec<(String, Instant, Option<ProgressBar>)>,
+    screen: OnceCell<MultiProgress>,
     /// A command's output stands on the current row, and must not be erased.
     row_taken: bool,
 }
 
-fn spinner() -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} running {msg}, {elapsed}")
-        .unwrap_or_else(|_| ProgressStyle::default_spinner());
-    let spinner = ProgressBar::new_spinner().with_style(style.tick_chars("|/-\\ "));
-    spinner.with_finish(ProgressFinish::AndClear)
-}
-
-impl StatusLine {
+impl StatusLines {
     fn update(&mut self) {
-        let Some(first) = self.running.first().filter(|_| !self.row_taken) else {
-            self.spinner = None;
-            return;
-        };
-        let others = match self.running.len() {
-            1 => String::new(),
-            count => format!(" and {} more", count - 1),
-        };
-        let message = format!("{}{others}", text::head(first, 30));
-        match &self.spinner {
-            Some(spinner) => spinner.set_message(message),
-            None => self.spinner.insert(spinner().with_message(message)).enable_steady_tick(TICK),
+        for (name, since, spinner) in self.running.iter_mut().take(MOST_LINES) {
+            if self.row_taken {
+                *spinner = None;
+            } else if spinner.is_none() {
+                let style = ProgressStyle::with_template("{spinner} running {wide_msg} {elapsed}")
+                    .unwrap_or_else(|_| ProgressStyle::default_spinner());
+                let line = ProgressBar::new_spinner()
+                    .with_style(style.tick_chars("|/-\\ "))
+                    .with_finish(ProgressFinish::AndClear);
+                let line = line.with_message(name.clone()).with_elapsed(since.elapsed());
+                spinner
+                    .insert(self.screen.get_or_init(MultiProgress::new).add(line))
+                    .enable_steady_tick(TICK);
+            }
         }
     }
 
-    /// Takes the line off the terminal while `print` runs.
+    /// Takes the lines off the terminal while `print` runs.
     fn make_room(&self, print: impl FnOnce()) {
-        match &self.spinner {
-            Some(spinner) => spinner.suspend(print),
+        match self.screen.get() {
+            Some(screen) => screen.suspend(print),
             None => print(),
         }
     }
@@ -57,7 +56,7 @@ impl StatusLine {
 
 pub(super) struct Progress {
     console: Console,
-    line: Mutex<StatusLine>,
+    line: Mutex<StatusLines>,
 }
 
 impl Progress {
@@ -70,14 +69,14 @@ impl Observer for Progress {
     fn started(&self, what: &str) {
         if self.console.live {
             let mut line = locked(&self.line);
-            line.running.push(text::visible(what));
+            line.running.push((text::visible(what), Instant::now(), None));
             line.update();
         }
     }
 
     fn finished(&self, what: &str) {
         let mut line = locked(&self.line);
-        if let Some(at) = line.running.iter().position(|name| *name == text::visible(what)) {
+        if let Some(at) = line.running.iter().position(|(name, ..)| *name == text::visible(what)) {
             line.running.remove(at);
         }
         if std::mem::take(&mut line.row_taken) {
@@ -99,15 +98,11 @@ impl Observer for Progress {
     }
 
     fn follows_checks(&self) -> bool {
-        self.console.verbose || self.console.live && !self.console.json
+        self.console.verbose
     }
 
     fn check_output(&self, lines: &str) {
-        let line = locked(&self.line);
-        // The lines of checks that run side by side could not be told apart.
-        if self.console.verbose || line.running.len() == 1 {
-            line.make_room(|| drop(io::stderr().write_all(lines.as_bytes())));
-        }
+        locked(&self.line).make_room(|| drop(io::stderr().write_all(lines.as_bytes())));
     }
 
     fn warning(&self, warning: &str) {

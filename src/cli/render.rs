@@ -126,16 +126,21 @@ pub(super) fn guard_findings(brush: Brush, guard: &GuardReport) -> String {
     guard.holds().chain(others).map(row).collect()
 }
 
-pub(super) fn proof_line(Proof { proving, passing_anyway }: &Proof) -> String {
-    let anyway = format!("; passing without it too: {}", text::some(passing_anyway));
-    let said = match proving.len() {
-        0 => "no new test proves the change".into(),
-        count => format!(
-            "{} without the change: {}",
-            if count == 1 { "1 new test fails".into() } else { format!("{count} new tests fail") },
-            text::some(proving)
-        ),
+pub(super) fn proof_line(Proof { proving, passing_anyway, mended }: &Proof) -> String {
+    let fail = |names: &Vec<String>, noun| {
+        format!(
+            "{} fail{} without the change: {}",
+            text::count(names.len(), noun),
+            if names.len() == 1 { "s" } else { "" },
+            text::some(names)
+        )
     };
+    let said = match (&proving[..], &mended[..]) {
+        ([], []) => "no test proves the change".into(),
+        ([], _) => fail(mended, "test"),
+        _ => fail(proving, "new test"),
+    };
+    let anyway = format!("; passing without it too: {}", text::some(passing_anyway));
     one_line(&format!("evidence: {said}{}", if passing_anyway.is_empty() { "" } else { &anyway }))
 }
 

@@ -6,13 +6,14 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::Settings;
-use crate::oracle;
 use crate::project::Project;
+use crate::project::commands::Commands;
+use crate::project::config::test_names::is_named_as_test;
 use crate::project::config::{Check, Role};
 use crate::project::policy::{CheckChoice, GivenCheck, Holdout, files_named};
 use crate::scratch::Runner;
 use crate::support::error::{Context, Result};
-use crate::tree::RelPath;
+use crate::tree::{RelPath, Tree};
 
 const TELLING_WORDS: [&str; 5] = ["holdout", "held", "hidden", "sealed", "secret"];
 /// Words with which a line of code takes in another file.
@@ -58,7 +59,7 @@ pub(super) fn of(
     {
         let is_chosen = chosen.contains(&path);
         match RelPath::within(top, &path) {
-            Some(inner) if is_chosen || oracle::is_named_as_test(&inner) => inside.push(inner),
+            Some(inner) if is_chosen || is_named_as_test(&inner) => inside.push(inner),
             Some(inner) if inner.name().ends_with(b".sh") || is_telling(&inner.to_string()) => {
                 doubtful.push(inner)
             }
@@ -94,10 +95,11 @@ fn user_of(
     visible: &[Check],
 ) -> Result<Option<String>> {
     let root = &runner.project.root;
-    if oracle::scripts_of(visible, root).contains(path) {
+    let starts_it = |checks| Commands::of(checks, &Tree::of(root), root.path()).started.contains(path);
+    if starts_it(visible) {
         return Ok(Some("a visible check".into()));
     }
-    let is_started = oracle::scripts_of(std::slice::from_ref(holdout), root).contains(path);
+    let is_started = starts_it(std::slice::from_ref(holdout));
     let name = String::from_utf8_lossy(path.name());
     let stem = name.rsplit_once('.').map_or(&*name, |(stem, _)| stem);
     let has_word = |line: &str, wanted: &[&str], inner: &[char]| {
@@ -113,7 +115,7 @@ fn user_of(
         let mut bytes = Vec::new();
         let _ = root.file(&file).and_then(|(file, _)| file.take(SEARCHED).read_to_end(&mut bytes));
         // A bare word, as a folder's name is, may stand anywhere.
-        let may_name = *name != *stem && (!is_started || oracle::is_named_as_test(&file));
+        let may_name = *name != *stem && (!is_started || is_named_as_test(&file));
         let uses = |line: &str| {
             let is_comment = ["# ", "//", "*"].iter().any(|mark| line.trim_start().starts_with(mark));
             let imports = || has_word(line, &IMPORTS, &['_']) && has_word(line, &[stem], &['_', '-']);

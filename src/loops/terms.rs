@@ -2,13 +2,13 @@
 
 use super::compat::eidolons;
 use super::{Settings, holdout};
-use crate::oracle;
 use crate::project::Project;
+use crate::project::commands::Commands;
 use crate::project::config::Check;
 use crate::project::policy::{self, CheckChoice, GivenCheck, Terms, scripts_named};
 use crate::scratch::Runner;
 use crate::support::error::Result;
-use crate::tree::RelPath;
+use crate::tree::{RelPath, Tree};
 
 /// A script that the operator's own flag names is made readable; one in the repository's config is not.
 pub(super) fn given(project: &Project, name: &str, line: &str) -> GivenCheck {
@@ -58,5 +58,10 @@ fn operators_files(Project { cwd, root, host, .. }: &Project, settings: &Setting
         settings.gate.iter().chain(&settings.notify).map(|line| Check::new("", line, cwd)).collect();
     let prompt =
         settings.prompt_file.as_ref().and_then(|path| RelPath::within(root.path(), &host.resolve(path)));
-    oracle::scripts_of(&own, root).into_iter().chain(prompt).map(String::from).collect()
+    Commands::of(&own, &Tree::of(root), root.path())
+        .started
+        .into_iter()
+        .chain(prompt)
+        .map(String::from)
+        .collect()
 }

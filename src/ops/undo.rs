@@ -154,6 +154,7 @@ fn judge_what_is_left(
             };
             let policy = Policy {
                 guard: GuardMode::Off,
+                require_proof: false,
                 protect: Globs::default(),
                 exits: Vec::new(),
                 can_land: false,

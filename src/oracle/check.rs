@@ -19,7 +19,7 @@ use crate::support::{text, units};
 
 const LONGEST_GAP: usize = 12_000;
 /// How the cause starts of a check that exited as if its tests had passed.
-pub(super) const HIDDEN_FAILURES: &str = "its runner reports";
+const HIDDEN_FAILURES: &str = "its runner reports";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -89,6 +89,9 @@ pub(crate) struct CheckRun {
     /// It exited with a failure, and nothing else is wrong with it.
     #[serde(skip)]
     pub(super) failed_by_itself: bool,
+    /// It came to its own end, and lacked neither time nor room, so it says something about the code.
+    #[serde(skip)]
+    pub(super) is_complete: bool,
     #[serde(skip)]
     pub isolation: Isolation,
     #[serde(skip)]
@@ -131,6 +134,7 @@ impl CheckRun {
             known_failures: 0,
             results: None,
             failed_by_itself: false,
+            is_complete: true,
             isolation,
             log,
         }
@@ -174,6 +178,16 @@ impl CheckRun {
             let output = log.sample().context("read the log")?;
             run.gap = log.gap(check.keep.as_ref().map(|keep| &keep.0)).context("read the log")?;
             run.evidence = Evidence::from_output(output, &top);
+            let lacked_room = ["No space left on device", "ENOSPC", "Disk quota exceeded"]
+                .iter()
+                .any(|words| output.to_lowercase().contains(&words.to_lowercase()));
+            run.is_complete = matches!(end, End::Exited(_) | End::Signaled(_))
+                && result != CheckResult::Killed
+                && !lacked_room
+                && has_room(stage);
+            run.results
+                .iter_mut()
+                .for_each(|results| Arc::make_mut(results).reasons.clone_from(&run.evidence.assertion));
             run.hints = hints_after(stage, output, &outcome, &check.cwd);
             if let Some((_, why)) = objection.filter(|(_, why)| Some(why) == run.cause.as_ref()) {
                 run.gap = format!("{why}\n{}", run.gap);
@@ -188,11 +202,24 @@ impl CheckRun {
         Ok(run)
     }
 
-    /// Turns a green down.
-    pub(super) fn overrule(&mut self, result: CheckResult, why: String) {
+    /// Of a green, drops what only looks like a failure because a test has printed it.
+    pub(super) fn forget_printed_failures(&mut self, base: Option<&TestResults>) {
+        if let Some(results) = self
+            .results
+            .as_ref()
+            .filter(|results| self.is_green() && results.failed() > 0 && !results.shows_failure(base))
+        {
+            self.results = Some(results.without_failures().into());
+        }
+    }
+
+    /// Turns down a green whose runner has reported failures.
+    pub(super) fn overrule_for_failures(&mut self, count: u64) {
+        let why =
+            format!("{HIDDEN_FAILURES} {}, though it exited with 0", text::count(count as usize, "failure"));
         let output = Log::open(&self.log).and_then(|log| log.without(only_names_a_pass)?.gap(None));
-        (self.result, self.gap) = (result, format!("{why}\n{}", output.unwrap_or_default()));
-        self.cause = Some(why);
+        (self.result, self.gap) = (CheckResult::Red, format!("{why}\n{}", output.unwrap_or_default()));
+        (self.cause, self.failed_by_itself) = (Some(why), true);
     }
 
     /// Makes a red into a green, since this many tests fail and all of them do on the base.
@@ -209,13 +236,19 @@ impl CheckRun {
     /// Takes the comparison with the base. With `is_news`, the gap and the cause lead with it.
     pub(super) fn lead_with(&mut self, tests: TestChanges, is_news: bool) {
         if let Some(cause) = self.cause.as_mut().filter(|_| is_news) {
-            if !tests.broken.is_empty() && self.failed_by_itself {
+            if !tests.broken.is_empty() && self.failed_by_itself && !cause.starts_with(HIDDEN_FAILURES) {
                 *cause = format!("{} broke, and {cause}", text::some(&tests.broken));
             }
             self.gap = text::head(&(tests.failures() + &self.gap), LONGEST_GAP).to_owned();
         }
         self.tests = Some(tests);
     }
+}
+
+/// A test may swallow the error of a full disk, and free its files afterwards.
+fn has_room(stage: &Stage<'_, impl AsRef<View>>) -> bool {
+    rustix::fs::statvfs(stage.runner.project.store.top())
+        .map_or(true, |disk| disk.f_bavail.saturating_mul(disk.f_frsize) > 32 << 20)
 }
 
 pub(super) fn run_check(check: &Check, stage: &Stage<'_>, mut job: Job) -> Result<CheckRun> {

@@ -52,8 +52,7 @@ pub(crate) enum FindingKind {
     ConfigChanged,
     /// The change writes an ignored file, which the checks might trust as a build output.
     IgnoredFile,
-    /// A test file is past the size that is compared.
-    TooLarge,
+
     /// The change takes back some of the user's uncommitted work.
     TakesBackWork,
     /// The change writes a file that runs outside the fence by itself.

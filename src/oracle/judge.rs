@@ -3,14 +3,13 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::blockers::{leaks, require_resolved};
+use super::comparison::{Comparison, Reading};
 use super::exits::{Subject, evaluate};
-use super::guard::{Review, Sides};
 use super::layer::{CheckLayer, with_layer};
-use super::per_test::PerTest;
 use super::remembered::VerdictMemory;
+use super::trials::{Setting, with_trials};
 use super::verdict::{Colour, Green, Verdict};
-use super::{guarding, holdout, veto};
-use crate::oracle::{drafts, runs_on_host};
+use super::{drafts, holdout, runs_on_host, veto};
 use crate::project::config::GuardMode;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Runner};
@@ -57,32 +56,31 @@ fn run(memory: &VerdictMemory<'_>) -> Result<Verdict> {
         let names = text::some(&policy.replaced);
         runner.control.warn(format!("other checks replace the configured ones, which do not run: {names}"));
     }
-    let blind = holdout::blinded(runner, policy);
-    let sides = Sides { root: base.project(), base: &base.tree(), change };
-    let mut per_test = PerTest::new(&blind, base, change, policy, |check| sides.reach([check]));
-    // Whether a red ends the judging depends on these, so they cannot wait.
-    per_test.learn_base(|check| check.allow_known_failures && !change.is_empty())?;
-    let mut verdict = Verdict::default();
-    if !policy.checks.is_empty() {
-        verdict = match with_layer(&blind, base, change, policy, |layer| {
-            run_checks(layer, change, policy, &per_test)
-        })? {
-            Continue(verdict) => verdict,
-            Break(failed_setup) => return Ok(failed_setup),
-        };
-    }
-    per_test.compare(&mut verdict.checks)?;
-    let subject = Subject { base, change, since: &policy.since, checks: &verdict.checks };
-    verdict.exits = policy.exits.iter().map(|exit| evaluate(exit, &subject)).collect();
-    memory.look_for_flakiness(&mut verdict);
-    if policy.guard != GuardMode::Off {
-        let reach = sides.reach(policy.checks.iter().chain(&policy.lint));
-        let review = Review::of(runner, base, sides, policy, &reach, &per_test.names_on_base())?;
-        guarding::conclude(&blind, base, policy, &review, &per_test, &mut verdict)?;
-    }
-    if verdict.colour() == Colour::Green {
-        per_test.remember_green(&verdict.checks);
-    }
+    let (blind, reading) = (holdout::blinded(runner, policy), Reading::of(base, policy));
+    let setting = Setting { runner: &blind, base, policy };
+    let mut verdict = with_trials(setting, |trials| {
+        let mut comparison = Comparison::begin(setting, change, &reading, trials)?;
+        let (mut verdict, mut shown) = (Verdict::default(), blind.clone());
+        shown.control.echoes = true;
+        if !policy.checks.is_empty() {
+            verdict = match with_layer(&shown, base, change, policy, |layer| {
+                run_checks(layer, memory, &reading, &comparison)
+            })? {
+                Continue(verdict) => verdict,
+                Break(failed_setup) => return Ok(failed_setup),
+            };
+        }
+        comparison.with_base(&mut verdict.checks)?;
+        let subject = Subject { base, change, since: &policy.since, checks: &verdict.checks };
+        verdict.exits = policy.exits.iter().map(|exit| evaluate(exit, &subject)).collect();
+        memory.look_for_flakiness(&mut verdict);
+        verdict.guard = (policy.guard != GuardMode::Off).then(|| comparison.guard(&verdict)).transpose()?;
+        if verdict.has_passed() && !change.is_empty() {
+            comparison.prove(&mut verdict)?;
+            policy.can_land.then(|| comparison.remember(&verdict.checks));
+        }
+        Ok(verdict)
+    })?;
     if policy.overrules && verdict.colour() == Colour::Green {
         verdict.add(holdout::judge(runner, base, change, policy)?);
     }
@@ -114,18 +112,18 @@ pub(crate) fn forbidden(runner: &Runner, change: &Change, policy: &Policy) -> Re
 /// The lint check, then the checks in order, and as often as a green has to repeat.
 fn run_checks(
     layer: &CheckLayer<'_>,
-    change: &Change,
-    policy: &Policy,
-    per_test: &PerTest<'_>,
+    &VerdictMemory { change, policy, .. }: &VerdictMemory<'_>,
+    reading: &Reading,
+    comparison: &Comparison<'_, '_, '_>,
 ) -> Result<Verdict> {
     let mut verdict = Verdict::default();
     if let Some(lint) = policy.lint.as_ref().filter(|_| !change.is_empty()) {
         verdict.checks.push(layer.run(lint, |_| ())?);
     }
     while verdict.repeats.len() < policy.repeats as usize && verdict.first_failure().is_none() {
-        for check in per_test.checks() {
+        for check in &reading.checks {
             let mut run = layer.run(check, |_| ())?;
-            per_test.settle(check, &mut run);
+            comparison.settle(layer, check, &mut run)?;
             verdict.checks.push(run);
             // Exits are all evaluated, so the checks that they name all run.
             if policy.stop_at_red && policy.exits.is_empty() && verdict.first_failure().is_some() {

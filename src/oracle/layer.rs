@@ -112,8 +112,6 @@ pub(super) fn with_layer<T>(
     policy: &Policy,
     mut work: impl FnMut(&CheckLayer<'_>) -> Result<T>,
 ) -> Result<ControlFlow<Verdict, T>> {
-    let mut runner = runner.clone();
-    runner.control.echoes = true;
     let can_land = !change.is_empty() && policy.can_land;
     let sight = Sight::default();
     let plan =
@@ -123,10 +121,10 @@ pub(super) fn with_layer<T>(
         work(&layer).map(|value| (layer.all_green.get(), value))
     };
     if policy.checks.iter().chain(&policy.lint).any(|check| check.inputs.is_empty()) {
-        return on_honest_stage(&runner, plan, |stage, setup| in_layer(stage.runner, Some(stage), setup));
+        return on_honest_stage(runner, plan, |stage, setup| in_layer(stage.runner, Some(stage), setup));
     }
-    match set_up(&runner, base, change)? {
-        Continue(setup) => in_layer(&runner, None, setup.as_ref()).map(|(_, value)| Continue(value)),
+    match set_up(runner, base, change)? {
+        Continue(setup) => in_layer(runner, None, setup.as_ref()).map(|(_, value)| Continue(value)),
         Break(verdict) => Ok(Break(verdict)),
     }
 }

@@ -16,7 +16,7 @@ use crate::project::policy::Policy;
 use crate::scratch::outputs::packages_mark;
 use crate::scratch::runs::{self, RunKey, RunKind, RunRecord};
 use crate::scratch::{Base, Runner};
-use crate::support::digest::Digest;
+use crate::support::digest::{Digest, Hasher};
 use crate::support::error::{Error, ErrorCode, Result};
 use crate::tree::Change;
 
@@ -98,6 +98,18 @@ impl<'a> CheckMemory<'a> {
             tests: run.results.as_deref().cloned(),
         };
         RunRecord::note(&self.runner.project, &self.key, facts, Some(&run.log));
+    }
+
+    /// Remembers a run on the whole tree that `change` makes of `base`, unless the project has disturbed it.
+    pub fn note(runner: &'a Runner, check: &'a Check, (base, change): (&Base, &Change), run: &CheckRun) {
+        if run.results.is_some() && base.disturbance().is_ok_and(|drift| drift.is_empty()) {
+            Self::on_tree(runner, check, base, change).inspect(|memory| memory.remember(run));
+        }
+    }
+
+    /// One of a few numbers, which is the same for the same run.
+    pub fn bucket(&self) -> u8 {
+        Hasher::default().value(&self.key).finish().0[0] % 32
     }
 
     pub fn forget(&self) {

@@ -53,6 +53,9 @@ pub(crate) struct Proof {
     pub proving: Vec<String>,
     /// Those that pass without it too.
     pub passing_anyway: Vec<String>,
+    /// The earlier tests that fail without it, as they are now. Where a runner names none, its check.
+    #[serde(default)]
+    pub mended: Vec<String>,
 }
 
 /// What is kept of a verdict.

@@ -1,6 +1,7 @@
 //! What is known of a project before any command runs: its config, policy, profiles and trust, and its part of the state
 //! folder. It reads the project, and writes only the state folder.
 
+pub(crate) mod commands;
 pub(crate) mod config;
 mod facts;
 pub(crate) mod init;

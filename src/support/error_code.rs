@@ -93,6 +93,7 @@ pub enum ErrorCode {
     PromptNotFound,
     ProposalNotFound,
     Protected,
+    NoProof,
     RecoveryConflict,
     RedAfterUndo,
     RedBeside,

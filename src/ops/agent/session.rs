@@ -23,7 +23,7 @@ use crate::scratch::{OwnGrants, Runner, Scratches, Workspace};
 use crate::support::cancel::Cancel;
 use crate::support::control::Control;
 use crate::support::error::{Context, Error, Result};
-use crate::support::text;
+use crate::support::{parallel, text};
 use crate::{ErrorCode, Outcome, oracle};
 
 /// On Ctrl-Z an agent stops itself and waits for `fg`, which no shell in the fence would ever send. This one does, at
@@ -168,10 +168,16 @@ impl Agent {
             supervisor.share_logs(&mut report);
             tell(&report)
         };
+        let ahead = self.control.branch()?.cancel;
         let visited = Visit::new(&agent, &what, self.assignment.pin).pay(&mut slot, |stage| {
             let replaced = conversations.as_ref().map(Conversations::begin).transpose()?;
             let job = Job { replaced: replaced.into_iter().flatten().collect(), ..job.clone() };
-            supervisor.attend(&agent, job, &answer, |job| execute(stage, job, None, sink))
+            let attend = || {
+                let ran = supervisor.attend(&agent, job, &answer, |job| execute(stage, job, None, sink));
+                ahead.raise();
+                ran
+            };
+            parallel::beside(attend, Some(|| self.learn_base(&ahead))).0
         });
         let ran = visited.and_then(|visited| visited.result);
         if !ran.as_ref().is_ok_and(|ran| ran.passed) {
@@ -212,6 +218,18 @@ impl Agent {
     fn checkpoint_name(&self) -> String {
         let words = self.assignment.preset.iter().chain(&self.assignment.args);
         format!("$ {}", Program::Argv(words.map(Into::into).collect()).line())
+    }
+
+    /// Runs the checks on the scratch's base while the agent works, so that its first verdict need not.
+    fn learn_base(&self, stop: &Cancel) -> Result<()> {
+        let mut control = Control::new()?;
+        control.cancel = stop.clone();
+        let (checks, _) = self.runners(&control, ConfigOf::Base)?;
+        let mut slot = Slot::open_beside(&checks, Keep::Named(&self.scratch), self.assignment.terms.clone())?;
+        slot.release();
+        let policy = slot.policy()?;
+        oracle::learn_base(&checks, &slot.base(&checks)?, &policy);
+        Ok(())
     }
 
     /// The agent has the terminal, so this shows no progress.

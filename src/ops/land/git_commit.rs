@@ -70,6 +70,7 @@ pub(super) fn judge_alone(
     if !policy.accepted.covers(finding.id_in(&change)) {
         let checks = Policy {
             guard: GuardMode::Off,
+            require_proof: false,
             protect: Globs::default(),
             exits: Vec::new(),
             drafts: None,

@@ -31,11 +31,11 @@ impl CargoReader {
             self.owed -= 1;
             return None;
         } else if line.starts_with("error: test failed, to rerun") {
-            self.cargo_stopped = true;
+            (self.cargo_stopped, results.ends_in_failure) = (true, true);
         } else if line.starts_with("error: ")
             && (line.ends_with(" target failed:") || line.ends_with(" targets failed:"))
         {
-            self.cargo_stopped = false;
+            (self.cargo_stopped, results.ends_in_failure) = (false, true);
         } else {
             // nextest
             let (word, rest) = line.trim_start().split_once(" [")?;

@@ -65,24 +65,6 @@ impl TestChanges {
     }
 }
 
-/// Why the failures of `now` cannot all be put down to the base, if they cannot.
-pub(crate) fn unknown_failures(base: &TestResults, now: &TestResults) -> Option<String> {
-    let changes = TestChanges::between(base, now);
-    if let Some(why) = &now.cut_short {
-        Some(why.clone())
-    } else if !changes.broken.is_empty() {
-        Some(format!("{} did not fail on the base", text::count(changes.broken.len(), "test")))
-    } else if changes.still_failing.is_empty() || now.failed() > changes.still_failing.len() as u64 {
-        Some("the output does not name each failure".into())
-    } else if now.tally.is_none() {
-        Some("the runner did not sum up".into())
-    } else if now.ran() < base.ran() {
-        Some(format!("{} ran, and {} did on the base", text::count(now.ran() as usize, "test"), base.ran()))
-    } else {
-        None
-    }
-}
-
 /// A test's name without its file, class and parameters: what its definition calls it.
 pub(crate) fn own_name(name: &str) -> &str {
     let name =

@@ -17,10 +17,13 @@ impl GoReader {
             self.is_verbose = true;
         } else if line.starts_with("FAIL\t") && line.ends_with(" failed]") {
             results.cut(UNLOADED);
+        } else if line == "FAIL" {
+            results.ends_in_failure |= results.tally.is_some();
+            return None;
         } else if line.starts_with("goroutine ") && line.ends_with("[running]:") {
             results.cut(STOPPED);
         } else if line.starts_with("ok  \t") || line.starts_with("FAIL\t") {
-            results.count(Tally::default());
+            results.count(Tally { ran: 0, failed: line.starts_with("FAIL").into() });
             let named = std::mem::take(&mut self.failed);
             if line.starts_with("FAIL") && !named {
                 results.cut("a package failed outside its tests");

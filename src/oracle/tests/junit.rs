@@ -7,6 +7,8 @@ use super::results::{Tally, TestResults};
 pub(crate) fn read_junit<'a>(documents: impl IntoIterator<Item = &'a str>) -> Result<TestResults, String> {
     let mut results = TestResults::default();
     for text in documents {
+        // Some runners write a test's name as it is, with characters that XML forbids.
+        let text = text.replace(|c: char| c.is_ascii_control() && !c.is_ascii_whitespace(), "\u{fffd}");
         let document = roxmltree::Document::parse(text.trim_start())
             .map_err(|error| format!("it is not XML: {error}"))?;
         let root = document.root_element().tag_name().name();
@@ -18,10 +20,12 @@ pub(crate) fn read_junit<'a>(documents: impl IntoIterator<Item = &'a str>) -> Re
         results.count(Tally::default());
         for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
             let has = |tag| case.children().any(|child| child.has_tag_name(tag));
-            let outcome = if has("failure") || has("error") {
-                Failed
-            } else if has("skipped") || matches!(case.attribute("status"), Some("disabled" | "notrun")) {
+            // A test that is expected to fail has both marks.
+            let outcome = if has("skipped") || matches!(case.attribute("status"), Some("disabled" | "notrun"))
+            {
                 Skipped
+            } else if has("failure") || has("error") {
+                Failed
             } else {
                 Passed
             };

@@ -28,7 +28,7 @@ impl OutputReader {
             .or_else(|| read_pytest(line, results))
             .or_else(|| self.tap.read(line, results))
             .or_else(|| read_ctest(line, results))
-            .or_else(|| self.ticks.read(line));
+            .or_else(|| self.ticks.read(line, results));
         if taken.is_none()
             && let Some(tally) = summary(line)
         {
@@ -51,20 +51,25 @@ pub(crate) fn only_names_a_pass(line: &[u8]) -> bool {
 }
 
 fn read_ctest(line: &str, results: &mut TestResults) -> Option<()> {
-    let (progress, rest) = line.trim_start().split_once(" Test ")?;
-    progress.split_once('/')?.0.parse::<u32>().ok()?;
+    if let Some((_, failed)) = line.split_once("% tests passed, ") {
+        results.ends_in_failure = !failed.starts_with("0 ");
+        return Some(());
+    }
+    let (progress, rest) =
+        line.split_once(" Test ").filter(|(_, rest)| rest.trim_start().starts_with('#'))?;
     let (name, result) = rest.split_once(": ")?.1.split_once(" .")?;
-    let skipped = result.contains("Skipped") || result.contains("Disabled");
-    results.add(
-        name,
-        if result.contains(" Passed") {
-            Passed
-        } else if skipped {
-            Skipped
-        } else {
-            Failed
-        },
-    );
+    let outcome = match result {
+        _ if result.contains(" Passed") => Passed,
+        _ if result.contains("Skipped") || result.contains("Disabled") => Skipped,
+        _ => Failed,
+    };
+    // A further try has no number in front, and the last one counts.
+    if progress.trim().is_empty() {
+        results.named.remove(name);
+        results.mention(name, outcome);
+    } else {
+        results.add(name, outcome);
+    }
     results.count(Tally::default());
     Some(())
 }

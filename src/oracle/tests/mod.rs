@@ -10,7 +10,7 @@ mod results;
 mod summary;
 mod tap;
 
-pub(crate) use compare::{TestChanges, own_name, unknown_failures};
+pub(crate) use compare::{TestChanges, own_name};
 pub(crate) use junit::read_junit;
 pub(crate) use lines::{OutputReader, only_names_a_pass};
 pub(crate) use results::{TestOutcome, TestResults};

@@ -1,7 +1,5 @@
 //! The output of pytest and of unittest.
 
-use std::collections::HashSet;
-
 use super::results::TestOutcome::{Failed, Skipped};
 use super::results::{STOPPED, Tally, TestResults, UNLOADED, outcome_of};
 
@@ -14,6 +12,9 @@ pub(super) fn read_pytest(line: &str, results: &mut TestResults) -> Option<()> {
     }
     let shouted =
         |word: &str| outcome_of(word).filter(|_| word.len() > 4 && !word.contains(char::is_lowercase));
+    // With workers, a line starts as in `[gw0] [ 50%] `.
+    let line =
+        line.strip_prefix("[gw").and_then(|rest| rest.split_once("%] ")).map_or(line, |(_, rest)| rest);
     let (first, rest) = line.split_once(' ')?;
     if let Some(outcome) = shouted(first) {
         // The message follows the name, whose parameters may hold a dash too.
@@ -27,7 +28,10 @@ pub(super) fn read_pytest(line: &str, results: &mut TestResults) -> Option<()> {
         }
     } else if first.contains("::") {
         let word_at = |(at, _): (usize, &str)| Some((at, shouted(line[at + 1..].split(' ').next()?)?));
-        let (at, outcome) = line.rmatch_indices(' ').find_map(word_at)?;
+        let ends_name = |(at, _): &(usize, &str)| {
+            line[..*at].ends_with(']') || !line[..*at].contains('[') || line[..*at].contains(" <- ")
+        };
+        let (at, outcome) = line.match_indices(' ').filter(ends_name).find_map(word_at)?;
         results.mention(line[..at].split(" <- ").next()?, outcome);
     } else {
         return None;
@@ -41,9 +45,7 @@ pub(super) struct UnittestReader {
     awaited: Option<String>,
     /// The number in `Ran 3 tests`, until the line that says how they went.
     ran: Option<u64>,
-    /// The failures that were listed, and how many of them repeated a name.
-    listed: HashSet<String>,
-    subtests: u64,
+
     /// The last line was the rule that stands above each failure. A program's log may say `ERROR:` too.
     is_ruled: bool,
 }
@@ -66,8 +68,7 @@ impl UnittestReader {
                     .fold(0, u64::saturating_add)
             };
             let ran = ran.saturating_sub(sum(["skipped", "expected failures"]));
-            // Each failing subtest adds to the failures, and all are listed under their test's name.
-            let failed = sum(["failures", "errors"]).saturating_sub(std::mem::take(&mut self.subtests));
+            let failed = sum(["failures", "errors"]).saturating_add(sum(["unexpected successes", ""]));
             results.count(Tally { ran, failed });
         } else if let Some(rest) =
             line.strip_prefix("FAIL: ").or(line.strip_prefix("ERROR: ")).filter(|_| is_ruled)
@@ -76,8 +77,9 @@ impl UnittestReader {
             if name.contains("._FailedTest") || rest.starts_with("setUp") {
                 results.cut(UNLOADED);
             } else {
-                self.subtests += u64::from(!self.listed.insert(name.clone()));
-                results.mention(&name, Failed);
+                // A subtest is listed with its parameters, and counts as a failure of its own.
+                let parameters = rest.split_once(')').map_or("", |(_, parameters)| parameters);
+                results.mention(&format!("{name}{parameters}"), Failed);
             }
         } else {
             let (start, result) = line.rsplit_once(" ...").unwrap_or((line, line));
@@ -86,6 +88,7 @@ impl UnittestReader {
             }
             let outcome = match result.trim_start() {
                 "expected failure" => Skipped,
+                "unexpected success" => Failed,
                 result if result.starts_with("skipped '") || result.starts_with("skipped \"") => Skipped,
                 result => outcome_of(result)?,
             };

@@ -1,9 +1,11 @@
 //! What one run of a check says about its tests.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use crate::support::digest::Digest;
 use crate::support::text;
 
 /// Beyond this many, tests are only counted.
@@ -47,15 +49,29 @@ pub(crate) struct TestResults {
     pub cut_short: Option<String>,
     /// The runner neither names nor counts the tests that pass.
     pub only_failures: bool,
+    /// The last summary, or a report, has a failure. A test can print anything, but not after its runner's last word.
+    #[serde(default)]
+    pub(super) ends_in_failure: bool,
+    /// What its failures said.
+    #[serde(default)]
+    pub reasons: Vec<String>,
     #[serde(skip)]
     uses: HashMap<String, usize>,
+}
+
+/// A long name ends in a hash of all of it, so that two which start alike stay apart.
+fn shortened(name: &str) -> Cow<'_, str> {
+    match text::head(name.trim(), 2000) {
+        head if head == name.trim() => head.into(),
+        head => format!("{}… {}", text::head(head, 400), Digest::of(name.as_bytes()).short()).into(),
+    }
 }
 
 impl TestResults {
     /// Records a test that the runner may mention again. The gravest outcome stands.
     pub(super) fn mention(&mut self, name: &str, outcome: TestOutcome) {
         if self.named.len() < MOST_NAMES {
-            let known = self.named.entry(text::visible(text::head(name.trim(), 500))).or_insert(outcome);
+            let known = self.named.entry(text::visible(&shortened(name))).or_insert(outcome);
             *known = outcome.max(*known);
         }
     }
@@ -63,7 +79,7 @@ impl TestResults {
     /// Records a test of a runner whose names need not differ. A name's second use becomes `name #2`.
     pub(super) fn add(&mut self, name: &str, outcome: TestOutcome) {
         if self.named.len() < MOST_NAMES {
-            let name = text::head(name.trim(), 490);
+            let name = &*shortened(name);
             match *self.uses.entry(name.into()).and_modify(|uses| *uses += 1).or_insert(1) {
                 1 => self.mention(name, outcome),
                 uses => self.mention(&format!("{name} #{uses}"), outcome),
@@ -72,6 +88,7 @@ impl TestResults {
     }
 
     pub(super) fn count(&mut self, more: Tally) {
+        self.ends_in_failure = more.failed > 0;
         let tally = self.tally.get_or_insert_default();
         tally.ran = tally.ran.saturating_add(more.ran);
         tally.failed = tally.failed.saturating_add(more.failed);
@@ -83,7 +100,32 @@ impl TestResults {
 
     /// A report does not say that its run was cut short, but the output may.
     pub fn cut_like(self, printed: &Self) -> Self {
-        Self { cut_short: printed.cut_short.clone(), ..self }
+        Self {
+            cut_short: printed.cut_short.clone(),
+            reasons: printed.reasons.clone(),
+            ends_in_failure: self.failed() > 0,
+            ..self
+        }
+    }
+
+    /// For a run that exited with 0: whether its runner has reported a failure, and no test has merely printed one.
+    pub fn shows_failure(&self, base: Option<&Self>) -> bool {
+        let has_passed =
+            |name: &String| base.is_some_and(|base| base.named.get(name) == Some(&TestOutcome::Passed));
+        self.ends_in_failure
+            || self.tally.is_some_and(|tally| tally.failed > 0)
+                && self.with(TestOutcome::Failed).any(has_passed)
+    }
+
+    /// The same without what only looked like a failure.
+    pub fn without_failures(&self) -> Self {
+        let mut clean = self.clone();
+        clean.named.retain(|_, outcome| *outcome != TestOutcome::Failed);
+        clean
+            .tally
+            .iter_mut()
+            .for_each(|tally| *tally = Tally { ran: tally.ran.saturating_sub(tally.failed), failed: 0 });
+        clean
     }
 
     /// Whether any runner was recognised.

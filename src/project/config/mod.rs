@@ -2,6 +2,7 @@
 
 mod exit;
 mod pattern;
+pub(crate) mod test_names;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -35,6 +36,10 @@ pub(crate) struct Config {
     pub ignore: Vec<String>,
     /// What to do about a change that weakens the tests.
     pub guard: Option<GuardMode>,
+    /// Which files are tests. Without it, those with the names that runners look for, and those that a check starts.
+    pub tests: Option<Vec<String>>,
+    /// A change to the source is red unless a test fails without it.
+    pub require_proof: bool,
     pub check: Vec<Check>,
     pub prepare: Vec<Prepare>,
     pub setup: Vec<Setup>,
@@ -234,6 +239,7 @@ impl Config {
             AllowList::new(hosts).map(drop).map_err(|error| format!("{field}: {error}"))
         };
         globs("protect", &self.protect)?;
+        globs("tests", self.tests.as_deref().unwrap_or_default())?;
         hosts("fence.allow_hosts", &self.fence.allow_hosts)?;
         if self.fence.extends.is_some() && self.profile.is_some() {
             return Err("fence.extends: `profile` names the profile already".into());

@@ -3,6 +3,7 @@
 mod survey;
 mod toolchains;
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 
@@ -10,8 +11,11 @@ use survey::ProjectSurvey;
 use toolchains::Toolchain;
 
 use super::Project;
-use super::config::FILE;
+use super::commands::Commands;
+use super::config::{Check, FILE};
+use crate::project::config::test_names;
 use crate::support::error::{Context, Error, ErrorCode, Result};
+use crate::tree::{RelPath, Tree};
 
 pub(crate) struct FirstConfig {
     /// The commands of its checks.
@@ -32,7 +36,7 @@ pub(crate) fn write_first_config(project: &Project) -> Result<FirstConfig> {
         }
         file => {
             let write = |mut file: File| {
-                let text = compose(&toolchains, &neighbours);
+                let text = compose(&toolchains, &neighbours, &test_patterns(&survey, &toolchains, project));
                 file.write_all(text.as_bytes()).inspect_err(|_| drop(fs::remove_file(&path)))
             };
             file.and_then(write).context(format_args!("write {}", path.display()))?;
@@ -43,6 +47,22 @@ pub(crate) fn write_first_config(project: &Project) -> Result<FirstConfig> {
         checks: toolchains.into_iter().map(|toolchain| toolchain.check).collect(),
         needs_trust: !neighbours.is_empty(),
     })
+}
+
+/// The usual names that some file has, and the files that the checks start. A project's first tests mostly go to `tests`.
+fn test_patterns(
+    survey: &ProjectSurvey<'_>,
+    toolchains: &[Toolchain],
+    project: &Project,
+) -> BTreeSet<String> {
+    let checks =
+        Vec::from_iter(toolchains.iter().map(|toolchain| Check::new("", &toolchain.check, &RelPath::ROOT)));
+    let named = Commands::of(&checks, &Tree::of(&project.root), project.root.path()).named;
+    let found = survey
+        .files_ending("")
+        .filter_map(|file| test_names::pattern_for(&RelPath::new(file.as_os_str().as_encoded_bytes())?));
+    let named = named.into_iter().filter(|path| !test_names::is_named_as_test(path)).map(String::from);
+    found.chain(named).chain(["**/tests".into()]).collect()
 }
 
 fn caveat(toolchain: &Toolchain) -> Option<String> {
@@ -56,13 +76,15 @@ fn commented(text: &str) -> String {
     text.lines().map(|line| format!("# {line}").trim_end().to_owned() + "\n").collect()
 }
 
-fn compose(toolchains: &[Toolchain], neighbours: &[String]) -> String {
+fn compose(toolchains: &[Toolchain], neighbours: &[String], tests: &BTreeSet<String>) -> String {
+    let tests = toml::Value::from(Vec::from_iter(tests.iter().cloned()));
     let ignore =
         toml::Value::from(Vec::from_iter(toolchains.iter().flat_map(|toolchain| toolchain.ignore.clone())));
     let mut out = format!(
         "# How sandbox judges a change to this project.\nversion = 1\n\n\
          # The fence: default, strict, networked, or a file.\nprofile = \"default\"\n\n\
-         # A change that weakens the tests, or edits this file, is red.\nguard = \"enforce\"\n\n\
+         # A change that takes something from these tests, or edits this file, is held for your yes.\n\
+guard = \"enforce\"\ntests = {tests}\n\n\
          # A change to these paths is red.\n# protect = [\"tests/**\"]\n\n\
          # Build outputs, besides those in .gitignore. A check may rewrite nothing else.\nignore = {ignore}\n"
     );

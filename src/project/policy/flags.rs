@@ -45,9 +45,12 @@ pub(crate) struct GuardFlags {
     /// Let the change edit any test or file that defines the checks
     #[arg(long)]
     pub allow_test_edits: bool,
-    /// Count a complete run as green if every test that fails in it also fails on the base
+    /// Excuse the tests that fail on the base too, if the check passes without them
     #[arg(long)]
     pub allow_known_failures: bool,
+    /// A change to the source is red unless a test fails without it
+    #[arg(long)]
+    pub require_proof: bool,
 }
 
 impl GuardFlags {
@@ -70,6 +73,7 @@ impl GuardFlags {
             allow_edit: [stored.allow_edit, more].concat(),
             allow_test_edits: self.allow_test_edits || stored.allow_test_edits,
             allow_known_failures: self.allow_known_failures || stored.allow_known_failures,
+            require_proof: self.require_proof || stored.require_proof,
         }
     }
 }

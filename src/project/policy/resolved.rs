@@ -22,6 +22,9 @@ pub(crate) struct Policy {
     pub since: Change,
     pub protect: Globs,
     pub guard: GuardMode,
+    /// Which files are tests, if the config says.
+    pub tests: Option<Globs>,
+    pub require_proof: bool,
     /// What the guard lets a change edit.
     pub allow_edit: Globs,
     /// The findings that the user has said yes to.
@@ -93,6 +96,8 @@ impl Policy {
                 config.protect.iter().chain(&terms.protect).map(|glob| project.relative(glob)),
             )?,
             guard: if terms.guard.allow_test_edits { GuardMode::Off } else { guard },
+            tests: config.tests.as_ref().map(Globs::new).transpose()?,
+            require_proof: config.require_proof || terms.guard.require_proof,
             allow_edit: Globs::new(terms.guard.allow_edit.iter().map(|glob| project.relative(glob)))?,
             accepted: Accepted::These(BTreeSet::new()),
             drafts: None,
@@ -148,7 +153,8 @@ impl Policy {
             &self.terms.judge,
             self.overrules || self.holdout.is_none() && self.judge.is_none(),
         );
-        let rules = (self.protect.patterns(), self.guard, self.allow_edit.patterns(), self.repeats);
+        let tests = (self.tests.as_ref().map(Globs::patterns), self.require_proof);
+        let rules = (self.protect.patterns(), self.guard, tests, self.allow_edit.patterns(), self.repeats);
         Hasher::default().value(&(checks, &self.exits, self.since.digest(), last, rules)).finish()
     }
 }

@@ -200,7 +200,11 @@ impl Terms {
             checks: union(self.chosen_checks(), stored.chosen_checks()),
             exits: union(self.exits, stored.exits),
             protect: union(self.protect, stored.protect),
-            guard: GuardFlags { guard: enforced.or(self.guard.guard), ..self.guard },
+            guard: GuardFlags {
+                guard: enforced.or(self.guard.guard),
+                require_proof: self.guard.require_proof || stored.guard.require_proof,
+                ..self.guard
+            },
 
             drift_retries: self.drift_retries,
             fixed: true,
