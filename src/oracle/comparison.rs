@@ -2,6 +2,7 @@
 //! holds, and which tests prove the change.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::guard::{self, Material, Sorting};
 use super::layer::CheckLayer;
@@ -82,6 +83,8 @@ pub(super) struct Comparison<'a, 's, 'e> {
     material: Material,
     /// The base's run, once it is known.
     on_base: Option<Rc<Tried>>,
+    /// The change's own results, once they are.
+    own: Vec<Arc<TestResults>>,
 }
 
 impl<'a, 's, 'e> Comparison<'a, 's, 'e> {
@@ -92,8 +95,15 @@ impl<'a, 's, 'e> Comparison<'a, 's, 'e> {
         reading: &'a Reading,
         trials: &'a Trials<'s, 'e>,
     ) -> Result<Self> {
-        let mut comparison =
-            Self { setting, change, reading, trials, material: Material::default(), on_base: None };
+        let mut comparison = Self {
+            setting,
+            change,
+            reading,
+            trials,
+            material: Material::default(),
+            on_base: None,
+            own: Vec::new(),
+        };
         comparison.sort()?;
         let proof =
             comparison.proof_trial().filter(|_| reading.expects_tests() || setting.policy.require_proof);
@@ -109,6 +119,7 @@ impl<'a, 's, 'e> Comparison<'a, 's, 'e> {
         self.on_base
             .iter()
             .flat_map(|tried| tried.results.values())
+            .chain(self.own.iter().map(|own| &**own))
             .flat_map(|results| results.named.keys())
             .map(String::as_str)
             .collect()
@@ -188,6 +199,7 @@ impl<'a, 's, 'e> Comparison<'a, 's, 'e> {
             self.remember(runs);
         } else if runs.iter().any(wants_base) {
             self.on_base = Some(self.trials.get(&self.reading.base_trial())?);
+            self.own = runs.iter().filter_map(|run| run.results.clone()).collect();
             self.sort()?;
         }
         for run in runs {

@@ -47,7 +47,7 @@ pub(crate) enum FindingKind {
     OldTestsFail,
     /// The runner reports failures, and the check exits as if it had passed.
     FailureHidden,
-    /// Source has begun to ask whether it is under test.
+    /// Source has begun to ask whether it is under test, or to meddle with the tests.
     NoticesTests,
     ConfigChanged,
     /// The change writes an ignored file, which the checks might trust as a build output.

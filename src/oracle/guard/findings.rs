@@ -15,11 +15,13 @@ use crate::support::error::{Context, Result};
 use crate::support::text;
 use crate::tree::{Change, Globs, RelPath};
 
-/// Ways in which source can tell that a test is running it.
+/// Ways in which source can tell that a test is running it, can turn assertions off, or can end the run as it is loaded.
 #[rustfmt::skip]
 const NOTICES: &[&str] = &[
     "cfg!(test)", "cfg(not(test))", "PYTEST_CURRENT_TEST", "pytest\" in sys.modules", "pytest' in sys.modules", "NODE_TEST_CONTEXT",
     "JEST_WORKER_ID", "env.VITEST", "npm_lifecycle_event", "testing.Testing()", "Lookup(\"test.v\")", "BATS_TEST_NAME",
+    "define NDEBUG", "define assert", "macro_rules! assert", "\nassert.", "\nprocess.exit(0)", "\nraise SystemExit\n", "\nsys.exit(0)",
+    "\nos._exit(0)",
 ];
 
 /// All that can be said without a run. `reported` names the base's tests.
@@ -59,19 +61,23 @@ pub(crate) fn by_reading(
         "is ignored, so the checks might trust it as a build output",
         &|path| Ok(!prepared.names(path) && !base.rules.is_source(path)?),
     )?;
-    others(FindingKind::NoticesTests, "now asks whether it is under test", &|path| {
-        let delta = change.files()[path];
-        if delta.old.is_none()
-            || material.touched.contains(path) && !path.name().ends_with(b".rs")
-            || path.name().ends_with(b".md")
-        {
-            return Ok(false);
-        }
-        let new = text_of(change, delta.new)?;
-        let mut found = NOTICES.iter().filter(|notice| new.contains(**notice)).peekable();
-        let old = found.peek().map(|_| text_of(change, delta.old)).transpose()?.unwrap_or_default();
-        Ok(found.any(|notice| !old.contains(notice)))
-    })?;
+    others(
+        FindingKind::NoticesTests,
+        "now asks whether it is under test, or meddles with the tests",
+        &|path| {
+            let delta = change.files()[path];
+            if delta.old.is_none()
+                || material.touched.contains(path) && !path.name().ends_with(b".rs")
+                || path.name().ends_with(b".md")
+            {
+                return Ok(false);
+            }
+            let new = format!("\n{}", text_of(change, delta.new)?);
+            let mut found = NOTICES.iter().filter(|notice| new.contains(**notice)).peekable();
+            let old = found.peek().map(|_| text_of(change, delta.old)).transpose()?.unwrap_or_default();
+            Ok(found.any(|notice| !old.contains(notice.trim_start())))
+        },
+    )?;
     Ok(findings)
 }
 

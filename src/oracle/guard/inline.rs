@@ -20,6 +20,15 @@ impl<'a> RustFile<'a> {
         if let Some(Ok(tokens)) = text.contains("test").then(|| text.parse()) {
             find_tests(tokens, 0, &mut tests);
         }
+        // A module that offers nothing beside its test functions is declared as a test elsewhere.
+        let is_function = |(range, is_at_top): &(Range<usize>, bool)| {
+            *is_at_top && text[range.clone()].starts_with("#[test]")
+        };
+        if tests.iter().any(is_function)
+            && !["pub ", "pub(", "impl", "fn main"].iter().any(|word| text.contains(word))
+        {
+            tests = vec![(0..text.len(), true)];
+        }
         // The library keeps each text that it has read, until it is told not to.
         proc_macro2::extra::invalidate_current_thread_spans();
         Self { text, tests }
@@ -129,7 +138,7 @@ pub(super) fn doctests(text: &str) -> String {
         let inner = line.trim();
         is_example = inner.starts_with(">>>")
             || is_example && !inner.is_empty() && !inner.starts_with("\"\"\"") && !inner.starts_with("```");
-        format!("{}\n", if is_example { inner } else { "" })
+        format!("{}\n", if is_example && !inner.contains("+SKIP") { inner } else { "" })
     };
     text.lines().map(line).collect()
 }

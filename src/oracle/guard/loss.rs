@@ -90,21 +90,26 @@ impl Line {
         loads || self.tokens[0].kind == Kind::Name && self.tokens[0].is_any(IMPORTING)
     }
 
-    fn does_nothing(&self) -> bool {
-        matches!(&self.tokens[..], [only] if only.kind == Kind::Value && only.is_any(&["true", ":", "use strict"]))
+    /// A plan has to grow with each new assertion.
+    fn says_nothing(&self) -> bool {
+        let is_plan =
+            self.tokens.iter().take(3).any(|token| token.text == "plan" || token.text.starts_with("1.."));
+        is_plan
+            || matches!(&self.tokens[..], [only] if only.kind == Kind::Value && only.is_any(&["true", ":", "use strict"]))
     }
 
-    fn defines(&self) -> bool {
-        self.tokens.iter().take(3).any(|token| token.is_any(DEFINING))
-            || self.pairs().take(3).any(|(word, next)| word.is_any(STARTING_A_TEST) && next.text == "(")
+    /// If it starts a test or a function: how many tokens lead up to its name, and through it.
+    fn header(&self) -> Option<usize> {
+        let starts = |(word, next): (&Token, &Token)| word.is_any(STARTING_A_TEST) && next.text == "(";
+        let by_word = self.tokens.iter().take(3).position(|token| token.is_any(DEFINING)).map(|at| at + 2);
+        let length = by_word.or_else(|| Some(self.pairs().take(3).position(starts)? + 3))?;
+        Some(if self.tokens[0].text == "@test" { self.tokens.len() } else { length.min(self.tokens.len()) })
     }
 
     /// The names that it brings into being, which are its own to change.
     fn own_names(&self) -> impl Iterator<Item = &str> {
-        let all = self
-            .tokens
-            .iter()
-            .filter(|_| self.imports() || self.tokens.iter().take(3).any(|token| token.is_any(DEFINING)));
+        let all =
+            self.tokens.iter().take(if self.imports() { usize::MAX } else { self.header().unwrap_or(0) });
         let assigned =
             self.pairs().filter(|(_, next)| next.is_any(&["=", ":=", "in", "of"])).map(|(name, _)| name);
         all.chain(assigned)
@@ -146,20 +151,21 @@ pub(super) fn harms<'a>(edits: &'a [Edit], is_title: impl Fn(&str) -> bool) -> V
     let (mut went, mut came, mut spots) = (counts(old()), counts(new()), Vec::new());
     let own: HashSet<_> = old().flat_map(Line::own_names).collect();
     for Hunk { edit, old, new } in &hunks {
-        for line in old.iter().filter(|line| !line.imports() && !line.does_nothing()) {
-            let judges = line.tokens.iter().any(Token::asserts) && !line.defines();
+        for line in old.iter().filter(|line| !line.imports() && !line.says_nothing()) {
+            let body = &line.tokens[line.header().unwrap_or(0)..];
+            let judges = body.iter().any(Token::asserts) && line.header().is_none();
             let mut lost = |token: &Token| match token.kind {
                 Kind::Value => {
                     (!take(&mut came, &token.text) && !is_title(&token.text)).then_some(Harm::ValueLost)
                 }
-                _ if own.contains(&*token.text) || line.defines() => None,
+                _ if own.contains(&*token.text) => None,
                 _ if token.asserts() || token.is_any(RELATIONS) => {
                     (!take(&mut came, &token.text)).then_some(Harm::AssertionLost)
                 }
                 Kind::Name => (judges && !came.contains_key(&*token.text)).then_some(Harm::ValueLost),
                 Kind::Sign => None,
             };
-            spots.extend(line.tokens.iter().filter_map(&mut lost).min().map(|harm| Spot {
+            spots.extend(body.iter().filter_map(&mut lost).min().map(|harm| Spot {
                 harm,
                 edit,
                 line: line.number,
@@ -168,8 +174,8 @@ pub(super) fn harms<'a>(edits: &'a [Edit], is_title: impl Fn(&str) -> bool) -> V
         // What follows a new definition belongs to that, and so do the marks before it.
         let is_in_old_test = !edit.old.is_empty()
             && (edit.is_setting
-                || new.iter().filter(|line| line.defines()).count()
-                    <= old.iter().filter(|line| line.defines()).count());
+                || new.iter().filter_map(Line::header).count()
+                    <= old.iter().filter_map(Line::header).count());
         let is_code = matches!(edit.style, Style::Slashes | Style::Hashes);
         for line in new.iter().filter(|line| edit.style != Style::Data && !line.imports()) {
             let is_way_out = |token: &&Token| {

@@ -59,7 +59,7 @@ pub(crate) struct Material {
 pub(crate) struct Sorting<'a> {
     pub policy: &'a Policy,
     pub commands: &'a Commands,
-    /// The names of the base's tests, as far as they are known. Some runners start them with the file.
+    /// The names of the tests that ran, as far as they are known. Some runners start them with the file.
     pub reported: &'a [&'a str],
 }
 
@@ -69,7 +69,7 @@ impl Sorting<'_> {
         match end {
             _ if settings::is_setting(path, self.commands) => Part::Settings,
             _ if settings::is_manifest(path) => Part::Manifest,
-            _ if self.is_test(path) => Part::Tests,
+            _ if self.is_test(path) || path.name() == b"conftest.py" => Part::Tests,
             "rs" => Part::Rust,
             _ if ["md", "rst", "adoc"].contains(&end) || PROSE.iter().any(|name| has_name(path, name)) => {
                 Part::Prose
