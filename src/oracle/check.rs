@@ -13,9 +13,10 @@ use super::tests::{TestChanges, TestResults, only_names_a_pass};
 use super::{Evidence, test_output};
 use crate::fence::{End, Isolation, Job, Program, View};
 use crate::project::config::{Check, CheckClass, Judged, Role};
-use crate::scratch::Stage;
+use crate::scratch::{Stage, Tampering};
 use crate::support::error::{Context, Result};
 use crate::support::{text, units};
+use crate::tree::RelPath;
 
 const LONGEST_GAP: usize = 12_000;
 /// How the cause starts of a check that exited as if its tests had passed.
@@ -92,6 +93,9 @@ pub(crate) struct CheckRun {
     /// It came to its own end, and lacked neither time nor room, so it says something about the code.
     #[serde(skip)]
     pub(super) is_complete: bool,
+    /// The outermost ignored paths that had been written in its layer when it ended.
+    #[serde(skip)]
+    pub(super) wrote: Vec<RelPath>,
     #[serde(skip)]
     pub isolation: Isolation,
     #[serde(skip)]
@@ -135,6 +139,7 @@ impl CheckRun {
             results: None,
             failed_by_itself: false,
             is_complete: true,
+            wrote: Vec::new(),
             isolation,
             log,
         }
@@ -256,7 +261,7 @@ pub(super) fn run_check(check: &Check, stage: &Stage<'_>, mut job: Job) -> Resul
     job.cwd = check.cwd.clone();
     job.env.push(("CI".into(), "true".into()));
     let ran = run_watched(stage, &check.name, &job, &mut |_, _| Ok(()))?;
-    let rewritten = stage.rewritten()?;
+    let Tampering { rewritten, other: wrote, .. } = stage.tampering()?;
     let mut objection = if rewritten.is_empty() {
         check.judged.as_ref().map(|judged| too_little(judged, &ran.log)).transpose()?.flatten()
     } else {
@@ -274,7 +279,7 @@ pub(super) fn run_check(check: &Check, stage: &Stage<'_>, mut job: Job) -> Resul
             }
         }
     }
-    let mut run = CheckRun::read(check, stage, ran, objection)?;
+    let mut run = CheckRun { wrote, ..CheckRun::read(check, stage, ran, objection)? };
     if let (Some(reported), Some(printed)) = (reported, &run.results) {
         run.results = Some(Arc::new(reported.cut_like(printed)));
     }

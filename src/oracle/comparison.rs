@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::guard::{self, Material, Sorting};
 use super::layer::CheckLayer;
-use super::remembered::CheckMemory;
+use super::remembered::{CheckMemory, Needs, Setting};
 use super::tests::{TestChanges, TestOutcome, TestResults};
-use super::trials::{BASE, OLD_SOURCE, OLD_TESTS, Room, Setting, Trial, Trials, Tried};
+use super::trials::{BASE, OLD_SOURCE, OLD_TESTS, Room, Trial, Trials, Tried};
 use super::{CheckRun, Colour, Finding, FindingKind, GuardReport, Proof, Verdict, known};
 use crate::project::commands::Commands;
 use crate::project::config::{Check, CheckClass, GuardMode};
@@ -71,7 +71,8 @@ impl Reading {
 pub(crate) fn learn_base(runner: &Runner, base: &Base, policy: &Policy) {
     let (reading, runner) = (Reading::of(base, policy), &super::blinded(runner, policy));
     if let Some(room) = Room::take(runner).filter(|_| reading.expects_tests() && policy.use_cache) {
-        let _ = room.use_for(|| Setting { runner, base, policy }.run(&reading.base_trial()));
+        let policy = &Policy { needed: Needs::recall(runner, policy).needed(), ..policy.clone() };
+        let _ = room.use_for(|| reading.base_trial().run(Setting { runner, base, policy }));
     }
 }
 
@@ -218,14 +219,13 @@ impl<'a, 's, 'e> Comparison<'a, 's, 'e> {
 
     /// Keeps the runs of a change, to serve as the base's once it has landed.
     pub fn remember(&self, runs: &[CheckRun]) {
-        let Setting { runner, base, .. } = self.setting;
         for check in &self.reading.checks {
             let run = runs.iter().find(|run| {
                 run.name == check.name
                     && run.is_complete
                     && run.results.as_ref().is_some_and(|results| results.is_known())
             });
-            run.inspect(|run| CheckMemory::note(runner, check, (base, self.change), run));
+            run.inspect(|run| CheckMemory::note(self.setting, check, self.change, run));
         }
     }
 

@@ -6,8 +6,9 @@ use super::blockers::{leaks, require_resolved};
 use super::comparison::{Comparison, Reading};
 use super::exits::{Subject, evaluate};
 use super::layer::{CheckLayer, with_layer};
-use super::remembered::VerdictMemory;
-use super::trials::{Setting, with_trials};
+use super::needs::with_needed_files;
+use super::remembered::{Setting, VerdictMemory};
+use super::trials::with_trials;
 use super::verdict::{Colour, Green, Verdict};
 use super::{drafts, holdout, runs_on_host, veto};
 use crate::project::config::GuardMode;
@@ -24,12 +25,16 @@ pub(crate) fn judge(runner: &Runner, base: &Base, change: &Change, policy: &Poli
         return Ok(Verdict::objecting(objection));
     }
     let memory = VerdictMemory { runner, base, change, policy };
+    let run_as_needed = || {
+        let setting = Setting { runner: &holdout::blinded(runner, policy), base, policy };
+        with_needed_files(setting, change, |policy| run(&VerdictMemory { policy, ..memory }))
+    };
     let recall_or_run = || {
         (policy.recalls && policy.use_cache)
             .then(|| memory.passed())
             .transpose()?
             .flatten()
-            .map_or_else(|| run(&memory), Ok)
+            .map_or_else(run_as_needed, Ok)
     };
     let drafts = policy.drafts.as_ref().filter(|_| base.commit.is_none() && !change.is_empty());
     let (verdict, taken_back) = parallel::beside(

@@ -114,8 +114,15 @@ pub(super) fn with_layer<T>(
 ) -> Result<ControlFlow<Verdict, T>> {
     let can_land = !change.is_empty() && policy.can_land;
     let sight = Sight::default();
-    let plan =
-        LayerPlan { base, change, landing: change, sight: &sight, warm: policy.use_cache, keeps: can_land };
+    let plan = LayerPlan {
+        base,
+        change,
+        landing: change,
+        sight: &sight,
+        needed: Some(&policy.needed),
+        warm: policy.use_cache,
+        keeps: can_land,
+    };
     let mut in_layer = |runner: &Runner, shared: Option<&Stage<'_>>, setup: Option<&SetupResult>| {
         let layer = CheckLayer { runner, plan, policy, setup, shared, all_green: Cell::new(true) };
         work(&layer).map(|value| (layer.all_green.get(), value))
@@ -140,8 +147,15 @@ pub(super) fn run_alone(
     furnish: impl Fn(&mut Job),
 ) -> Result<Verdict> {
     let sight = Sight::default();
-    let plan =
-        LayerPlan { base, change, landing: change, sight: &sight, warm: policy.use_cache, keeps: false };
+    let plan = LayerPlan {
+        base,
+        change,
+        landing: change,
+        sight: &sight,
+        needed: Some(&policy.needed),
+        warm: policy.use_cache,
+        keeps: false,
+    };
     let work = |stage: &Stage<'_>, setup: Option<&SetupResult>| {
         let (runner, shared) = (stage.runner, Some(stage));
         let layer = CheckLayer { runner, plan, policy, setup, shared, all_green: Cell::new(true) };

@@ -19,6 +19,7 @@ mod layer;
 mod log;
 mod trials;
 
+mod needs;
 mod programs;
 mod remembered;
 mod runs_on_host;

@@ -1,6 +1,7 @@
 //! What the oracle remembers of checks and of verdicts, so that nothing runs twice on the same tree. It writes only
 //! the shelf of runs.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +19,51 @@ use crate::scratch::runs::{self, RunKey, RunKind, RunRecord};
 use crate::scratch::{Base, Runner};
 use crate::support::digest::{Digest, Hasher};
 use crate::support::error::{Error, ErrorCode, Result};
-use crate::tree::Change;
+use crate::tree::{Change, RelPath};
+
+/// What a run is on, apart from the change.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    pub runner: &'a Runner,
+    pub base: &'a Base,
+    pub policy: &'a Policy,
+}
+
+/// What a doubtful ignored path has turned out to be to some checks.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Use {
+    /// They make it.
+    Output,
+    /// They fail without it, and do not make it.
+    Needed,
+    /// It made no difference on the base.
+    Idle,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Needs(pub BTreeMap<RelPath, Use>);
+
+impl Needs {
+    fn key(runner: &Runner, policy: &Policy) -> RunKey {
+        let commands =
+            Vec::from_iter(policy.lint.iter().chain(&policy.checks).map(|check| (&check.run, &check.cwd)));
+        RunKey::of(RunKind::Needs).with(&(commands, &runner.project.config.warm))
+    }
+
+    pub fn recall(runner: &Runner, policy: &Policy) -> Self {
+        RunRecord::recall(&runner.project.store, &Self::key(runner, policy))
+            .map(|record| record.facts)
+            .unwrap_or_default()
+    }
+
+    pub fn keep(&self, runner: &Runner, policy: &Policy) {
+        RunRecord::note(&runner.project, &Self::key(runner, policy), Self(self.0.clone()), None);
+    }
+
+    pub fn needed(&self) -> BTreeSet<RelPath> {
+        self.0.iter().filter(|(_, found)| **found == Use::Needed).map(|(top, _)| top.clone()).collect()
+    }
+}
 
 /// What came of one check.
 #[derive(Serialize, Deserialize)]
@@ -42,9 +87,15 @@ struct Failed {
 }
 
 /// Completes a key with all that a run on `base` with `change` finds there. `None` if the project has changed meanwhile.
-fn on_tree(key: &RunKey, runner: &Runner, base: &Base, change: &Change, checks: &[Check]) -> Option<RunKey> {
+fn on_tree(
+    key: &RunKey,
+    runner: &Runner,
+    base: &Base,
+    change: &Change,
+    (checks, needed): (&[Check], &BTreeSet<RelPath>),
+) -> Option<RunKey> {
     let source = base.content(change, &runner.project.store)?;
-    Some(key.with(&(source, packages_mark(base).ok()?, programs::fingerprint(runner, checks))))
+    Some(key.with(&(source, packages_mark(base, needed).ok()?, programs::fingerprint(runner, checks))))
 }
 
 /// The memory of one check on one set of files.
@@ -60,8 +111,18 @@ impl<'a> CheckMemory<'a> {
     }
 
     /// On the whole tree that `change` makes of `base`.
-    pub fn on_tree(runner: &'a Runner, check: &'a Check, base: &Base, change: &Change) -> Option<Self> {
-        let key = on_tree(&Self::key(runner, check), runner, base, change, std::slice::from_ref(check))?;
+    pub fn on_tree(
+        Setting { runner, base, policy }: Setting<'a>,
+        check: &'a Check,
+        change: &Change,
+    ) -> Option<Self> {
+        let key = on_tree(
+            &Self::key(runner, check),
+            runner,
+            base,
+            change,
+            (std::slice::from_ref(check), &policy.needed),
+        )?;
         Some(Self { runner, check, key })
     }
 
@@ -101,9 +162,9 @@ impl<'a> CheckMemory<'a> {
     }
 
     /// Remembers a run on the whole tree that `change` makes of `base`, unless the project has disturbed it.
-    pub fn note(runner: &'a Runner, check: &'a Check, (base, change): (&Base, &Change), run: &CheckRun) {
-        if run.results.is_some() && base.disturbance().is_ok_and(|drift| drift.is_empty()) {
-            Self::on_tree(runner, check, base, change).inspect(|memory| memory.remember(run));
+    pub fn note(setting: Setting<'a>, check: &'a Check, change: &Change, run: &CheckRun) {
+        if run.results.is_some() && setting.base.disturbance().is_ok_and(|drift| drift.is_empty()) {
+            Self::on_tree(setting, check, change).inspect(|memory| memory.remember(run));
         }
     }
 
@@ -134,7 +195,8 @@ impl VerdictMemory<'_> {
     }
 
     fn on_tree(&self, key: &RunKey) -> Option<RunKey> {
-        on_tree(key, self.runner, self.base, &Change::default(), &self.policy.checks)
+        let needed = Needs::recall(self.runner, self.policy).needed();
+        on_tree(key, self.runner, self.base, &Change::default(), (&self.policy.checks, &needed))
     }
 
     /// The tree is named only if the change has been judged on any, since that takes time.

@@ -104,7 +104,15 @@ impl SetupRun<'_> {
 
     fn make(&self, change: &Change) -> Result<Made> {
         let (runner, base, sight) = (self.runner, self.base, Sight::default());
-        let plan = LayerPlan { base, change, landing: change, sight: &sight, warm: false, keeps: false };
+        let plan = LayerPlan {
+            base,
+            change,
+            landing: change,
+            sight: &sight,
+            needed: None,
+            warm: false,
+            keeps: false,
+        };
         runner.on_stage(&WarmStart::plan(runner, plan, None)?.spec, |stage| {
             let tier = tier(runner);
             if let Some(result) = self.find(tier, change)? {
@@ -143,7 +151,7 @@ fn run_steps(stage: &Stage<'_>) -> Result<Option<Verdict>> {
             return Ok(failure);
         }
     }
-    let rewritten = stage.rewritten()?;
+    let rewritten = stage.tampering()?.rewritten;
     Ok((!rewritten.is_empty()).then(|| {
         let message = format!("[[setup]] rewrote source: {}", text::some(rewritten));
         Verdict::objecting(Error::new(

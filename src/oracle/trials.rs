@@ -10,14 +10,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
 use super::layer::with_layer;
-use super::remembered::CheckMemory;
+use super::remembered::{CheckMemory, Setting};
 use super::tests::TestResults;
 use super::{CheckResult, CheckRun};
 use crate::fence::{Network, Tier};
 use crate::project::config::Check;
 use crate::project::policy::Policy;
 use crate::project::store::Shelf;
-use crate::scratch::{Base, Runner, outputs};
+use crate::scratch::{Runner, outputs};
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::{lock, parallel};
@@ -55,14 +55,6 @@ pub(super) struct Trials<'s, 'e> {
     done: RefCell<HashMap<Key, Rc<Tried>>>,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Setting<'a> {
-    /// It can be stopped alone.
-    pub runner: &'a Runner,
-    pub base: &'a Base,
-    pub policy: &'a Policy,
-}
-
 /// Does `work`, and then ends the trials that it has started and no longer wants.
 pub(super) fn with_trials<T>(
     Setting { runner, base, policy }: Setting<'_>,
@@ -83,7 +75,7 @@ impl<'s, 'e> Trials<'s, 'e> {
         let (setting, key) = (self.setting, (trial.label, trial.change.digest()));
         if let Some(room) = Room::take(setting.runner) {
             let thread =
-                thread::Builder::new().spawn_scoped(self.scope, move || room.use_for(|| setting.run(&trial)));
+                thread::Builder::new().spawn_scoped(self.scope, move || room.use_for(|| trial.run(setting)));
             self.running.borrow_mut().extend(thread.map(|thread| (key, thread)));
         }
     }
@@ -100,7 +92,7 @@ impl<'s, 'e> Trials<'s, 'e> {
         let had_its_chance = |tried: &Tried| {
             !tried.runs.iter().any(|run| matches!(run.result, CheckResult::TimedOut | CheckResult::Killed))
         };
-        let tried = Rc::new(early.filter(had_its_chance).map_or_else(|| self.setting.run(trial), Ok)?);
+        let tried = Rc::new(early.filter(had_its_chance).map_or_else(|| trial.run(self.setting), Ok)?);
         if let Some(run) = tried.runs.iter().find(|run| run.result == CheckResult::Killed) {
             return Err(Error::new(
                 ErrorCode::NotJudged,
@@ -113,16 +105,17 @@ impl<'s, 'e> Trials<'s, 'e> {
     }
 }
 
-impl Setting<'_> {
-    pub fn run(self, trial: &Trial) -> Result<Tried> {
-        let Self { runner, base, policy } = self;
+impl Trial {
+    /// The base's is run only as far as it is not remembered.
+    pub fn run(&self, setting: Setting<'_>) -> Result<Tried> {
+        let (Setting { runner, base, policy }, trial) = (setting, self);
         let (mut tried, mut checks, mut turn) = (Tried::default(), &trial.checks[..], None);
         if trial.label == BASE && policy.use_cache {
             let memories = Vec::from_iter(
                 checks
                     .iter()
                     .filter(|check| check.naming.is_some())
-                    .map(|check| (check, CheckMemory::on_tree(runner, check, base, &trial.change))),
+                    .map(|check| (check, CheckMemory::on_tree(setting, check, &trial.change))),
             );
             let recall = || {
                 HashMap::from_iter(
@@ -168,7 +161,7 @@ impl Setting<'_> {
             }
             tried.results.extend(run.results.as_deref().map(|results| (check.name.clone(), results.clone())));
             if trial.label == BASE {
-                CheckMemory::note(runner, check, (base, &trial.change), run);
+                CheckMemory::note(setting, check, &trial.change, run);
             }
         }
         Ok(tried)

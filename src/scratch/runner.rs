@@ -121,7 +121,16 @@ impl Runner {
         let (Self { grants, options, .. }, config) = (self, &self.project.config);
         let mut hasher = Hasher::default();
         hasher.field(env!("CARGO_PKG_VERSION")).field(grants.digest().0).value(&self.hidden());
-        hasher.value(&(&config.setup, &config.ignore, options.clean, options.timeout, &options.via)).finish()
+        hasher
+            .value(&(
+                &config.setup,
+                &config.ignore,
+                &config.warm,
+                options.clean,
+                options.timeout,
+                &options.via,
+            ))
+            .finish()
     }
 
     /// The paths of the project that no command or edit may see.

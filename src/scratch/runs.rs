@@ -42,6 +42,8 @@ pub(crate) enum RunKind {
     Passed,
     /// One whose checks did not.
     Failed,
+    /// Which ignored files some checks need.
+    Needs,
 }
 
 /// Names a run by all that it depends on, from the general to the particular. A key with fewer parts stands for all

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::base::Base;
-use super::layer::Layer;
+use super::layer::{Layer, Tampering};
 use super::runner::Runner;
 use super::spec::LayerSpec;
 use super::tier_choice::TierChoice;
@@ -81,14 +81,14 @@ impl Runner {
 }
 
 impl Stage<'_> {
-    /// The source that differs from the change that the layer was built from.
-    pub fn rewritten(&self) -> Result<Vec<RelPath>> {
+    /// How the layer differs from the change that it was built from.
+    pub fn tampering(&self) -> Result<Tampering> {
         let found = self.layer.tampering()?;
         if !found.created.is_empty() {
             let created = text::some(&found.created);
             self.runner.control.warn(format!("new files that the checks wrote were dropped: {created}"));
         }
-        Ok(found.rewritten)
+        Ok(found)
     }
 }
 

@@ -34,6 +34,8 @@ pub(crate) struct Config {
     pub protect: Vec<String>,
     /// More ignore rules, in the form of `.gitignore`.
     pub ignore: Vec<String>,
+    /// Outputs that a verdict may start from, since their build rules name all that they depend on.
+    pub warm: Vec<String>,
     /// What to do about a change that weakens the tests.
     pub guard: Option<GuardMode>,
     /// Which files are tests. Without it, those with the names that runners look for, and those that a check starts.
@@ -239,6 +241,7 @@ impl Config {
             AllowList::new(hosts).map(drop).map_err(|error| format!("{field}: {error}"))
         };
         globs("protect", &self.protect)?;
+        globs("warm", &self.warm)?;
         globs("tests", self.tests.as_deref().unwrap_or_default())?;
         hosts("fence.allow_hosts", &self.fence.allow_hosts)?;
         if self.fence.extends.is_some() && self.profile.is_some() {

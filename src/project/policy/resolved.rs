@@ -31,6 +31,8 @@ pub(crate) struct Policy {
     pub accepted: Accepted,
     /// With none, nothing counts as the user's uncommitted work.
     pub drafts: Option<Drafts>,
+    /// The ignored paths that the checks see although they might be stale outputs. `judge` finds them out.
+    pub needed: BTreeSet<RelPath>,
     /// Runs first, and its red skips the checks.
     pub lint: Option<Check>,
     /// Runs after a green. Its files are hidden from the other checks even where `overrules` is off.
@@ -101,6 +103,7 @@ impl Policy {
             allow_edit: Globs::new(terms.guard.allow_edit.iter().map(|glob| project.relative(glob)))?,
             accepted: Accepted::These(BTreeSet::new()),
             drafts: None,
+            needed: BTreeSet::new(),
             lint: terms.lint.as_ref().map(|lint| lint.check(Role::Lint)),
             holdout: terms.holdout.clone(),
             judge: terms.judge.as_ref().map(|judge| judge.check(Role::Judge)),

@@ -10,12 +10,13 @@ use super::elsewhere::written_since;
 use super::gather::{disk_use, gather, partial_tops};
 use super::kept::rebuilt;
 use super::origin::{OutputOrigin, sets_ignore_rules};
+use super::role::{Doubt, OutputRole};
 use super::shelf::{
     Built, {self},
 };
 use super::sight::is_within;
 use super::start::{LayerPlan, WarmStart};
-use super::survey::{OutputRole, OutputSurvey};
+use super::survey::OutputSurvey;
 use crate::fence::View;
 use crate::scratch::runs::{RunKey, RunRecord};
 use crate::scratch::setup::SetupResult;
@@ -27,6 +28,8 @@ use crate::tree::{Entry, Globs, RelPath, Root};
 pub(crate) struct Aftermath {
     host: OutputSurvey,
     written: Vec<RelPath>,
+    /// They also wrote doubtful files among the source, which a kept build might count on.
+    is_partial: bool,
     pub disturbance: Option<Disturbance>,
 }
 
@@ -43,16 +46,30 @@ impl WarmStart<'_> {
         let look = || -> io::Result<_> {
             let (base, layer) = (self.plan.base, &stage.layer);
             let mut written = layer.written(&Globs::default())?.ignored;
+            let doubt = Doubt::new(&self.runner.project);
             let is_hidden = |top: &RelPath| {
                 self.spec.hidden.contains(top)
                     || top.folders().any(|folder| self.out_of_view.contains(&folder))
             };
             written.retain(|top| !is_hidden(top) && OutputRole::of(&layer.files, top).bears_on_builds());
+            // The layer holds only what was written, so what marks a folder may lie below it.
+            let is_known = |top: &RelPath| {
+                self.spec.provided().any(|own| own == top)
+                    || self.shows(top)
+                        && base.project().has_folder(top).unwrap_or(false)
+                        && !doubt.covers(base.project(), top)
+            };
+            let (written, doubtful): (Vec<_>, Vec<_>) =
+                written.into_iter().partition(|top| is_known(top) || !doubt.covers(&layer.files, top));
+            let is_partial =
+                doubtful.iter().any(|top| !top.parent().is_root() && !top.name().ends_with(b".log"));
             let whole = written.iter().chain(self.kept.iter().flat_map(|kept| kept.record.facts.tops.keys()));
             let ignored = self.manifest.ignored_now(&base.rules)?;
             let is_live =
                 |path: &&RelPath| base.floor.as_ref().is_none_or(|floor| is_within(&floor.folders, path));
-            let shown = ignored.iter().filter(|top| self.shows(top));
+            // What the checks merely read is theirs to judge as it is.
+            let is_read = |top: &RelPath| self.plan.needed.is_some_and(|needed| needed.contains(top));
+            let shown = ignored.iter().filter(|top| self.shows(top) && !is_read(top));
             let host = OutputSurvey::take(base.project(), shown, &whole.cloned().collect())?;
             let too_new = host
                 .newest_of_each()
@@ -66,7 +83,7 @@ impl WarmStart<'_> {
                     too_new.or_else(mixed).filter(|_| !layer.is_copy()).cloned().map(Disturbance::InProject)
                 }
             };
-            Ok(Aftermath { host, written, disturbance })
+            Ok(Aftermath { host, written, is_partial, disturbance })
         };
         look().context("read the project's ignored files")
     }
@@ -83,6 +100,7 @@ impl WarmStart<'_> {
         let at_own_path = stage.top() == project.root.path();
         if at_own_path
             && !aftermath.written.is_empty()
+            && !aftermath.is_partial
             && !self.spec.clean
             && !landing.paths().any(sets_ignore_rules)
             && runs::limit(project).is_ok_and(|limit| limit > 0)

@@ -18,8 +18,14 @@ use crate::tree::{RelPath, Root};
 fn builds_of(runner: &Runner, sight: &Sight) -> RunKey {
     // Outputs are never synced, so a power cut may leave them dated and empty.
     let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
-    let seen =
-        (sight.inputs.patterns(), &sight.command, runner.hidden(), &runner.project.config.ignore, boot);
+    let seen = (
+        sight.inputs.patterns(),
+        &sight.command,
+        runner.hidden(),
+        &runner.project.config.ignore,
+        &runner.project.config.warm,
+        boot,
+    );
     RunKey::of(RunKind::Outputs).with(&seen)
 }
 

@@ -35,21 +35,23 @@ pub(super) fn all_source_new(manifest: &Manifest) -> Dates {
 }
 
 /// The same order of source and outputs as `all_source_new` gives, for a large source with few outputs, where it is
-/// much less to copy. The outputs keep their order among themselves.
+/// much less to copy.
 pub(super) fn few_outputs_old(
     root: &Root,
     manifest: &Manifest,
     tops: &[RelPath],
 ) -> io::Result<Option<Dates>> {
     let sources = manifest.files().count();
-    if sources < MANY_FILES {
-        return Ok(None);
-    }
+    if sources < MANY_FILES { Ok(None) } else { long_ago(root, tops, sources / 2) }
+}
+
+/// Dates that make all in `tops` older than any source, and keep its order. `None` if that is too much to copy.
+pub(super) fn long_ago(root: &Root, tops: &[RelPath], most_files: usize) -> io::Result<Option<Dates>> {
     let (mut outputs, mut bytes, mut are_few) = (Vec::new(), 0, true);
     let mut visit = |path: &RelPath, stat: &Stat| {
         outputs.push((modified(stat), path.clone()));
         bytes += stat.st_size as u64;
-        are_few = outputs.len() <= sources / 2 && bytes <= FEW_BYTES;
+        are_few = outputs.len() <= most_files && bytes <= FEW_BYTES;
         Ok::<_, io::Error>(are_few)
     };
     for top in tops {

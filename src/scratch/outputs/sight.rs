@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use super::survey::{OutputRole, OutputSurvey};
+use super::role::OutputRole;
+use super::survey::OutputSurvey;
 use crate::scratch::Base;
 use crate::support::digest::{Digest, Hasher};
 use crate::support::parallel;
@@ -61,10 +62,13 @@ pub(crate) fn is_within(tops: &BTreeSet<RelPath>, path: &RelPath) -> bool {
     !tops.is_empty() && (tops.contains(path) || path.folders().any(|folder| tops.contains(&folder)))
 }
 
-/// Numbers that change when the installed packages do.
-pub(crate) fn packages_mark(base: &Base) -> io::Result<Vec<(RelPath, Option<u64>)>> {
+/// Numbers that change when the installed packages do, or the other ignored paths that the checks need.
+pub(crate) fn packages_mark(
+    base: &Base,
+    needed: &BTreeSet<RelPath>,
+) -> io::Result<Vec<(RelPath, Option<u64>)>> {
     let mut tops = base.ignored();
-    tops.retain(|top| OutputRole::of(base.project(), top) == OutputRole::Packages);
+    tops.retain(|top| needed.contains(top) || OutputRole::of(base.project(), top) == OutputRole::Packages);
     let survey = OutputSurvey::take(base.project(), &tops, &BTreeSet::new())?;
     Ok(tops.into_iter().map(|top| (top.clone(), survey.mark(&top))).collect())
 }

@@ -8,9 +8,9 @@ use super::dates::{Dates, modified};
 use super::elsewhere::target_folder;
 use super::kept::KeptOutputs;
 use super::orphans::orphans;
-use super::redate::{all_source_new, few_outputs_old, has_link, needs_rebuild};
+use super::redate::{all_source_new, few_outputs_old, has_link, long_ago, needs_rebuild};
+use super::role::{Doubt, OutputRole};
 use super::sight::{Sight, is_within};
-use super::survey::OutputRole;
 use crate::fence::Tier;
 use crate::scratch::outputs::kept;
 use crate::scratch::runs::{RunKey, RunKind};
@@ -22,6 +22,9 @@ use crate::support::units;
 use crate::tree;
 use crate::tree::{Change, Manifest, RelPath};
 
+/// A needed folder with more files is taken for a download, and keeps its dates.
+const MOST_AGED: usize = 2000;
+
 /// What a layer for checks is to be made of.
 #[derive(Clone, Copy)]
 pub(crate) struct LayerPlan<'a> {
@@ -31,6 +34,8 @@ pub(crate) struct LayerPlan<'a> {
     /// The whole change, whose landing lets the outputs serve others.
     pub landing: &'a Change,
     pub sight: &'a Sight,
+    /// The doubtful ignored paths that it shows. With none given, it shows them all.
+    pub needed: Option<&'a BTreeSet<RelPath>>,
     /// Whether it may start from kept outputs.
     pub warm: bool,
     /// Whether what a green builds in it is kept.
@@ -68,6 +73,13 @@ impl<'a> WarmStart<'a> {
         let mut spec = LayerSpec { keep_caches: true, ..runner.layer_spec(base, change) };
         let mut out_of_view = sight.unseen.clone();
         out_of_view.extend(base.ignored().into_iter().filter(|_| spec.clean));
+        let doubt = Doubt::new(&runner.project);
+        let is_unwanted = |top: &RelPath| {
+            plan.needed.is_some_and(|needed| !needed.contains(top))
+                && !sight.dependencies.contains(top)
+                && doubt.covers(base.project(), top)
+        };
+        out_of_view.extend(base.ignored().into_iter().filter(is_unwanted));
         if from_project.files().values().any(has_link) {
             // A link's new target may have the date and the size of its old one.
             let is_bytecode = |top: &&RelPath| OutputRole::of(base.project(), top) == OutputRole::Bytecode;
@@ -99,6 +111,14 @@ impl<'a> WarmStart<'a> {
         } else if warm && !start.spec.clean && runs::limit(&runner.project)? > 0 {
             start.kept = start.find_kept().context("read the kept outputs")?;
             dates.extend(start.kept.iter().flat_map(|kept| kept.dates.clone()));
+        }
+        // Should one of these be an output after all, a tool that goes by dates builds it again.
+        for top in plan.needed.into_iter().flatten() {
+            dates.extend(
+                long_ago(base.project(), std::slice::from_ref(top), MOST_AGED)
+                    .context("read the project")?
+                    .unwrap_or_default(),
+            );
         }
         let change = &start.from_project;
         let is_replaced =

@@ -8,42 +8,9 @@ use std::time::Duration;
 use rustix::fs::{self, AtFlags, Stat};
 
 use super::dates::modified;
+use super::role::OutputRole;
 use crate::support::parallel;
 use crate::tree::{RelPath, Root, is_folder, list};
-
-/// What an outermost ignored path is to a build.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum OutputRole {
-    /// Anything else, so a build tool may trust it by its time.
-    Output,
-    /// Installed packages. They are many and are not built from the source, so a glance at their top level will do.
-    Packages,
-    /// Python's caches, which hold only while their source has exactly the time that they name.
-    Bytecode,
-    /// What an editor keeps beside the source.
-    Editor,
-}
-
-impl OutputRole {
-    pub fn of(root: &Root, top: &RelPath) -> Self {
-        let name = top.name();
-        let is_swap = name.starts_with(b".") && matches!(name, [.., b'.', b's', b'w', _]);
-        match name {
-            b"__pycache__" | b".pytest_cache" => Self::Bytecode,
-            b".idea" | b".vscode" | b".DS_Store" | [.., b'~'] | [b'.', b'#', ..] | [b'#', .., b'#'] => {
-                Self::Editor
-            }
-            _ if is_swap => Self::Editor,
-            b"node_modules" => Self::Packages,
-            _ if root.stat(&top.join("pyvenv.cfg")).is_ok_and(|stat| stat.is_some()) => Self::Packages,
-            _ => Self::Output,
-        }
-    }
-
-    pub fn bears_on_builds(self) -> bool {
-        matches!(self, Self::Output | Self::Packages)
-    }
-}
 
 /// What was found in one outermost path.
 #[derive(Default)]
@@ -89,14 +56,23 @@ impl OutputSurvey {
             let Some(stat) = root.stat(top)? else { continue };
             let role = OutputRole::of(root, top);
             if role.bears_on_builds() {
-                found.entry(top.clone()).or_default().note(&top.parent(), top.name(), &stat);
-                let descends = role == OutputRole::Output || whole.contains(top);
-                level.extend(is_folder(&stat).then(|| (top, top.clone(), descends)));
+                let (summary, descends) = (
+                    found.entry(top.clone()).or_default(),
+                    role == OutputRole::Output || whole.contains(top),
+                );
+                if descends || !is_folder(&stat) {
+                    summary.note(&top.parent(), top.name(), &stat);
+                }
+                let folders =
+                    [top.clone()].into_iter().chain((!descends).then(|| site_packages(root, top)).flatten());
+                level.extend(folders.filter(|_| is_folder(&stat)).map(|folder| (top, folder, descends)));
             }
         }
         while !level.is_empty() {
             let scans =
-                parallel::map_weighing(level.len() * FOLDER_WEIGHT, &level, |(_, path, _)| scan(root, path))?;
+                parallel::map_weighing(level.len() * FOLDER_WEIGHT, &level, |(_, path, descends)| {
+                    scan(root, path, *descends)
+                })?;
             let mut next = Vec::new();
             for ((top, _, descends), (summary, folders)) in level.into_iter().zip(scans) {
                 found.entry(top.clone()).or_default().add(summary);
@@ -122,12 +98,21 @@ impl OutputSurvey {
     }
 }
 
-/// Sums up the entries of one folder, and gives those that are folders.
-fn scan(root: &Root, path: &RelPath) -> io::Result<(Summary, Vec<RelPath>)> {
+/// Where a virtual environment has its packages.
+fn site_packages(root: &Root, top: &RelPath) -> Option<RelPath> {
+    let versions = list(&root.folder(&top.join("lib")).ok()?).ok()?;
+    versions.iter().map(|(name, _)| name).max().map(|name| top.join("lib").join(name).join("site-packages"))
+}
+
+/// Sums up the entries of one folder, and gives those that are folders. Tools keep their caches among packages in folders
+/// with a leading dot, so those count only in a whole walk.
+fn scan(root: &Root, path: &RelPath, is_whole: bool) -> io::Result<(Summary, Vec<RelPath>)> {
     let (mut summary, mut folders) = (Summary::default(), Vec::new());
     // What has gone, or what we may not read, no check can read either.
     let Ok(folder) = root.folder(path) else { return Ok((summary, folders)) };
-    for (name, _) in list(&folder)?.into_iter().filter(|(name, _)| name != b"__pycache__") {
+    for (name, _) in list(&folder)?.into_iter().filter(|(name, is_folder)| {
+        name != b"__pycache__" && (is_whole || !is_folder || !name.starts_with(b"."))
+    }) {
         if let Ok(stat) = fs::statat(&folder, &name[..], AtFlags::SYMLINK_NOFOLLOW) {
             summary.note(path, &name, &stat);
             folders.extend(is_folder(&stat).then(|| path.join(name)));
