@@ -9,6 +9,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::console::Console;
 use crate::support::control::Observer;
+use crate::support::escapes::EscapeFilter;
 use crate::support::parallel::locked;
 use crate::support::text;
 
@@ -24,6 +25,7 @@ struct StatusLines {
     screen: OnceCell<MultiProgress>,
     /// A command's output stands on the current row, and must not be erased.
     row_taken: bool,
+    filter: EscapeFilter,
 }
 
 impl StatusLines {
@@ -88,6 +90,7 @@ impl Observer for Progress {
     fn output(&self, bytes: &[u8]) {
         if !self.console.json && !bytes.is_empty() {
             let mut line = locked(&self.line);
+            let bytes = &line.filter.pass(bytes);
             line.row_taken = !bytes.ends_with(b"\n");
             if line.row_taken {
                 line.update();

@@ -11,6 +11,7 @@ use crate::fence::{End, Input, Job, Program, PublishedPort, Stream};
 use crate::ops::{self, RunReport, Venue};
 use crate::project::Options;
 use crate::support::error::{Context as _, Result};
+use crate::support::escapes::EscapeFilter;
 use crate::support::text;
 
 #[derive(clap::Args)]
@@ -54,9 +55,11 @@ fn write_all(fd: std::os::fd::BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()
 
 /// Passes a command's output on. Under `--json`, standard output is kept for the report.
 pub(super) fn pass_on(console: Console) -> impl FnMut(Stream, &[u8]) -> io::Result<()> {
-    move |stream, bytes| {
-        let is_out = stream == Stream::Stdout && !console.json;
-        write_all(if is_out { rustix::stdio::stdout() } else { rustix::stdio::stderr() }, bytes)
+    let mut ends = [rustix::stdio::stdout(), rustix::stdio::stderr()]
+        .map(|fd| (fd, fd.is_terminal().then(EscapeFilter::default)));
+    move |stream, bytes| match &mut ends[usize::from(stream == Stream::Stderr || console.json)] {
+        (fd, Some(filter)) => write_all(*fd, &filter.pass(bytes)),
+        (fd, None) => write_all(*fd, bytes),
     }
 }
 

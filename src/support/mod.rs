@@ -8,6 +8,7 @@ pub(crate) mod digest;
 pub(crate) mod document;
 pub(crate) mod error;
 mod error_code;
+pub(crate) mod escapes;
 pub(crate) mod files;
 pub(crate) mod host;
 pub(crate) mod lock;
