@@ -49,7 +49,7 @@ impl Helper {
         }
         Self::connect(attached, |[socket, stdout, stderr]| {
             let mut command = Command::new(program);
-            command.arg0("sandbox").arg(spec::HELPER).args(mode).env_clear().process_group(0);
+            command.arg0("sandbox").arg(spec::HELPER).args(mode).env_clear();
             command.stdin(socket).stdout(stdout).stderr(stderr).spawn().map(|child| Pid::from_child(&child))
         })
     }

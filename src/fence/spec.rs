@@ -191,6 +191,8 @@ pub(super) enum HelperEvent {
     Namespace,
     /// It has sent them all.
     Joinable,
+    /// The command has stopped, as on Ctrl-Z.
+    Stopped,
     NotStarted(i32),
     Ended(End),
 }

@@ -91,6 +91,16 @@ impl Relay {
         }
     }
 
+    /// Stops this process as Ctrl-Z would have, and returns once the user's shell has let it go on. With no such shell, the kernel
+    /// stops nothing.
+    pub fn suspend(&self) {
+        let Some((saved, raw)) = self.saved.as_ref().zip(termios::tcgetattr(stdin()).ok()) else { return };
+        let _ = termios::tcsetattr(stdin(), OptionalActions::Drain, saved);
+        let _ = rustix::process::kill_current_process_group(rustix::process::Signal::TSTP);
+        let _ = termios::tcsetattr(stdin(), OptionalActions::Now, &raw);
+        self.pass_size();
+    }
+
     pub fn pass_size(&self) {
         self.resized.take();
         let _ = termios::tcgetwinsize(stdout()).and_then(|size| termios::tcsetwinsize(&self.master, size));

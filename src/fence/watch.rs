@@ -66,7 +66,7 @@ impl CommandWatch<'_> {
             for (index, _) in [out, err, pty].iter().enumerate().filter(|(_, ready)| **ready) {
                 self.pass_output(index, &mut buffer, sink)?;
             }
-            if event && let Some(end) = self.next_event()? {
+            if event && let Some(end) = self.next_event(&mut buffer, sink)? {
                 break end;
             }
             if cancel {
@@ -89,12 +89,7 @@ impl CommandWatch<'_> {
             }
         };
         // Every writer is dead, so what the pipes hold now is all there is.
-        for index in 0..self.outputs.len() {
-            let more = |file: &File| readable(&[Some(file.as_fd())], Some(Duration::ZERO)) != Ok([false]);
-            while self.outputs[index].as_ref().is_some_and(more) {
-                self.pass_output(index, &mut buffer, sink)?;
-            }
-        }
+        self.pass_all_output(&mut buffer, sink)?;
         if self.scratch.as_mut().is_some_and(Growth::is_over) {
             self.order(End::Limit(Limit::Scratch));
         }
@@ -147,13 +142,30 @@ impl CommandWatch<'_> {
         Ok(())
     }
 
-    fn next_event(&mut self) -> Result<Option<End>> {
+    fn pass_all_output(&mut self, buffer: &mut [u8], sink: &mut Sink<'_>) -> Result<()> {
+        for index in 0..self.outputs.len() {
+            let more = |file: &File| readable(&[Some(file.as_fd())], Some(Duration::ZERO)) != Ok([false]);
+            while self.outputs[index].as_ref().is_some_and(more) {
+                self.pass_output(index, buffer, sink)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn next_event(&mut self, buffer: &mut [u8], sink: &mut Sink<'_>) -> Result<Option<End>> {
         let Some(event) = wire::receive(&self.helper.socket).context("hear from the fence")? else {
             return if self.ran_out_of_memory() { Ok(Some(End::Limit(Limit::Memory))) } else { Err(lost()) };
         };
         match event {
             (HelperEvent::Ended(end), _) => return Ok(Some(end)),
             (HelperEvent::Fault(fault), _) => return Err(fault.into()),
+            (HelperEvent::Stopped, _) if self.typing => {
+                // A full-screen program has put the terminal back in its last words.
+                self.pass_output(2, buffer, sink)?;
+                self.relay.iter().for_each(Relay::suspend);
+                let _ = wire::send(&self.helper.socket, &Order::Signal(libc::SIGCONT), None);
+            }
+            (HelperEvent::Stopped, _) => {}
             (HelperEvent::Note(note), _) => self.isolation.notes.push(note),
             (HelperEvent::Hint(hint), _) => {
                 self.hints.extend((self.hints.len() < MOST_HINTS).then_some(hint))

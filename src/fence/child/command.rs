@@ -81,17 +81,16 @@ fn fork(work: &mut dyn FnMut()) -> std::io::Result<Pid> {
     sys::exit(0)
 }
 
-/// In a session of its own, the command has no way to the caller's terminal.
 fn attach_streams(
     spec: &Spec,
     input: Option<BorrowedFd<'_>>,
     terminal: Option<BorrowedFd<'_>>,
 ) -> rustix::io::Result<()> {
-    process::setsid()?;
+    process::setpgid(None, None)?;
     let null = || rustix::fs::open("/dev/null", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
     input.map_or_else(|| stdio::dup2_stdin(null()?), stdio::dup2_stdin)?;
     if let (Some(terminal), Some(Terminal { streams, .. })) = (terminal, spec.terminal) {
-        process::ioctl_tiocsctty(terminal)?;
+        rustix::termios::tcsetpgrp(terminal, process::getpid())?;
         let attach = [stdio::dup2_stdin, stdio::dup2_stdout, stdio::dup2_stderr];
         attach
             .iter()

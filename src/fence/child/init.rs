@@ -13,7 +13,7 @@ use super::lookups::Lookups;
 use super::renames::Overlays;
 use super::watchdog::{self, Watchdog};
 use super::{doors, sys};
-use crate::fence::spec::{Bounds, End, Fault, Order};
+use crate::fence::spec::{Bounds, End, Fault, HelperEvent, Order};
 use crate::fence::wire;
 use crate::support::cancel::readable;
 
@@ -84,7 +84,7 @@ impl Duties<'_> {
             also,
         ];
         let Ok([ordered, exited, asked, _]) = readable(&fds, wait) else { return Some(End::Cancelled) };
-        if exited && let Some(end) = reap(self.children, self.command) {
+        if exited && let Some(end) = reap(self.children, self.command, self.parent) {
             return Some(self.watchdog.full_tmpfs().map_or(end, End::Limit));
         }
         if asked {
@@ -113,10 +113,12 @@ fn pass_on(command: Pid, signal: i32) {
 }
 
 /// Collects every child that has exited, and gives the command's end if it is one of them.
-fn reap(children: &OwnedFd, command: Pid) -> Option<End> {
+fn reap(children: &OwnedFd, command: Pid, parent: &UnixStream) -> Option<End> {
     let _ = rustix::io::read(children, &mut [0; 1024]);
-    while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
-        if pid == command {
+    while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+        if pid == command && status.stopped() {
+            let _ = wire::send(parent, &HelperEvent::Stopped, None);
+        } else if pid == command {
             return status.exit_status().map(End::Exited).or(status.terminating_signal().map(End::Signaled));
         }
     }

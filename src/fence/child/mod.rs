@@ -75,7 +75,7 @@ pub(super) fn fork_helper([socket, stdout, stderr]: [OwnedFd; 3]) -> io::Result<
     }
     sys::wipe_arguments_and_environment();
     let attach = || stdio::dup2_stdin(socket).and(stdio::dup2_stdout(stdout)).and(stdio::dup2_stderr(stderr));
-    if attach().and(process::setpgid(None, None)).is_err() {
+    if attach().is_err() {
         sys::exit(125);
     }
     be_helper(Some(namespaces), false)
@@ -83,6 +83,10 @@ pub(super) fn fork_helper([socket, stdout, stderr]: [OwnedFd; 3]) -> io::Result<
 
 fn be_helper(mut namespaces: Option<Namespaces>, lasting: bool) -> ! {
     sys::close_inherited();
+    // In a session of its own, nothing in the fence has a way to the caller's terminal.
+    if process::setsid().is_err() {
+        sys::exit(125);
+    }
     let Ok(parent) = rustix::io::fcntl_dupfd_cloexec(stdio::stdin(), 3).map(UnixStream::from) else {
         sys::exit(125)
     };
@@ -212,6 +216,10 @@ fn open_terminal(wanted: Terminal, parent: &UnixStream) -> io::Result<OwnedFd> {
         rustix::termios::Winsize { ws_row: wanted.rows, ws_col: wanted.columns, ws_xpixel: 0, ws_ypixel: 0 };
     rustix::termios::tcsetwinsize(&master, size)?;
     let terminal = pty::ioctl_tiocgptpeer(&master, flags)?;
+    // Pid 1 is to the command what a shell is to a job, or else the kernel would let no Ctrl-Z stop it. It leads its session
+    // already, unless it was forked.
+    let _ = process::setsid();
+    process::ioctl_tiocsctty(&terminal)?;
     wire::send(parent, &HelperEvent::Terminal, Some(master.as_fd()))?;
     Ok(terminal)
 }

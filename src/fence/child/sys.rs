@@ -2,12 +2,10 @@
 //! these are for a process with one thread: the helper, or `run` as it starts.
 
 use std::ffi::CString;
-use std::io;
-use std::mem;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::ptr;
+use std::{io, mem, ptr};
 
 use rustix::process::Pid;
 
@@ -153,13 +151,14 @@ fn signal_set(signal: Option<i32>) -> libc::sigset_t {
     }
 }
 
-/// A descriptor that is readable when a child has exited.
+/// A descriptor that is readable when a child has exited or stopped. A child may also take the terminal from then on.
 pub(super) fn watch_children() -> io::Result<OwnedFd> {
     let set = signal_set(Some(libc::SIGCHLD));
     // SAFETY: the set is initialised, no handler is installed, and the new descriptor has no other owner.
     unsafe {
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         libc::sigprocmask(libc::SIG_BLOCK, &set, ptr::null_mut());
+        libc::sigprocmask(libc::SIG_BLOCK, &signal_set(Some(libc::SIGTTOU)), ptr::null_mut());
         let fd = check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
         Ok(OwnedFd::from_raw_fd(fd as i32))
     }

@@ -26,11 +26,6 @@ use crate::support::error::{Context, Error, Result};
 use crate::support::{parallel, text};
 use crate::{ErrorCode, Outcome, oracle};
 
-/// On Ctrl-Z an agent stops itself and waits for `fg`, which no shell in the fence would ever send. This one does, at
-/// once. The two codes are those of SIGSTOP and SIGTSTP.
-const KEEP_AWAKE: &str =
-    r#"wake() { case $1 in 147|148) fg >/dev/null; wake $?;; *) exit $1;; esac; }; "$@"; wake $?"#;
-
 /// What the user asked for.
 pub(crate) struct Assignment {
     pub preset: Option<String>,
@@ -203,10 +198,6 @@ impl Agent {
     fn job(&self, agent: &Runner, resume: bool) -> Job {
         let Assignment { args, attended, publish, .. } = &self.assignment;
         let program = match &self.preset {
-            Some(preset) if *attended => {
-                let line = preset.interactive(resume, args);
-                Program::Argv(["sh", "-mc", KEEP_AWAKE, "sh", "sh", "-c", &line].map(Into::into).into())
-            }
             Some(preset) => Program::Shell(preset.interactive(resume, args)),
             None => Program::Argv(args.iter().map(Into::into).collect()),
         };
