@@ -52,6 +52,7 @@ impl Limits {
 pub(crate) struct Grants {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    pub logins: Vec<PathBuf>,
     pub cache: Vec<PathBuf>,
     pub hide: Vec<PathBuf>,
     pub env: BTreeMap<OsString, OsString>,
@@ -86,6 +87,7 @@ impl Grants {
         let Self {
             read,
             write,
+            logins,
             cache,
             hide,
             env: _,
@@ -97,8 +99,8 @@ impl Grants {
             drop_root,
             witness,
         } = self;
-        let paths =
-            [read, write, cache, hide].map(|paths| Vec::from_iter(paths.iter().map(|path| path.as_os_str())));
+        let paths = [read, write, logins, cache, hide]
+            .map(|paths| Vec::from_iter(paths.iter().map(|path| path.as_os_str())));
         let rest = (paths, network, allow_hosts, forward_ports, limits, drop_root, witness.is_some());
         Hasher::default().field(self.settings_digest().0).value(&rest).finish()
     }

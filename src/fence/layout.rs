@@ -24,7 +24,7 @@ pub(super) enum Kind {
     Hide,
     /// A file with this text in place of the host's.
     Copy(String),
-    /// This writable folder in place of the host's.
+    /// This writable folder or file in place of the host's.
     Replaced(PathBuf),
     Project,
 }
@@ -78,7 +78,7 @@ impl WantedPaths {
     fn add_replaced(&mut self, path: &Path, by: &Path) -> Option<PathBuf> {
         let (part, mut found) = path.ancestors().find_map(|part| Some((part, self.resolver.find(part)?)))?;
         found.path.extend(path.strip_prefix(part).ok()?);
-        found.folder.then(|| self.add_real(found, Kind::Replaced(by.into())))?
+        (found.folder == by.is_dir()).then(|| self.add_real(found, Kind::Replaced(by.into())))?
     }
 
     fn add_real(&mut self, RealPath { path: real, folder, links }: RealPath, kind: Kind) -> Option<PathBuf> {

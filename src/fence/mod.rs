@@ -13,6 +13,7 @@ mod isolation;
 mod lasting;
 mod layout;
 mod lift;
+mod logins;
 mod plan;
 mod proxy;
 mod publish;
@@ -38,6 +39,7 @@ pub(crate) use helper::start_early;
 pub(crate) use isolation::{Backend, Isolation, Tier};
 pub(crate) use lasting::{Entrance, Lasting, Peer, Presence};
 pub(crate) use lift::finish_lifts;
+pub(crate) use logins::login_tokens;
 pub(crate) use publish::PublishedPort;
 pub(crate) use resolver::Resolver;
 pub(crate) use spec::End;
@@ -162,7 +164,7 @@ pub(crate) struct Job {
     /// Paths shown to this command alone, even inside the state folder.
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    /// Host paths, which need not exist, each with a folder of ours that this command can write in its place.
+    /// Host paths, which need not exist, each with a folder or a file of ours that this command can write in its place.
     pub replaced: Vec<(PathBuf, PathBuf)>,
     /// Files of the project that a lasting view hides, and that this command can read as the host has them.
     pub live: Vec<RelPath>,

@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::cgroup::Cgroup;
 use super::growth::Growth;
 use super::helper::Helper;
+use super::logins::Logins;
 use super::proxy::Proxy;
 use super::spec::{self, End, Limit, Spec};
 use super::watch::{CommandWatch, GRACE};
@@ -37,6 +38,8 @@ impl Fence<'_> {
         }
         let _ = wire::send(&helper.socket, &plan::groundwork(self), None);
         let allowed = AllowList::new(self.grants.allow_hosts.iter().chain(&job.allow_hosts))?;
+        let (logins, copies) = Logins::copy(&self.grants.logins, &view.folder).context("copy the login")?;
+        let job = &Job { replaced: [copies, job.replaced.clone()].concat(), ..job.clone() };
         let spec = Spec { terminal, ..plan::plan(self, view, job, &allowed)? };
         let cgroup = Cgroup::enter(self.host, &spec.bounds, helper.pid.as_raw_nonzero().get().unsigned_abs());
         let typing = terminal.is_some_and(|terminal| terminal.streams[0]);
@@ -49,6 +52,7 @@ impl Fence<'_> {
             attached,
             typing,
             relay: None,
+            logins,
             proxy: self.proxy(allowed, job)?,
             lookups: Vec::new(),
             isolation: self.isolation(view, cgroup.is_some()),

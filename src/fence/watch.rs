@@ -10,6 +10,7 @@ use super::cgroup::Cgroup;
 use super::growth::Growth;
 use super::helper::Helper;
 use super::lasting::Presence;
+use super::logins::Logins;
 use super::proxy::Proxy;
 use super::spec::{End, Fault, FaultKind, HelperEvent, Limit, Lookup, Order};
 use super::terminal::Relay;
@@ -32,6 +33,7 @@ pub(super) struct CommandWatch<'a> {
     pub attached: bool,
     pub typing: bool,
     pub relay: Option<Relay>,
+    pub logins: Logins,
     pub proxy: Proxy,
     pub isolation: Isolation,
     pub not_started: Option<End>,
@@ -56,10 +58,11 @@ impl CommandWatch<'_> {
             let (keys, resizes) =
                 (self.relay.as_ref().and_then(Relay::keys), self.relay.as_ref().map(Relay::resizes));
             let growth = self.scratch.as_ref().map(|scratch| scratch.next);
-            let wake = [self.deadline, growth, self.relay.as_ref().and_then(Relay::next_try)]
-                .into_iter()
-                .flatten()
-                .min();
+            let wake =
+                [self.deadline, growth, self.logins.next, self.relay.as_ref().and_then(Relay::next_try)]
+                    .into_iter()
+                    .flatten()
+                    .min();
             let fds = [out, err, pty, Some(self.helper.socket.as_fd()), cancel, keys, resizes];
             let ready = readable(&fds, wake.map(|wake| wake.saturating_duration_since(Instant::now())));
             let [out, err, pty, event, cancel, keys, resizes] = ready.context("wait for the command")?;
@@ -68,6 +71,9 @@ impl CommandWatch<'_> {
             }
             if event && let Some(end) = self.next_event(&mut buffer, sink)? {
                 break end;
+            }
+            if self.logins.next.is_some_and(|next| next <= Instant::now()) {
+                self.logins.keep_alike();
             }
             if cancel {
                 self.pass_cancel();

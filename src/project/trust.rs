@@ -75,7 +75,7 @@ pub(crate) fn record(store: &Store, digest: Option<Digest>) -> Result<()> {
 fn describe(prefix: &str, wide: &Profile) -> Vec<String> {
     let lists = [
         ("read", &wide.read),
-        ("write", &wide.write),
+        ("write", &[&wide.write[..], &wide.logins].concat()),
         ("cache", &wide.cache),
         ("env", &wide.env),
         ("allow_hosts", &wide.allow_hosts),

@@ -53,7 +53,7 @@ impl Planner<'_> {
                 Kind::Read => Some(Action::Bind { from: path.into(), write: false }),
                 Kind::Write => Some(Action::Bind { from: path.into(), write: true }),
                 Kind::Replaced(by) => {
-                    if *within == Kind::Cache {
+                    if *within == Kind::Cache && *folder {
                         self.op(path, Action::Folder(0o700));
                     }
                     self.rule(path, Access::Write);

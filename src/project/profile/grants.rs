@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::paths::{expand, is_same, overreaches};
 use super::settings::without_logins;
 use super::{BUILT_IN, Profile};
-use crate::fence::{Grants, Resolver};
+use crate::fence::{Grants, Resolver, login_tokens};
 use crate::support::error::{Error, Result};
 use crate::support::host::Host;
 
@@ -24,6 +24,7 @@ impl Profile {
                 .collect()
         };
         let (read, write, cache) = (paths(&self.read), paths(&self.write), paths(&self.cache));
+        let logins = paths(&self.logins);
         let mut hide: Vec<_> = self.hide.iter().filter_map(|path| expand(path, host, project)).collect();
         // A grant that spells a hidden path out shows it.
         let named = self
@@ -59,6 +60,7 @@ impl Profile {
         let mut grants = Grants {
             read,
             write,
+            logins,
             cache,
             hide,
             env,
@@ -81,7 +83,7 @@ impl Profile {
 }
 
 impl Grants {
-    /// The values to treat as secrets: those of variables that `default` does not pass, unless they are paths
+    /// The values to treat as secrets: the tokens of logins, and those of variables that `default` does not pass, unless they are paths
     /// or plain words such as `production`, which ordinary source holds too.
     pub fn secrets(&self) -> Vec<Vec<u8>> {
         let ordinary = |name: &str| {
@@ -105,6 +107,10 @@ impl Grants {
         };
         let values =
             self.env.iter().filter(|(name, value)| secret(&name.to_string_lossy(), value.as_bytes()));
-        values.map(|(_, value)| value.as_bytes().to_vec()).collect()
+        let tokens = self
+            .logins
+            .iter()
+            .flat_map(|file| login_tokens(&std::fs::read(file).unwrap_or_default()).into_values());
+        values.map(|(_, value)| value.as_bytes().to_vec()).chain(tokens.map(String::into_bytes)).collect()
     }
 }

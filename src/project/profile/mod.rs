@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use settings::ToolSettings;
+pub(super) use settings::without_logins;
 
 use crate::fence::{Limits, Network};
 use crate::support::error::{Error, ErrorCode, Result};
@@ -34,6 +35,8 @@ pub(crate) struct Profile {
     pub read: Vec<String>,
     /// Host paths whose writes reach the host.
     pub write: Vec<String>,
+    /// Files of JSON with a program's login. It gets a copy, and a sound new login passes either way.
+    pub logins: Vec<String>,
     /// Host folders whose writes are thrown away.
     pub cache: Vec<String>,
     /// Paths that cannot be read, even below one that can.
@@ -112,6 +115,7 @@ impl Profile {
         self.sources.extend(more.sources);
         self.read.extend(more.read);
         self.write.extend(more.write);
+        self.logins.extend(more.logins);
         self.cache.extend(more.cache);
         self.hide.extend(more.hide);
         self.env.extend(more.env);

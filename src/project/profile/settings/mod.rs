@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sieve::Sieve;
-pub(super) use sieve::without_logins;
+pub(in crate::project) use sieve::without_logins;
 
 use super::paths::{expand, is_too_wide};
 use crate::fence::Grants;

@@ -60,7 +60,7 @@ fn matches(pattern: &str, key: &str) -> bool {
 
 /// The text without the user, the password and the query of each URL in it. The user of an `ssh` address is no secret,
 /// and tools name their caches after it.
-pub(in crate::project::profile) fn without_logins(text: &str) -> String {
+pub(in crate::project) fn without_logins(text: &str) -> String {
     let (mut clean, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("://") {
         let end = after.find(|c: char| c.is_whitespace() || "\"'".contains(c)).unwrap_or(after.len());
