@@ -14,7 +14,7 @@ use crate::fence::Job;
 use crate::ops::steady::merge;
 use crate::ops::{switch, visit};
 use crate::project::policy::Terms;
-use crate::scratch::{Base, OwnGrants, Runner};
+use crate::scratch::{Base, OwnGrants, Runner, save_originals_during};
 use crate::support::error::{Error, ErrorKind, Result};
 use crate::tree::Change;
 use crate::{ErrorCode, oracle};
@@ -33,7 +33,11 @@ pub(crate) struct Request<'a> {
 
 pub(crate) fn apply(runner: &Runner, request: &Request<'_>) -> Report {
     let mut runner = runner.clone();
-    let maker = runner.split_off(&request.grants);
+    let maker = if request.grants == OwnGrants::default() {
+        Ok(runner.clone())
+    } else {
+        runner.split_off(&request.grants)
+    };
     Report::of(&runner, || attempt(&runner, &maker?, request))
 }
 
@@ -73,12 +77,14 @@ fn attempt(runner: &Runner, maker: &Runner, request: &Request<'_>) -> Result<Att
 /// The command runs in a throwaway layer on the live tree, which costs the same in any size of project.
 fn in_layer(slot: &mut Slot<'_>, maker: &Runner, job: &Job, request: &Request<'_>) -> Result<Attempt> {
     let base = slot.runner.base()?;
-    let (change, ended) = maker.on_stage(&maker.layer_spec(&base, &Change::default()), |stage| {
-        match propose::command(stage, job) {
+    let (change, ended) =
+        maker.on_stage(&maker.layer_spec(&base, &Change::default()), |stage| match save_originals_during(
+            &stage.layer,
+            || propose::command(stage, job),
+        )? {
             Err(error) if error.kind != ErrorKind::Stopped => Err(error),
             ended => Ok((propose::seal(stage)?, ended)),
-        }
-    })?;
+        })?;
     match ended {
         Ok(failure) => {
             if failure.is_none() {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::copy::Copy;
 use super::outputs::is_within;
@@ -13,7 +14,7 @@ use crate::project::store::{Store, Workroom};
 use crate::support::error::{Context, Error, Result};
 use crate::support::parallel;
 use crate::tree;
-use crate::tree::{Change, ChangeBuilder, Delta, Globs, Manifest, Mode, RelPath, Root, Stamp};
+use crate::tree::{Change, ChangeBuilder, Content, Delta, Globs, Manifest, Mode, RelPath, Root, Stamp, Tree};
 
 pub(crate) struct Layer<'a> {
     pub(super) spec: LayerSpec<'a>,
@@ -27,6 +28,8 @@ pub(crate) struct Layer<'a> {
     /// The layer's own files as they were built, where a stamp is enough to tell.
     built: BTreeMap<RelPath, Stamp>,
     packs: PathBuf,
+    /// What the base held at some paths, for where the project no longer does.
+    pub originals: OnceLock<BTreeMap<RelPath, Content>>,
 }
 
 pub(crate) struct Sealed {
@@ -81,7 +84,17 @@ impl<'a> Layer<'a> {
         };
         let (files, copy, built) = fill().context("build the scratch")?;
         let view = spec.view(folder, backend);
-        Ok(Self { spec, shown, files, view, copy, built, packs: store.packs(), _room: room })
+        Ok(Self {
+            spec,
+            shown,
+            files,
+            view,
+            copy,
+            built,
+            packs: store.packs(),
+            originals: OnceLock::new(),
+            _room: room,
+        })
     }
 
     /// What follows the checks, such as a landing, need not wait for their layer to be removed.
@@ -159,8 +172,17 @@ impl<'a> Layer<'a> {
     /// Reduces the layer to a change by content. With `only`, just the writes that it names are taken.
     pub fn seal(&self, only: Option<&Globs>) -> Result<Sealed> {
         let (base, earlier) = (self.spec.base, &self.shown);
-        let Written { touched, mut ignored, excluded } =
+        let Written { mut touched, mut ignored, excluded } =
             self.written(only.unwrap_or(&Globs::default())).context("read the scratch")?;
+        if only.is_none() && touched.keys().any(|path| path.name() == b".gitignore") {
+            let mut paths = touched.keys().cloned().collect();
+            ignored.extend(
+                base.rules
+                    .drop_newly_ignored(&self.files, &Tree::of(base.root()).with(earlier), &mut paths)
+                    .context("read the scratch")?,
+            );
+            touched.retain(|path, _| paths.contains(path));
+        }
         let taken = |path: &RelPath| only.is_none_or(|globs| globs.matches(path));
         let mut builder = ChangeBuilder::new(&self.packs);
         let paths = Vec::from_iter(touched.keys().filter(|path| taken(path)));
@@ -178,7 +200,13 @@ impl<'a> Layer<'a> {
                 manifest.changes_among(base.root(), touched.keys().filter(|path| !earlier.has(path)))?
             {
                 if existed || base.rules.is_source(path)? {
-                    builder.disown_old(path, existed)?;
+                    // An empty file that nobody can read stands for bytes that are gone, so the change conflicts with whatever is there.
+                    let lost = Content { mode: Mode::File(0), bytes: Vec::new() };
+                    builder.replace_old(
+                        path,
+                        existed
+                            .then(|| self.originals.get().and_then(|saved| saved.get(path)).unwrap_or(&lost)),
+                    )?;
                 }
             }
             Ok(())

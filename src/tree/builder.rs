@@ -57,11 +57,10 @@ impl ChangeBuilder {
         }
     }
 
-    /// Says that a path held something else than was read for its old side: nothing, or bytes that are now gone.
-    /// An empty file that nobody can read stands for those, so the change conflicts with whatever is there.
-    pub fn disown_old(&mut self, path: &RelPath, existed: bool) -> io::Result<()> {
+    /// Says that a path held something else than was read for its old side.
+    pub fn replace_old(&mut self, path: &RelPath, content: Option<&Content>) -> io::Result<()> {
         if let Some(delta) = self.files.remove(path) {
-            let old = self.content(existed.then_some(&Content { mode: Mode::File(0), bytes: Vec::new() }))?;
+            let old = self.content(content)?;
             self.set(path.clone(), Delta { old, ..delta });
         }
         Ok(())

@@ -1,7 +1,7 @@
-//! What counts as source: every file that is tracked or not ignored. The rules are always those of the base,
-//! so a change cannot hide a file by editing them.
+//! What counts as source: every file that is tracked or not ignored. The rules are those of the base. A change's own rules
+//! count only for its new files, so it cannot hide a file of the base by editing them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -10,6 +10,7 @@ use super::content::Mode;
 use super::git_config::GitConfig;
 use super::ignore_file::IgnoreStack;
 use super::index::Tracked;
+use super::overlaid::Tree;
 use super::path::RelPath;
 use super::repository::Repository;
 use super::root::Root;
@@ -162,6 +163,39 @@ impl Rules {
         } else {
             Class::Ignored
         })
+    }
+
+    /// `paths` are those that were written in `own`, which lies over `base`. Takes out the new ones that the ignore files among
+    /// them cover, and gives their outermost ignored paths.
+    pub fn drop_newly_ignored(
+        &self,
+        own: &Root,
+        base: &Tree<'_>,
+        paths: &mut BTreeSet<RelPath>,
+    ) -> io::Result<BTreeSet<RelPath>> {
+        let edited = paths.iter().filter(|path| path.name() == b".gitignore");
+        let edited = BTreeMap::from_iter(
+            edited.filter_map(|path| Some((path.parent(), ignore_file_in(own, &path.parent())?))),
+        );
+        let (mut places, mut tops) = (BTreeMap::<RelPath, IgnoreStack>::new(), BTreeSet::new());
+        for path in Vec::from_iter(paths.iter().filter(|_| !edited.is_empty()).cloned()) {
+            let (mut place, mut top) = (self.outside().clone(), None);
+            for folder in [RelPath::ROOT].into_iter().chain(path.folders()) {
+                top = top.or((!folder.is_root() && place.ignores(&folder, true)).then(|| folder.clone()));
+                let enter = |folder: &RelPath| match edited.get(folder) {
+                    Some(text) => place.with(text, length_with_slash(folder), b""),
+                    None => self.enter(&place, folder, Class::Source, true),
+                };
+                place = places.entry(folder).or_insert_with_key(enter).clone();
+            }
+            if let Some(top) = top.or(place.ignores(&path, false).then(|| path.clone()))
+                && base.mode(&path)?.is_none()
+            {
+                paths.remove(&path);
+                tops.insert(top);
+            }
+        }
+        Ok(tops)
     }
 
     /// Whether a file at this path is source.

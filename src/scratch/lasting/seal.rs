@@ -9,15 +9,15 @@ use super::seen::{Holds, Seen};
 use super::snapshot::Snapshot;
 use super::workspace::{ViewPhase, Workspace, layer};
 use crate::fence::{self, Backend};
-use crate::project::Project;
 use crate::project::store::Shelf;
-use crate::scratch::outputs::{OutputRole, OutputSurvey};
+use crate::project::{Project, secrets};
+use crate::scratch::outputs::{Doubt, OutputSurvey, is_within};
 use crate::scratch::overlay;
 use crate::scratch::written::Pinned;
 use crate::support::error::{Context, Result};
 use crate::support::{files, parallel, units};
 use crate::tree::{
-    Change, ChangeBuilder, Delta, Entry, Globs, Manifest, Mode, RelPath, Root, is_folder, walk,
+    Change, ChangeBuilder, Delta, Entry, Globs, Manifest, Mode, RelPath, Root, Tree, is_folder, walk,
 };
 
 /// A running command may remove or shorten a file as it is read.
@@ -53,9 +53,11 @@ impl Workspace {
 
     fn try_seal(&mut self, project: &Project, earlier: &Change) -> io::Result<(Change, ViewPhase)> {
         let (files, mut seen) = (ViewFiles::open(project, self)?, Seen::load(self));
-        let (mut paths, ignored) = self.written(project, &files, &seen)?;
+        let (mut paths, mut ignored) = self.written(project, &files, &seen)?;
         paths.extend(earlier.paths().chain(self.delta.paths()).cloned());
-        let paths = Vec::from_iter(paths.into_iter().filter(|path| !self.is_hidden(path)));
+        paths.retain(|path| !self.is_hidden(path));
+        ignored.extend(self.drop_newly_ignored(project, &files, &mut paths)?);
+        let paths = Vec::from_iter(paths);
         let looks = parallel::map(&paths, |path| look(&files, &seen, path))?;
 
         let (mut builder, mut phase) = (ChangeBuilder::new(&project.store.packs()), ViewPhase::Level);
@@ -99,6 +101,20 @@ impl Workspace {
             (self.state.git_work, self.state.side_work) = (work.any, work.aside);
         }
         Ok((builder.seal(), phase))
+    }
+
+    /// Takes the new files that the view's own ignore rules cover out of `paths`, and gives their outermost ignored paths.
+    fn drop_newly_ignored(
+        &mut self,
+        project: &Project,
+        files: &ViewFiles,
+        paths: &mut BTreeSet<RelPath>,
+    ) -> io::Result<BTreeSet<RelPath>> {
+        let base = Tree::of(&files.snapshot).with(&self.delta);
+        let tops = self.rules(project)?.drop_newly_ignored(&files.own, &base, paths)?;
+        // Otherwise they would be taken for work that was given up, and be removed.
+        self.state.known.retain(|path| paths.contains(path) || !is_within(&tops, path));
+        Ok(tops)
     }
 
     /// The source paths that may differ from the snapshot, and the outermost ignored paths that the view has of its own.
@@ -147,7 +163,11 @@ impl Workspace {
         let newest = |root: &Root| {
             OutputSurvey::take(root, [top], &BTreeSet::new()).ok()?.newest().map(|newest| newest.0)
         };
-        [&files.own, &*project.root].iter().all(|root| OutputRole::of(root, top) == OutputRole::Output)
+        let is_doubtful =
+            [&files.own, &*project.root].iter().all(|root| Doubt::new(project).covers(root, top));
+        (is_doubtful
+            || secrets::may_hold_secrets(top) && !self.state.veiled.contains(top)
+            || self.state.veiled.contains(top) && files.backend == Backend::Overlay)
             && (files.backend == Backend::Overlay || newest(&files.own) > newest(&project.root))
     }
 }
