@@ -108,6 +108,7 @@ fn apply(context: &Invocation, args: ApplyArgs) -> Result<Report> {
         None => Source::Command(Program::Argv(args.command), Input::Copied),
     };
     let grants = OwnGrants {
+        secret_files: Vec::new(),
         profile: args.command_profile,
         env: args.command_env,
         allow_hosts: args.command_allow_host,

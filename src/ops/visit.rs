@@ -88,7 +88,7 @@ impl<'a> Visit<'a> {
         while slot.is_running() {
             let wants_copy = runner.backend(&runner.glance()) == Backend::Copy;
             let fits = |view: &&mut Workspace| {
-                view.hides(&runner.hidden()) && (view.state.backend == Backend::Copy || !wants_copy)
+                view.hides_enough_for(runner) && (view.state.backend == Backend::Copy || !wants_copy)
             };
             if let Some(view) = slot.view.as_mut().filter(fits)
                 && let Some(joined) = view.join(runner, room)?

@@ -11,6 +11,7 @@ mod options;
 pub(crate) mod policy;
 pub(crate) mod presets;
 pub(crate) mod profile;
+pub(crate) mod secrets;
 pub(crate) mod store;
 pub(crate) mod stored;
 pub(crate) mod trust;

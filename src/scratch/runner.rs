@@ -7,14 +7,16 @@ use super::base::Base;
 use super::tier_choice::TierChoice;
 use crate::fence::{AllowList, Backend, Grants, Job, Program};
 use crate::project::profile::Profile;
+use crate::project::secrets::{self, Veiled};
 use crate::project::{Options, Project};
 use crate::support::control::Control;
 use crate::support::digest::{Digest, Hasher};
 use crate::support::error::Result;
 use crate::support::mask::Masker;
 use crate::support::parallel::locked;
+use crate::support::text;
 use crate::support::units::Span;
-use crate::tree::RelPath;
+use crate::tree::{RelPath, Repository, Root};
 
 #[derive(Clone)]
 pub(crate) struct Runner {
@@ -26,6 +28,8 @@ pub(crate) struct Runner {
     pub masker: Arc<Masker>,
     /// Paths in the project that no command sees, besides those that the profile hides.
     pub concealed: Vec<RelPath>,
+    /// Ignored files whose secret values no command sees.
+    pub veiled: Vec<RelPath>,
     /// No command runs past this.
     pub deadline: Option<Instant>,
     /// Shared by all clones, so that a tier which failed is not tried again.
@@ -39,6 +43,12 @@ pub(crate) struct OwnGrants {
     pub profile: Option<String>,
     pub env: Vec<String>,
     pub allow_hosts: Vec<String>,
+    /// Ignored files of the project that hold secrets.
+    pub secret_files: Vec<RelPath>,
+}
+
+fn git_config(folder: &std::path::Path) -> Option<Veiled> {
+    Veiled::git_config(&Root::open(folder).ok()?, &RelPath::ROOT.join("config"))
 }
 
 impl Runner {
@@ -49,12 +59,12 @@ impl Runner {
         let profile = Profile::load(name.map_or("default", String::as_str), root.path())?
             .with(config.fence.clone())
             .with(options.grants());
-        let grants = profile.resolve(host, root.path())?;
-        AllowList::new(&grants.allow_hosts)?;
+        let grants = Self::resolve(&profile, &project)?;
         Ok(Self {
             masker: Arc::new(Masker::new(grants.secrets())),
             choice: Arc::new(Mutex::new(TierChoice::first(&options, &project)?)),
             concealed: Vec::new(),
+            veiled: Vec::new(),
             deadline: None,
             project,
             control,
@@ -62,6 +72,27 @@ impl Runner {
             profile,
             grants,
         })
+    }
+
+    fn resolve(profile: &Profile, Project { host, root, .. }: &Project) -> Result<Grants> {
+        let mut grants = profile.resolve(host, root.path())?;
+        AllowList::new(&grants.allow_hosts)?;
+        // A repository that lies outside the project shows as it is, so its config gets a copy in its place.
+        if let Some(Repository { common, .. }) =
+            Repository::around(root.path()).filter(|repository| !repository.common.starts_with(root.path()))
+        {
+            grants.copies.extend(git_config(&common).map(|config| (common.join("config"), config.text)));
+        }
+        Ok(grants)
+    }
+
+    /// The project's ignored files that hold secret values.
+    pub fn secret_files(&self) -> Result<Vec<RelPath>> {
+        let mut files = self.base()?.ignored();
+        files.retain(|path| {
+            secrets::may_hold_secrets(path) && Veiled::file(&self.project.root, path).is_some()
+        });
+        Ok(files)
     }
 
     /// The same runner for one of several jobs, which can be stopped alone and has its own warnings.
@@ -78,17 +109,13 @@ impl Runner {
 
     /// The same runner with other grants.
     pub fn with_profile(&self, profile: Profile) -> Result<Self> {
-        let grants = profile.resolve(&self.project.host, self.project.root.path())?;
-        AllowList::new(&grants.allow_hosts)?;
+        let grants = Self::resolve(&profile, &self.project)?;
         let secrets = [self.masker.granted(), &grants.secrets()].concat();
         Ok(Self { masker: Arc::new(Masker::new(secrets)), profile, grants, ..self.clone() })
     }
 
     /// A runner for the command that makes a change. From here on, this one knows that command's secrets too.
     pub fn split_off(&mut self, own: &OwnGrants) -> Result<Self> {
-        if *own == OwnGrants::default() {
-            return Ok(self.clone());
-        }
         let profile = match &own.profile {
             Some(name) => Profile::load(name, &self.project.host.cwd)?
                 .with(self.project.config.fence.clone())
@@ -97,9 +124,25 @@ impl Runner {
         };
         let more =
             Profile { env: own.env.clone(), allow_hosts: own.allow_hosts.clone(), ..Profile::default() };
-        let maker = self.with_profile(profile.with(more))?;
+        let (mut maker, root) = (self.with_profile(profile.with(more))?, &self.project.root);
+        let files = own.secret_files.iter().filter_map(|path| Veiled::file(root, path));
+        let config = Repository::around(root.path()).and_then(|repository| git_config(&repository.common));
+        let values = files.chain(config).flat_map(|veiled| veiled.secrets).map(String::into_bytes);
+        maker.masker = Arc::new(Masker::new(maker.masker.granted().iter().cloned().chain(values).collect()));
+        maker.veiled = own.secret_files.clone();
+        maker.veiled.retain(|path| !maker.grants.read.contains(&root.path().join(path.as_path())));
         self.masker = maker.masker.clone();
         Ok(maker)
+    }
+
+    /// Says what its commands do not see.
+    pub fn veil_notice(&self) -> Option<String> {
+        let first = self.veiled.first()?;
+        Some(format!(
+            "the agent sees {} without the secret values; `--read {}` shows them",
+            text::some(&self.veiled),
+            text::quote(&first.to_string())
+        ))
     }
 
     /// The warnings so far, without secrets.

@@ -24,7 +24,9 @@ pub(crate) struct Stage<'a, L = Layer<'a>> {
 impl Runner {
     /// The layer for `change` as the flags ask for it.
     pub fn layer_spec<'a>(&self, base: &'a Base, change: &'a Change) -> LayerSpec<'a> {
-        LayerSpec { clean: self.options.clean, hidden: self.hidden(), ..LayerSpec::plain(base, change) }
+        // A throwaway layer has no place for other text, so a veiled file is left out.
+        let hidden = [self.hidden(), self.veiled.clone()].concat();
+        LayerSpec { clean: self.options.clean, hidden, ..LayerSpec::plain(base, change) }
     }
 
     /// The back end that the next layer on `base` will have, unless it fails.

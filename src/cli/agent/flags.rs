@@ -63,6 +63,7 @@ impl AgentArgs {
     pub(super) fn assignment(self, context: &Invocation, project: &Project, attended: bool) -> Assignment {
         let mut options = self.options;
         let grants = OwnGrants {
+            secret_files: Vec::new(),
             // A profile that only narrows the fence holds for the checks too.
             profile: self.command_profile.or(options.profile.take_if(|name| !Profile::is_narrow(name))),
             env: [std::mem::replace(&mut options.env, self.check_env), self.command_env].concat(),

@@ -85,11 +85,14 @@ impl Fixer {
         checks.project.ignores.patterns.extend(preset.ignore.iter().cloned());
         let allow_hosts =
             [settings.fixer_allow_host.clone(), preset.own_hosts(&checks.project.host)].concat();
+        let secret_files = checks.secret_files()?;
         let runner = checks.split_off(&OwnGrants {
+            secret_files,
             profile: name.cloned(),
             env: settings.fixer_env.clone(),
             allow_hosts,
         })?;
+        runner.veil_notice().into_iter().for_each(|notice| runner.control.warn(notice));
         Ok(Some(Self { runner, line, preset, prompt_as_argument }))
     }
 

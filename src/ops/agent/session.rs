@@ -9,7 +9,7 @@ use crate::commit::HostGit;
 use crate::fence::{End, Input, Job, Program, PublishedPort, Sink};
 use crate::ops::commit::{Selection, commit};
 use crate::ops::line::Line;
-use crate::ops::note::Note;
+use crate::ops::note::{Note, load_scratch};
 use crate::ops::open::{ConfigOf, open_runner_for};
 use crate::ops::run::execute;
 use crate::ops::verify_scratch::{Asker, catch_up};
@@ -87,13 +87,17 @@ impl Agent {
         let stem = assignment.preset.as_deref().unwrap_or("agent");
         let scratch = assignment.scratch.clone().map_or_else(|| new_name(&project, stem), Ok)?;
         Scratches::check_name(&scratch)?;
-        let agent =
+        let mut agent =
             Self { project, control: control.clone(), assignment, preset, scratch, has_worked: false };
-        agent.look_for_checks(lands).inspect_err(|_| _ = agent.dismiss()).map(|()| agent)
+        agent.assignment.grants.secret_files = agent
+            .look_for_checks(lands)
+            .and_then(|checks| checks.secret_files())
+            .inspect_err(|_| _ = agent.dismiss())?;
+        Ok(agent)
     }
 
     /// It takes no lock, since letting one go would free the name of a scratch that has no record yet.
-    fn look_for_checks(&self, are_needed: bool) -> Result<()> {
+    fn look_for_checks(&self, are_needed: bool) -> Result<Runner> {
         let (checks, _) = self.runners(&self.control, ConfigOf::Project)?;
         let stored = Scratches(&self.project.store)
             .load::<Note>(&self.scratch)?
@@ -116,9 +120,9 @@ impl Agent {
         if found.is_err() && !are_needed {
             self.control
                 .warn_now("there is no check to judge the work; `sandbox init` configures one".into());
-            return Ok(());
+            return Ok(checks);
         }
-        found
+        found.map(|()| checks)
     }
 
     /// The preset's name, or the command's.
@@ -154,6 +158,11 @@ impl Agent {
         let mut slot = self.slot(&checks)?;
         let mut agent = oracle::blinded_by(&agent, slot.terms.holdout.as_ref());
         agent.control.cancel = signals.clone();
+        agent
+            .veil_notice()
+            .filter(|_| slot.note.is_none())
+            .into_iter()
+            .for_each(|notice| self.control.warn_now(notice));
         let (supervisor, conversations) = (Supervisor::beside(&mut agent)?, self.conversations()?);
         let resumed = !fresh && conversations.as_ref().is_some_and(Conversations::have_begun);
         let (job, what) = (self.job(&agent, resumed), self.checkpoint_name());
@@ -243,6 +252,17 @@ impl Agent {
             step(&checks, &self.scratch, self.assignment.terms.clone())
         });
         report.scratch = (!report.committed).then(|| self.scratch.clone());
+        if report.verdict == Outcome::Unchanged {
+            let view = load_scratch(&self.project, Some(&self.scratch)).ok().and_then(|kept| kept.view);
+            let paths = view.map(|view| view.state.ignored_work).filter(|paths| !paths.is_empty());
+            report.warnings.extend(paths.map(|paths| {
+                format!(
+                    "ignored files do not land, and stay in scratch `{}`: {}",
+                    self.scratch,
+                    text::some(paths)
+                )
+            }));
+        }
         report
     }
 

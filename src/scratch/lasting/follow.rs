@@ -37,6 +37,7 @@ impl Workspace {
             ruled_folders: Vec::new(),
             ignore: Vec::new(),
             hidden: Vec::new(),
+            veiled: Vec::new(),
             known: BTreeSet::new(),
             built: None,
             ignored_work: Vec::new(),

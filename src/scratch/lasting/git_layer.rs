@@ -13,6 +13,7 @@ use super::bases::Bases;
 use super::snapshot::Snapshot;
 use super::workspace::{GitLayer, Workspace};
 use crate::project::Project;
+use crate::project::secrets::Veiled;
 use crate::scratch::copying::{copy_if_there, link_or_copy};
 use crate::support::digest::Hasher;
 use crate::support::error::{Context, Result};
@@ -59,7 +60,8 @@ pub(super) fn take(
     for (path, (_, stat)) in &entries {
         all.field(path.bytes()).value(&(!is_folder(stat)).then(|| Stamp::of(stat).numbers()));
     }
-    all.field(&snapshot.name).field(&store).value(&head);
+    // The first field tells it from a layer of an earlier release, whose config has its logins.
+    all.field("veiled").field(&snapshot.name).field(&store).value(&head);
     let layer = GitLayer { name: format!("git-{}", all.finish().short()), objects: store };
 
     bases.make(&layer.objects, |_, _| Ok(()))?;
@@ -171,6 +173,15 @@ fn copy_entries(
         match is_folder(stat) {
             true => to.make_folder(path, 0o777)?,
             false if is_object => link_or_copy(&folders[*index], to, path)?,
+            false
+                if path.name().starts_with(b"config")
+                    && !path.parent().names().any(|name| name == b"refs") =>
+            {
+                match Veiled::git_config(&folders[*index], path) {
+                    Some(config) => to.create(path)?.write_all(config.text.as_bytes())?,
+                    None => copy_if_there(&folders[*index], to, path)?,
+                }
+            }
             false => copy_if_there(&folders[*index], to, path)?,
         }
     }

@@ -1,9 +1,13 @@
-//! Keeps hidden paths out of a view. What the view has there of its own is moved aside, and comes back later.
+//! Keeps hidden paths and secret values out of a view. What the view has there of its own is moved aside, and comes back later.
 
+use std::io::Write;
 use std::{fs, io};
 
-use super::workspace::Workspace;
+use super::workspace::{Workspace, layer};
 use crate::fence::Backend;
+use crate::project::Project;
+use crate::project::secrets::Veiled;
+use crate::scratch::runner::Runner;
 use crate::support::digest::Digest;
 use crate::support::files;
 use crate::tree::{RelPath, Root, remove_all};
@@ -14,9 +18,32 @@ const CONTENT: &str = "content";
 const NOTHING: &str = "nothing";
 
 impl Workspace {
-    /// Whether a command from which these paths are hidden may join the running view.
-    pub fn hides(&self, paths: &[RelPath]) -> bool {
-        paths.iter().all(|path| self.is_hidden(path))
+    /// Whether a command of this runner may join the running view, since that hides all that it must not see.
+    pub fn hides_enough_for(&self, runner: &Runner) -> bool {
+        runner.hidden().iter().all(|path| self.is_hidden(path))
+            && runner.veiled.iter().all(|path| self.state.veiled.contains(path))
+    }
+
+    /// Shows these files of the project without their secret values, and those that were veiled before whole again. `top` is the
+    /// mask of an overlay, or else the copy. A file that a command has written stays as it is.
+    pub(super) fn veil(&mut self, project: &Project, paths: &[RelPath], top: &Root) -> io::Result<()> {
+        let earlier = std::mem::replace(&mut self.state.veiled, paths.into());
+        let Some(name) = self.state.loose.as_ref() else { return Ok(()) };
+        let loose = Root::open(&layer(project, name))?;
+        for path in paths.iter().chain(&earlier).filter(|path| !self.is_hidden(path)) {
+            let Some((whole, veiled)) = loose.read(path)?.zip(Veiled::file(&loose, path)) else { continue };
+            let (whole, veiled) = (whole.bytes, veiled.text.into_bytes());
+            let (from, to) = if paths.contains(path) { (whole, veiled) } else { (veiled, whole) };
+            let is_due = match self.state.backend {
+                Backend::Overlay => paths.contains(path) && top.stat(path)?.is_none(),
+                Backend::Copy => top.read(path)?.is_some_and(|own| own.bytes == from),
+            };
+            if is_due {
+                fs::create_dir_all(top.path().join(path.parent().as_path()))?;
+                top.remove_all(path).and_then(|()| top.create(path)?.write_all(&to))?;
+            }
+        }
+        Ok(())
     }
 
     /// No command may be running.

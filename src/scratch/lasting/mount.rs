@@ -32,6 +32,12 @@ impl Workspace {
                     .map(|name| layer(&runner.project, name));
                 view.lower = [self.mask(runner, &files, &view.mounts)?].into_iter().chain(shared).collect();
             }
+            let veiled = if runner.options.clean && files.backend == Backend::Overlay {
+                &[]
+            } else {
+                &runner.veiled[..]
+            };
+            self.veil(&runner.project, veiled, &Root::open(view.lower.first().unwrap_or(&view.files))?)?;
             for (path, date) in self.newer() {
                 if files.own.stat(&path)?.is_some_and(|stat| modified(&stat) < date) {
                     set_date(&files.own, &path, date)?;
@@ -132,6 +138,7 @@ impl Workspace {
             folders.reach(&folder.join("_"))?;
         }
         copy_dated(&files.snapshot, &mask, &mut folders, &self.newer())?;
+        runner.veiled.iter().filter(|path| !self.is_hidden(path)).try_for_each(|path| folders.reach(path))?;
         let hidden = &self.state.hidden;
         for path in hidden.iter().filter(|path| !path.folders().any(|above| hidden.contains(&above))) {
             folders.reach(path)?;

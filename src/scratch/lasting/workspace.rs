@@ -58,6 +58,9 @@ pub(crate) struct ViewState {
     /// The config's `ignore`, so that the view can be sealed even while the config is broken.
     pub(super) ignore: Vec<String>,
     pub(super) hidden: Vec<RelPath>,
+    /// The ignored files that it shows without their secret values.
+    #[serde(default)]
+    pub(super) veiled: Vec<RelPath>,
     /// The source paths at which the view may differ from the snapshot. Nothing else in it is ever overwritten.
     pub(super) known: BTreeSet<RelPath>,
     /// When its last command ended, in seconds since the Unix epoch, if it holds build outputs of its own.
