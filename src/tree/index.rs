@@ -4,6 +4,7 @@
 //! Only the names are wanted, so the index is streamed here. `gix-index` holds every field of every entry, which
 //! takes 200 bytes for each of 100,000 files: twice as much as all the rest of an `apply`.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -12,7 +13,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::git_config::settings_in;
+use super::path::RelPath;
 use super::repository::Repository;
+use crate::support::files;
 
 fn hash_size(repository: &Repository) -> usize {
     let settings = settings_in(&repository.common.join("config"));
@@ -33,8 +36,8 @@ impl Tracked {
         let mut tracked = Self::default();
         let mut pending = vec![(repository.clone(), Vec::new())];
         while let Some((repository, outer)) = pending.pop() {
-            let mut add = |name: &[u8], submodule: bool| {
-                if submodule && !name.is_empty() {
+            let mut add = |IndexEntry { name, is_submodule, .. }: IndexEntry<'_>| {
+                if is_submodule && !name.is_empty() {
                     let inner = Repository::at(&repository.top.join(OsStr::from_bytes(name)));
                     pending.extend(inner.map(|inner| (inner, [&outer, name, b"/"].concat())));
                 }
@@ -45,10 +48,7 @@ impl Tracked {
                     tracked.paths.push(start..tracked.bytes.len() as u32);
                 }
             };
-            let hash_size = hash_size(&repository);
-            if let Some(shared) = read_index(&repository.git.join("index"), hash_size, &mut add)? {
-                read_index(&repository.git.join(format!("sharedindex.{shared}")), hash_size, &mut add)?;
-            }
+            read_entries(&repository.git.join("index"), hash_size(&repository), &mut add)?;
         }
         let Self { bytes, paths } = &mut tracked;
         paths.sort_unstable_by_key(|range| &bytes[range.start as usize..range.end as usize]);
@@ -74,16 +74,49 @@ impl Tracked {
     }
 }
 
-/// Reads index versions 2 to 4. Gives the id of the shared part, if the index is split.
-fn read_index(
-    path: &Path,
-    hash_size: usize,
-    add: &mut impl FnMut(&[u8], bool),
-) -> io::Result<Option<String>> {
-    let mut input = match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        other => BufReader::with_capacity(64 << 10, other?),
-    };
+struct IndexEntry<'a> {
+    /// With a slash at its end for a folder that a sparse index holds as one entry.
+    name: &'a [u8],
+    is_submodule: bool,
+    /// A sparse checkout leaves it out.
+    is_left_out: bool,
+}
+
+/// The paths, from the top of the work tree, that a sparse checkout leaves out. `index` may be untrusted.
+pub(crate) fn left_out(index: File, repository: &Repository) -> io::Result<BTreeSet<RelPath>> {
+    let mut paths = BTreeSet::new();
+    stream(index.take(1 << 30), hash_size(repository), &mut |entry| {
+        paths.extend(entry.is_left_out.then(|| RelPath::new(entry.name)).flatten())
+    })?;
+    Ok(paths)
+}
+
+fn read_entries(path: &Path, hash_size: usize, add: &mut impl FnMut(IndexEntry<'_>)) -> io::Result<()> {
+    let has_shared_part =
+        || files::names(path.parent().unwrap_or(path)).iter().any(|name| name.starts_with("sharedindex."));
+    match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        // Only the library knows which entries of the shared part are still there.
+        Ok(_) if has_shared_part() => {
+            let kind = if hash_size == 20 { gix_hash::Kind::Sha1 } else { gix_hash::Kind::Sha256 };
+            let index =
+                gix_index::File::at(path, kind, false, Default::default()).map_err(io::Error::other)?;
+            index.entries().iter().for_each(|entry| {
+                add(IndexEntry {
+                    name: entry.path(&index),
+                    is_submodule: entry.mode.is_submodule(),
+                    is_left_out: false,
+                })
+            });
+            Ok(())
+        }
+        file => stream(file?, hash_size, add),
+    }
+}
+
+/// Reads index versions 2 to 4.
+fn stream(file: impl Read, hash_size: usize, add: &mut impl FnMut(IndexEntry<'_>)) -> io::Result<()> {
+    let mut input = BufReader::with_capacity(64 << 10, file);
     let word = |bytes: &[u8], at: usize| {
         u32::from_be_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]])
     };
@@ -96,27 +129,23 @@ fn read_index(
     let (mut fixed, mut name) = (vec![0; 40 + hash_size + 2], Vec::new());
     for _ in 0..word(&header, 8) {
         input.read_exact(&mut fixed)?;
-        let extra = if fixed[40 + hash_size] & 0x40 == 0 { 0 } else { 2 };
-        input.seek_relative(extra)?;
+        let (extra, mut flags) = (if fixed[40 + hash_size] & 0x40 == 0 { 0 } else { 2 }, [0; 2]);
+        input.read_exact(&mut flags[..extra])?;
         let shared = if version == 4 { name.len().saturating_sub(varint(&mut input)?) } else { 0 };
         name.truncate(shared);
         input.read_until(0, &mut name)?;
         if version < 4 {
-            let size = fixed.len() + extra as usize + name.len();
-            input.seek_relative((size.next_multiple_of(8) - size) as i64)?;
+            let size = fixed.len() + extra + name.len();
+            input.read_exact(&mut [0; 8][..size.next_multiple_of(8) - size])?;
         }
         name.pop();
-        add(&name, word(&fixed, 24) == 0o160_000);
+        add(IndexEntry {
+            name: &name,
+            is_submodule: word(&fixed, 24) == 0o160_000,
+            is_left_out: flags[0] & 0x40 != 0,
+        });
     }
-    let mut extension = [0; 8];
-    while input.read_exact(&mut extension).is_ok() {
-        if extension.starts_with(b"link") {
-            input.read_exact(&mut fixed[..hash_size])?;
-            return Ok(Some(hex::encode(&fixed[..hash_size])));
-        }
-        input.seek_relative(word(&extension, 4).into())?;
-    }
-    Ok(None)
+    Ok(())
 }
 
 fn varint(input: &mut impl Read) -> io::Result<usize> {

@@ -7,6 +7,7 @@ use std::path::Path;
 use diffy::{ConflictStyle, MergeOptions};
 use serde::{Deserialize, Serialize};
 
+use super::attributes::merges_by_union;
 use super::overlaid::Tree;
 use super::{Change, ChangeBuilder, Content, Delta, Mode, RelPath};
 use crate::support::error::{Context, Error, ErrorCode, Result};
@@ -165,6 +166,7 @@ impl<'a> Merger<'a> {
         }
         if let (Some(old), Some(ours), Some(theirs)) = (&old, &ours, &theirs)
             && let Some(merged) = cleanly(old, ours, theirs)
+                .or_else(|| merges_by_union(self.base, path).then(|| by_union(old, ours, theirs))?)
         {
             return self.put(path, Some(&merged));
         }
@@ -232,6 +234,29 @@ fn cleanly(old: &Content, ours: &Content, theirs: &Content) -> Option<Content> {
             .all(is_text)
             .then(|| diffy::merge_bytes(&old.bytes, &ours.bytes, &theirs.bytes).ok())?
     })?;
+    Some(Content { mode: one_sided(old.mode, ours.mode, theirs.mode)?, bytes })
+}
+
+/// Where the two overlap, the project's lines come first, as those of a commit that was there before.
+fn by_union(old: &Content, ours: &Content, theirs: &Content) -> Option<Content> {
+    const MARKER: usize = 61;
+    let mut options = MergeOptions::new();
+    let options = options.set_conflict_style(ConflictStyle::Merge).set_conflict_marker_length(MARKER);
+    let marked = [old, ours, theirs]
+        .into_iter()
+        .all(is_text)
+        .then(|| options.merge_bytes(&old.bytes, &theirs.bytes, &ours.bytes).err())??;
+    let is_marker = |line: &&[u8]| {
+        [b'<', b'=', b'>']
+            .iter()
+            .any(|sign| line.starts_with(&[*sign; MARKER]) && line.get(MARKER) != Some(sign))
+    };
+    let bytes = marked
+        .split_inclusive(|&byte| byte == b'\n')
+        .filter(|line| !is_marker(line))
+        .flatten()
+        .copied()
+        .collect();
     Some(Content { mode: one_sided(old.mode, ours.mode, theirs.mode)?, bytes })
 }
 

@@ -1,6 +1,7 @@
 //! Files of a project: their paths, a handle that cannot leave the root, what counts as source, and the
 //! sealed `Change`. Nothing here decides to write a project.
 
+mod attributes;
 mod builder;
 mod change;
 mod content;
@@ -31,6 +32,7 @@ pub(crate) use content::{Content, Entry, Mode, copy_sparse};
 pub(crate) use git_config::GitConfig;
 pub(crate) use globs::Globs;
 pub(crate) use ignore_file::IgnoreStack;
+pub(crate) use index::left_out;
 pub(crate) use links::resolve;
 pub(crate) use manifest::Manifest;
 pub(crate) use merge::{Merged, Unresolved, clashes, rebase, rebase_with_markers};
