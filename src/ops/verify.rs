@@ -40,7 +40,7 @@ pub(crate) fn verify_revision(
     let own_config = RelPath::ROOT.join(config::FILE);
     let (mut source, mut ignore_files) = (Vec::new(), BTreeMap::new());
     let wanted = revision.paths().filter(|path| path.name() == b".gitignore" || **path == own_config);
-    revision.read(wanted, |path, content| {
+    revision.read(wanted, &project.store.packs(), |path, content| {
         let bytes = content.map(|content| content.bytes).unwrap_or_default();
         if *path == own_config {
             source = bytes

@@ -1,10 +1,10 @@
 //! Finds the git folders of a work tree and what is checked out there, and says how git is started on the host.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +51,31 @@ impl Repository {
         command
     }
 
+    /// Writes files to `folder/files` as a checkout would, with their filters and line ends. `entries` are in the form of
+    /// `update-index -z --index-info`.
+    pub fn check_out(&self, host: &Host, entries: &[u8], folder: &Path) -> io::Result<PathBuf> {
+        let (list, files) = (folder.join("entries"), folder.join("files"));
+        fs::create_dir(&files).and_then(|()| fs::write(&list, entries))?;
+        let prefix = format!("--prefix={}/", files.display());
+        for args in [["update-index", "-z", "--index-info"], ["checkout-index", "--all", &prefix]] {
+            let mut command =
+                self.git(host, &["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"]);
+            let output = command
+                .args(args)
+                .env("GIT_INDEX_FILE", folder.join("index"))
+                .stdin(fs::File::open(&list)?)
+                .output()?;
+            if !output.status.success() {
+                return Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()));
+            }
+        }
+        Ok(files)
+    }
+
+    pub fn has_reftable(&self) -> bool {
+        self.common.join("reftable").exists()
+    }
+
     /// What is checked out. Each entry into a scratch asks this, so git is started only where its files do not say.
     pub fn head(&self, host: &Host) -> Head {
         let read = |file: PathBuf| fs::read_to_string(file).ok().map(|text| text.trim().to_owned());
@@ -59,7 +84,7 @@ impl Repository {
             Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
         };
         let name = match read(self.git.join("HEAD")) {
-            _ if self.common.join("reftable").exists() => ask(&["symbolic-ref", "--quiet", "HEAD"]),
+            _ if self.has_reftable() => ask(&["symbolic-ref", "--quiet", "HEAD"]),
             head => head.and_then(|head| Some(head.strip_prefix("ref: ")?.to_owned())),
         };
         let loose =

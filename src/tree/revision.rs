@@ -1,7 +1,7 @@
 //! Reads a git revision, and the tree against it. It runs git on the host, and only to read.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -80,42 +80,41 @@ impl<'a> Revision<'a> {
         Ok(Self { root, host, commit, files, submodules })
     }
 
-    /// Passes on what each path held; `None` for one that the revision lacks.
+    /// Passes on what a checkout would write for each path; `None` for one that the revision lacks. It works in `packs`.
     pub fn read<'p>(
         &self,
         paths: impl IntoIterator<Item = &'p RelPath>,
+        packs: &Path,
         mut each: impl FnMut(&'p RelPath, Option<Content>) -> io::Result<()>,
     ) -> Result<()> {
-        let mut git = git(self.root, self.host, &["cat-file", "--batch"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .context("start git")?;
-        let read = (|| {
-            let (mut ask, answers) =
-                git.stdin.take().zip(git.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-            let mut answers = BufReader::new(answers);
-            for path in paths {
-                let mut fetch = |(mode, id): &(u32, String)| -> io::Result<Content> {
-                    let (mut header, mut bytes) = (String::new(), Vec::new());
-                    ask.write_all(format!("{id}\n").as_bytes())?;
-                    answers.read_line(&mut header)?;
-                    let size: u64 = header
-                        .trim()
-                        .rsplit(' ')
-                        .next()
-                        .and_then(|size| size.parse().ok())
-                        .ok_or_else(|| io::Error::other(header.clone()))?;
-                    (&mut answers).take(size + 1).read_to_end(&mut bytes)?;
-                    bytes.pop();
-                    Ok(Content { mode: Mode::from_stat(*mode).unwrap_or(Mode::Link), bytes })
-                };
-                each(path, self.files.get(path).map(&mut fetch).transpose()?)?;
+        let paths = Vec::from_iter(paths);
+        let mut read = || {
+            let (repository, room) = (
+                Repository::around(self.root.path()).ok_or(io::ErrorKind::NotFound)?,
+                tempfile::tempdir_in(packs)?,
+            );
+            let prefix = RelPath::within(&repository.top, self.root.path()).unwrap_or_default();
+            let attributes = self.files.keys().filter(|path| path.name() == b".gitattributes");
+            let entry = |path: &RelPath| {
+                self.files.get(path).map(|(mode, id)| {
+                    [format!("{mode:o} {id}\t").as_bytes(), prefix.join(path.bytes()).bytes(), b"\0"].concat()
+                })
+            };
+            let entries = Vec::from_iter(attributes.chain(paths.iter().copied()).filter_map(entry).flatten());
+            let written = Root::open(&repository.check_out(self.host, &entries, room.path())?)?;
+            for &path in &paths {
+                let content = self.files.get(path).zip(written.read(&prefix.join(path.bytes()))?);
+                each(
+                    path,
+                    content.map(|((mode, _), content)| Content {
+                        mode: Mode::from_stat(*mode).unwrap_or(Mode::Link),
+                        ..content
+                    }),
+                )?;
             }
             Ok::<_, io::Error>(())
-        })();
-        let _ = git.wait();
-        read.context(format_args!("read revision {}", self.commit))
+        };
+        read().context(format_args!("read revision {}", self.commit))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &RelPath> {
@@ -137,7 +136,7 @@ impl<'a> Revision<'a> {
     pub fn change(&self, rules: &Rules, manifest: Option<&Manifest>, packs: &Path) -> Result<Change> {
         let mut builder = ChangeBuilder::new(packs);
         let source = manifest.into_iter().flat_map(Manifest::files).collect();
-        self.compare(&RelPath::ROOT, source, rules, &mut builder)?;
+        self.compare(&RelPath::ROOT, source, rules, (&mut builder, packs))?;
         Ok(builder.seal())
     }
 
@@ -148,7 +147,7 @@ impl<'a> Revision<'a> {
         top: &RelPath,
         source: Vec<RelPath>,
         rules: &Rules,
-        builder: &mut ChangeBuilder,
+        (builder, packs): (&mut ChangeBuilder, &Path),
     ) -> Result<bool> {
         let (mut paths, moved) = self.differing()?;
         let mut inside: BTreeMap<_, Vec<_>> = self.submodules.keys().map(|path| (path, Vec::new())).collect();
@@ -174,7 +173,9 @@ impl<'a> Revision<'a> {
             match root.as_ref().and_then(|root| Revision::open(root, &host, &self.submodules[submodule]).ok())
             {
                 Some(inner) => shown.extend(
-                    inner.compare(&top.join(submodule.bytes()), files, rules, builder)?.then_some(submodule),
+                    inner
+                        .compare(&top.join(submodule.bytes()), files, rules, (builder, packs))?
+                        .then_some(submodule),
                 ),
                 // A shallow clone lacks the old commit, and then any of the files may have changed.
                 None if moved.contains_key(submodule) => {
@@ -185,7 +186,7 @@ impl<'a> Revision<'a> {
         }
         paths.retain(|path| !rules.excludes(&top.join(path.bytes())));
         let mut differs = !shown.is_empty() || !moved.is_empty();
-        self.read(&paths, |path, old| {
+        self.read(&paths, packs, |path, old| {
             let delta = Delta { old: builder.content(old.as_ref())?, new: builder.path(self.root, path)? };
             differs |= delta.before() != delta.after();
             builder.set(top.join(path.bytes()), delta);
@@ -228,6 +229,20 @@ impl<'a> Revision<'a> {
                 }
                 _ => drop(files.insert(path)),
             }
+        }
+        // Git does not look at a file that is marked so, and a sparse checkout lacks most of those.
+        let tagged = ask_git(self.root, self.host, &["ls-files", "-v", "-z"])?;
+        for path in self::records(&tagged)
+            .filter(|record| !record.starts_with(b"H "))
+            .filter_map(|record| Some((record[0], RelPath::new(record.get(2..)?)?)))
+        {
+            let is_left_out = path.0.eq_ignore_ascii_case(&b'S')
+                && self.root.stat(&path.1).is_ok_and(|stat| stat.is_none());
+            if is_left_out {
+                files.remove(&path.1)
+            } else {
+                !self.submodules.contains_key(&path.1) && files.insert(path.1)
+            };
         }
         Ok((files, moved))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::host::{HostGit, input, output};
+use super::host::HostGit;
 use super::versions::{self, GitEdits, index_info};
 use crate::scratch::{Base, Runner};
 use crate::support::error::{Context, Result};
@@ -67,13 +67,11 @@ pub(crate) fn leading_to(
         .map(|(path, file)| (path, (None, Some(file))))
         .collect();
     let room = git.project.store.workroom()?;
-    let folder = room.path().join("files");
-    let apart = |args: &[&str]| git.with_index(&room.path().join("index"), args);
-    output(apart(&["update-index", "-z", "--index-info"]).stdin(input(&index_info(&wanted))?))?;
-    output(apart(&["checkout-index", "--all", "--prefix"]).arg(folder.join("")))?;
-
     let read = || {
-        let folder = folder.join(git.prefix.as_path());
+        let folder = git
+            .repository
+            .check_out(&git.project.host, &index_info(&wanted), room.path())?
+            .join(git.prefix.as_path());
         std::fs::create_dir_all(&folder)?;
         let (written, mut builder) = (Root::open(&folder)?, ChangeBuilder::new(&git.project.store.packs()));
         for path in paths {
