@@ -46,6 +46,7 @@ pub(crate) use spec::End;
 pub(crate) use witness::{Denials, Witness};
 
 use crate::support::cancel::Cancel;
+use crate::support::digest::Digest;
 use crate::support::host::Host;
 use crate::tree::RelPath;
 
@@ -96,6 +97,11 @@ impl View {
     pub const FILES: &str = "files";
     /// The names of the caches' upper layers start with this.
     pub const CACHE: &str = "cache-";
+
+    /// The name of the upper layer of the cache with this real path.
+    pub fn cache_name(path: &Path) -> String {
+        format!("{}{}", Self::CACHE, Digest::of(path.as_os_str().as_encoded_bytes()).short())
+    }
 
     /// An empty one, on the live project.
     pub fn new(folder: PathBuf, backend: Backend, project: &Path) -> Self {

@@ -10,7 +10,7 @@ use super::attempt::{Attempt, Outcome};
 use super::land::{Candidate, land};
 use super::landing::Landing;
 use super::note::Note;
-use super::own_commits::own_commits;
+use super::own_commits::{confirm_side_work, own_commits};
 use super::prepare::{prepare, prepared_mark};
 use super::propose::Proposed;
 use super::report::{Report, SCHEMA};
@@ -22,9 +22,9 @@ use crate::oracle::{Colour, Verdict};
 use crate::project::Project;
 use crate::project::policy::{Policy, Terms};
 use crate::scratch::{Base, Runner, Scratches, ViewPhase};
-use crate::support::error::{Error, ErrorCode, Result};
+use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::text;
-use crate::tree::{Change, Globs};
+use crate::tree::{Change, Globs, RelPath};
 
 /// What `sandbox commit --json` prints for several scratches, or with `--all`.
 #[derive(Serialize, JsonSchema)]
@@ -209,12 +209,45 @@ fn candidate<'a>(
 ) -> Result<Candidate<'a>> {
     let (runner, policy, target) =
         (slot.runner, slot.policy()?, landing.target(&slot.runner.project, &slot.line)?);
+    refuse_new_submodule(change)?;
     let mut arrival = landing.arrival(runner, change, &policy, slot.name.as_deref());
     arrival.request.provenance.home = Some(slot.line.home.clone());
     if landing.ends_in_git() && is_whole {
         arrival.request.commits = own_commits(slot, &target)?;
     }
     Ok(Candidate { runner, policy, target, today, arrival, verdict: None })
+}
+
+/// Its files would land as plain ones, without the repository that they belong to.
+fn refuse_new_submodule(change: &Change) -> Result<()> {
+    let Some(delta) = change.files().get(&RelPath::ROOT.join(".gitmodules")) else { return Ok(()) };
+    let paths = |side| {
+        let bytes = change
+            .read_side(side)
+            .context("read .gitmodules")?
+            .map(|content| content.bytes)
+            .unwrap_or_default();
+        let path = |line: &str| {
+            RelPath::new(
+                line.trim().strip_prefix("path")?.trim_start().strip_prefix('=')?.trim().trim_matches('"'),
+            )
+        };
+        Ok::<_, Error>(Vec::from_iter(String::from_utf8_lossy(&bytes).lines().filter_map(path)))
+    };
+    let old = paths(delta.old)?;
+    let is_new = |top: &RelPath| {
+        !old.contains(top)
+            && change.files().iter().any(|(path, delta)| path.starts_with(top) && delta.old.is_none())
+    };
+    let Some(top) = paths(delta.new)?.into_iter().find(is_new) else { return Ok(()) };
+    let hint = format!(
+        "run `git submodule add URL {top}` in the project and commit that, and then `sandbox rebase` the scratch"
+    );
+    Err(Error::new(
+        ErrorCode::GitSubmodule,
+        format_args!("the change adds the submodule {top}, which only git can fetch"),
+        hint,
+    ))
 }
 
 /// Lands a loop's green. The scratch is its keeper's business.
@@ -303,6 +336,7 @@ fn file(slot: &mut Slot<'_>, part: &Change, landing: &Landing, mut attempt: Atte
         slot.acquire(&crate::support::control::Control::new()?)?;
         slot.absorb(None)?;
         if attempt.is_in_target() && !part.is_empty() {
+            confirm_side_work(slot)?;
             tell_what_stays(slot, part, landing);
             return slot.shed(part, attempt.landed.as_ref());
         }

@@ -13,8 +13,12 @@ use crate::tree::Tree;
 
 /// Reads the commits to leave out. Prints the id of `HEAD` in a line and then the pack, or nothing if there is no commit.
 const EXPORT: &str = r#"
-test -e .git || exit 0
+test -e .git || git rev-parse --git-dir >/dev/null 2>&1 || exit 0
 tip=$(git rev-parse --quiet --verify 'HEAD^{commit}') || exit $(( $? != 1 ))
+# A merge that is resolved and not yet committed stays a merge too.
+if merged=$(git rev-parse --quiet --verify MERGE_HEAD) && tree=$(git write-tree 2>/dev/null); then
+    tip=$(git stripspace --strip-comments <"$(git rev-parse --git-path MERGE_MSG)" | git commit-tree "$tree" -p "$tip" -p "$merged") || exit
+fi
 echo "$tip"
 git rev-list --objects --ignore-missing "$tip" --stdin | git pack-objects --quiet --stdout
 "#;
@@ -48,6 +52,28 @@ pub(super) fn ask_git(
     })
 }
 
+/// Reads the project's commits. Prints the other refs than the current branch, and a commit if they have one of their own.
+const OTHER_REFS: &str = r#"
+own=$(git symbolic-ref --quiet HEAD || echo HEAD)
+git rev-list -1 --ignore-missing --exclude="$own" --glob='refs/*' --stdin
+git for-each-ref --format='%(refname)' | { grep -Fvx "$own" || true; }
+"#;
+
+/// No file of a reftable tells which refs have moved, so there git is asked whether the scratch has any of its own.
+pub(super) fn confirm_side_work(slot: &mut Slot<'_>) -> Result<()> {
+    let is_claimed = slot.view.as_ref().is_some_and(|view| view.state.side_work);
+    let Some(git) = HostGit::open(&slot.runner.project).ok().filter(|git| is_claimed && git.has_reftable())
+    else {
+        return Ok(());
+    };
+    let (known, mut said) = (git.refs()?, Vec::new());
+    let is_sure = ask_git(slot, &git, OTHER_REFS, &mut said)?.is_ok();
+    if is_sure && String::from_utf8_lossy(&said).lines().all(|name| known.iter().any(|known| known == name)) {
+        slot.view.iter_mut().for_each(|view| view.state.side_work = false);
+    }
+    Ok(())
+}
+
 /// The commits that are to go to `target`. The project's repository holds them afterwards.
 pub(super) fn own_commits(slot: &mut Slot<'_>, target: &Target) -> Result<OwnCommits> {
     if !slot.view.as_ref().is_some_and(|view| view.state.git_work) {
@@ -55,7 +81,8 @@ pub(super) fn own_commits(slot: &mut Slot<'_>, target: &Target) -> Result<OwnCom
     }
     let runner = slot.runner;
     let git = HostGit::open(&runner.project)?;
-    if !git.is_at_top() {
+    let own = slot.view.as_ref().and_then(|view| view.own_git(&runner.project));
+    if !git.is_at_top() && own.as_ref().is_some_and(|own| !own.top.is_root()) {
         runner
             .control
             .warn("the scratch's git repository is not the project's, so its commits are left out".into());
@@ -86,6 +113,9 @@ pub(super) fn own_commits(slot: &mut Slot<'_>, target: &Target) -> Result<OwnCom
     }
     let mut blockers = slot.terms.blockers.clone();
     blockers.note_secrets(runner.masker.granted());
+    own.iter().try_for_each(|own| {
+        import::take_large_files(&git, (&own.root, &own.top.join("lfs").join("objects")), &blockers.secrets)
+    })?;
     import::take_in(&git, file, &blockers.secrets)?;
     let ids = import::own_commits(
         &git,

@@ -16,13 +16,13 @@ git symbolic-ref --quiet --short HEAD || true
 
 pub(super) fn notice(slot: &mut Slot<'_>) -> Result<()> {
     let own = slot.line.place().branch.as_ref().map(|name| format!("ref: refs/heads/{name}\n"));
-    let has_moved = |view: &crate::scratch::Workspace| {
-        view.state.git_work && view.own_head().is_some_and(|head| Some(head) != own)
-    };
     let (project, home) = (&slot.runner.project, slot.line.home.clone());
+    let may_have_moved = |git: &HostGit<'_>, view: &crate::scratch::Workspace| {
+        view.state.git_work && (git.has_reftable() || view.own_head().is_some_and(|head| Some(head) != own))
+    };
     let Some(git) = HostGit::open(project)
         .ok()
-        .filter(|git| git.is_at_top() && slot.view.as_ref().is_some_and(has_moved))
+        .filter(|git| git.is_at_top() && slot.view.as_ref().is_some_and(|view| may_have_moved(git, view)))
     else {
         return Ok(());
     };

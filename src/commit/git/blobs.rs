@@ -1,5 +1,5 @@
 //! Puts the two sides of a change into git's object store, as `git add` would. It runs before the change lands, so
-//! the attributes and the filters are those of the base.
+//! the filters are those of the base, although the change may say anew which files they are for.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -7,9 +7,9 @@ use std::io::Write;
 use std::path::Path;
 
 use super::host::{HostGit, fields, input, line, output};
-use super::versions::{GitEdits, GitFile, GitFiles};
+use super::versions::{GitEdits, GitFile, GitFiles, index_info};
 use crate::support::error::{Context, Result};
-use crate::tree::{Blob, Change, Mode, RelPath};
+use crate::tree::{Blob, Change, Mode, RelPath, Root};
 
 /// With one of these attributes git may convert any file. Without, it converts only one with a carriage return.
 const CONVERSIONS: [&str; 3] = ["filter", "ident", "working-tree-encoding"];
@@ -22,7 +22,15 @@ pub(super) fn store(
     tip: &GitFiles,
 ) -> Result<GitEdits> {
     let room = git.project.store.workroom()?;
-    let converted = converted(git, paths)?;
+    let attributes = [None, new_attributes(git, change, paths, room.path())?];
+    let converted = [
+        converted(git, paths, None)?,
+        attributes[1]
+            .as_deref()
+            .map(|tree| converted(git, paths, Some(tree)))
+            .transpose()?
+            .unwrap_or_default(),
+    ];
     let (mut edits, mut plain) = (GitEdits::new(), Vec::new());
     for (number, &own) in paths.iter().enumerate() {
         let (path, delta) = (git.prefix.join(own.bytes()), change.files()[own]);
@@ -35,9 +43,14 @@ pub(super) fn store(
             if let Some(held) = tip.get(&path).filter(|_| has_return && !is_new) {
                 keeps_line_ends = line(git.command(&["hash-object", "--no-filters"]).arg(&file))? == held.id;
             }
-            let converts = converted.contains(&path) || has_return && !keeps_line_ends;
+            let side = usize::from(is_new && attributes[1].is_some());
+            let converts = converted[side].contains(&path) || has_return && !keeps_line_ends;
             if converts && blob.mode != Mode::Link {
-                let id = line(git.command(&["hash-object", "-w", "--path"]).args([path.as_path(), &file]))?;
+                let id = line(
+                    git.command(&["hash-object", "-w", "--path"])
+                        .args([path.as_path(), &file])
+                        .envs(source(attributes[side].as_deref())),
+                )?;
                 record(&mut edits, &path, is_new, blob, id);
             } else {
                 plain.push((path.clone(), is_new, blob, file));
@@ -53,10 +66,46 @@ pub(super) fn store(
     Ok(edits)
 }
 
-fn converted(git: &HostGit<'_>, paths: &[&RelPath]) -> Result<BTreeSet<RelPath>> {
+fn source(attributes: Option<&str>) -> Option<(&str, &str)> {
+    attributes.map(|tree| ("GIT_ATTR_SOURCE", tree))
+}
+
+/// If the change writes a `.gitattributes`: a tree of those that bear on `paths` afterwards.
+fn new_attributes(
+    git: &HostGit<'_>,
+    change: &Change,
+    paths: &[&RelPath],
+    room: &Path,
+) -> Result<Option<String>> {
+    const NAME: &str = ".gitattributes";
+    if !change.files().iter().any(|(path, delta)| path.name() == NAME.as_bytes() && delta.new.is_some()) {
+        return Ok(None);
+    }
+    let (top, mut edits) = (Root::open(&git.repository.top).context("open the repository")?, GitEdits::new());
+    let folders = paths
+        .iter()
+        .flat_map(|path| Vec::from_iter(git.prefix.join(path.bytes()).folders()))
+        .chain([RelPath::ROOT]);
+    for path in BTreeSet::from_iter(folders).into_iter().map(|folder| folder.join(NAME)) {
+        let own = git.in_project(&path).and_then(|own| change.files().get(&own).copied());
+        if let Some(content) = own
+            .map_or_else(|| top.read(&path), |delta| change.read_side(delta.new))
+            .context(format_args!("read {path}"))?
+        {
+            let id = line(git.command(&["hash-object", "-w", "--stdin"]).stdin(input(&content.bytes)?))?;
+            edits.insert(path, (None, Some(GitFile { mode: "100644".into(), id })));
+        }
+    }
+    let apart = |args: &[&str]| git.with_index(&room.join("index"), args);
+    output(apart(&["update-index", "-z", "--index-info"]).stdin(input(&index_info(&edits))?))?;
+    line(&mut apart(&["write-tree"])).map(Some)
+}
+
+fn converted(git: &HostGit<'_>, paths: &[&RelPath], attributes: Option<&str>) -> Result<BTreeSet<RelPath>> {
     let names = paths.iter().flat_map(|path| [git.prefix.join(path.bytes()).bytes(), b"\0"].concat());
     let mut command = git.command(&["check-attr", "--stdin", "-z"]);
-    let found = output(command.args(CONVERSIONS).stdin(input(&Vec::from_iter(names))?))?;
+    let found =
+        output(command.args(CONVERSIONS).envs(source(attributes)).stdin(input(&Vec::from_iter(names))?))?;
     let is_set = |[path, _, value]: &[&[u8]; 3]| {
         RelPath::new(path).filter(|_| !matches!(*value, b"unspecified" | b"unset"))
     };

@@ -10,7 +10,7 @@ use super::history::{OwnCommits, Recommit};
 use super::host::{HostGit, input, line};
 use super::ref_move::RefMove;
 use super::target::Target;
-use super::versions::{GitEdits, GitFiles, LIST_INDEX, listed};
+use super::versions::{GitEdits, GitFiles, LIST_INDEX, Mark, listed};
 use crate::commit::git::{blobs, versions};
 use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::tree::{Change, RelPath, Rules};
@@ -38,6 +38,7 @@ pub(crate) struct Committer<'a> {
     branch: Option<String>,
     /// The user's index as it will be. Another branch leaves it alone.
     staged: Option<GitFiles>,
+    marks: Vec<(RelPath, Mark)>,
     signs: bool,
     user: String,
     /// Its `to` is the newest commit so far.
@@ -60,6 +61,7 @@ impl<'a> Committer<'a> {
             rules: Rules::new(git.project.root.clone(), git.project.ignores.clone()),
             draft: TreeDraft::of(git, head.as_deref())?,
             branch: branch.map(String::from),
+            marks: versions::marks(git)?,
             staged,
             signs: git.find(&["config", "--bool", "commit.gpgSign"])?.is_some_and(|value| value == "true"),
             user: git.committer()?,
@@ -79,7 +81,16 @@ impl<'a> Committer<'a> {
     }
 
     pub(super) fn edits(&self, change: &Change) -> Result<GitEdits> {
-        blobs::store(self.git, change, &self.sort(change)?.0, &self.draft.files)
+        let mut edits = blobs::store(self.git, change, &self.sort(change)?.0, &self.draft.files)?;
+        // A file outside a sparse checkout is new to the project's folder, and not to git.
+        for (path, _) in
+            self.marks.iter().filter(|(_, mark)| *mark == Mark::SkipWorktree && self.branch.is_none())
+        {
+            if let Some((old @ None, _)) = edits.get_mut(path) {
+                *old = self.draft.files.get(path).cloned();
+            }
+        }
+        Ok(edits)
     }
 
     /// Refuses a change that `add` would refuse, and gives the paths that it would leave out.
@@ -108,6 +119,7 @@ impl<'a> Committer<'a> {
                 let Some((original, tree)) = replay.next(id, edits)? else { continue };
                 let fits = !self.signs && original.is(&tree, self.moves.to.as_deref(), &self.user);
                 let mut again = self.commit_tree(&tree, &original.message)?;
+                again.args(original.merged.iter().flat_map(|parent| ["-p", parent]));
                 self.moves.to = Some(if fits { id.to_owned() } else { line(again.envs(original.author))? });
             }
         }
@@ -136,6 +148,7 @@ impl<'a> Committer<'a> {
         let Some(staged) = &mut self.staged else { return Ok(()) };
         let edits = carried(self.git, edits, staged)?;
         apply(staged, &edits);
+        self.moves.marks.extend(self.marks.iter().filter(|(path, _)| edits.contains_key(path)).cloned());
         for (path, (old, new)) in edits {
             self.moves.index.entry(path).or_insert((old, None)).1 = new;
         }

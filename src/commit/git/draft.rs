@@ -33,7 +33,8 @@ impl<'a> TreeDraft<'a> {
     pub fn write(&mut self, edits: &GitEdits) -> Result<String> {
         apply(&mut self.files, edits);
         output(self.command(&["update-index", "-z", "--index-info"]).stdin(input(&index_info(edits))?))?;
-        line(&mut self.command(&["write-tree"]))
+        // A partial clone would fetch each file that it lacks, only to see that it exists.
+        line(&mut self.command(&["write-tree", "--missing-ok"]))
     }
 }
 

@@ -15,6 +15,8 @@ use crate::tree::{ChangeBuilder, Delta, RelPath, Rules, Tree};
 pub(super) struct OwnCommit {
     tree: String,
     parent: String,
+    /// Its further parents, but for those that the branch has already.
+    pub merged: Vec<String>,
     committer: String,
     /// As the variables that `commit-tree` reads.
     pub author: [(&'static str, String); 3],
@@ -34,7 +36,15 @@ impl OwnCommit {
             )
         })?;
         let author = [("GIT_AUTHOR_NAME", name), ("GIT_AUTHOR_EMAIL", email), ("GIT_AUTHOR_DATE", date)];
-        Ok(Self { tree, parent, committer, author, message })
+        let mut parents = parent.split(' ').map(String::from);
+        Ok(Self {
+            tree,
+            parent: parents.next().unwrap_or_default(),
+            merged: parents.collect(),
+            committer,
+            author,
+            message,
+        })
     }
 
     /// Whether it is the commit that would be made anyway, so that it can keep its id.
@@ -93,6 +103,7 @@ pub(super) struct Recommit<'a> {
     drafts: &'a BTreeMap<RelPath, GitVersion>,
     /// What the commits add up to.
     sum: GitEdits,
+    onto: Option<&'a str>,
     start: GitFiles,
     draft: TreeDraft<'a>,
 }
@@ -103,13 +114,13 @@ impl<'a> Recommit<'a> {
         rules: &'a Rules,
         edits: &'a GitEdits,
         (own, commits): (&'a OwnCommits, &[(&str, GitEdits)]),
-        onto: Option<&str>,
+        onto: Option<&'a str>,
     ) -> Result<Self> {
         let (draft, mut sum) = (TreeDraft::of(git, onto)?, GitEdits::new());
         for (path, (old, new)) in commits.iter().flat_map(|(_, edits)| edits) {
             sum.entry(path.clone()).or_insert((old.clone(), None)).1.clone_from(new);
         }
-        Ok(Self { git, rules, edits, drafts: &own.drafts, sum, start: draft.files.clone(), draft })
+        Ok(Self { git, rules, edits, drafts: &own.drafts, sum, onto, start: draft.files.clone(), draft })
     }
 
     /// The next commit and its new tree. `None` if nothing is left of what it did.
@@ -128,10 +139,15 @@ impl<'a> Recommit<'a> {
                 wanted.insert(path.clone(), (held, merged));
             }
         }
-        if wanted.is_empty() && !own.is_empty() {
+        let (mut commit, mut merged) = (OwnCommit::read(self.git, id)?, Vec::new());
+        for parent in std::mem::take(&mut commit.merged) {
+            let is_new = self.onto.is_none_or(|onto| !self.git.contains(onto, &parent).unwrap_or(false));
+            merged.extend(is_new.then_some(parent));
+        }
+        if wanted.is_empty() && !own.is_empty() && merged.is_empty() {
             return Ok(None);
         }
-        Ok(Some((OwnCommit::read(self.git, id)?, self.draft.write(&wanted)?)))
+        Ok(Some((OwnCommit { merged, ..commit }, self.draft.write(&wanted)?)))
     }
 
     fn is_source(&self, path: &RelPath) -> Result<bool> {

@@ -139,6 +139,15 @@ impl<'a> HostGit<'a> {
         Ok(Head { branch, commit: Some(commit) })
     }
 
+    /// The full names of all refs.
+    pub fn refs(&self) -> Result<Vec<String>> {
+        Ok(self.ask(&["for-each-ref", "--format=%(refname)"])?.lines().map(String::from).collect())
+    }
+
+    pub fn has_reftable(&self) -> bool {
+        self.repository.has_reftable()
+    }
+
     /// The branches that hold a commit, first those that are at it.
     pub fn branches_with(&self, commit: &str) -> Result<Vec<String>> {
         let list =

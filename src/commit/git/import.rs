@@ -9,6 +9,7 @@ use std::process::Stdio;
 use super::host::{HostGit, output};
 use crate::project::policy::SecretMark;
 use crate::support::error::{Context, Error, ErrorCode, Result};
+use crate::tree::{RelPath, Root, walk};
 
 /// What the user has made. The reflogs hold what they have amended or reset away since a scratch began.
 const USERS: [&str; 2] = ["--all", "--reflog"];
@@ -42,16 +43,12 @@ pub(crate) fn take_in(git: &HostGit<'_>, mut pack: File, secrets: &[SecretMark])
     })?;
     fs::remove_file(alternates).context("read the scratch's commits")?;
     if !secrets.is_empty() && holds_any(git, apart, secrets)? {
-        return Err(Error::new(
-            ErrorCode::SecretInChange,
-            "a commit of the scratch holds a granted secret",
-            "rewrite its history there, as with `git reset --soft`, or land without -m and --branch",
-        ));
+        return Err(secret_in_history());
     }
     output(git.command(&["unpack-objects", "-q", "--strict"]).stdin(open()?)).map(drop)
 }
 
-/// The commits that lead to `tip` and that are not the user's, oldest first and without merges. The scratch started
+/// The commits that lead to `tip` and that are not the user's, oldest first and along first parents. The scratch started
 /// from the commit `start`, and they are to lie on `onto`.
 pub(crate) fn own_commits(
     git: &HostGit<'_>,
@@ -62,7 +59,8 @@ pub(crate) fn own_commits(
     let tip = format!("{tip}^{{commit}}");
     let list = |which: &[&str]| {
         git.ask(
-            &[&["rev-list", "--reverse", "--topo-order", "--no-merges", "--ignore-missing"], which].concat(),
+            &[&["rev-list", "--reverse", "--topo-order", "--first-parent", "--ignore-missing"], which]
+                .concat(),
         )
     };
     let own = list(&[&tip, "--not", "--all", start.unwrap_or("--reflog")])?;
@@ -71,6 +69,43 @@ pub(crate) fn own_commits(
         onto.map(|onto| list(&["--cherry-pick", "--right-only", &format!("{onto}...{tip}")])).transpose()?;
     let is_fresh = |id: &&str| fresh.as_ref().is_none_or(|fresh| fresh.contains(id));
     Ok(own.lines().filter(is_fresh).map(String::from).collect())
+}
+
+/// Adds the large files that a scratch has stored in `own`, its `lfs/objects`. Each has to be what its name says.
+pub(crate) fn take_large_files(
+    git: &HostGit<'_>,
+    (own, top): (&Root, &RelPath),
+    secrets: &[SecretMark],
+) -> Result<()> {
+    let mut holds_secret = false;
+    let take = |path: &RelPath, _: &_| {
+        let (name, store) = (String::from_utf8_lossy(path.name()), git.repository.common.join("lfs/objects"));
+        let Some(place) = (name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit()))
+            .then(|| store.join(&name[..2]).join(&name[2..4]).join(&*name))
+        else {
+            return Ok(true);
+        };
+        if let Some((mut file, _)) = own.file(path).ok().filter(|_| !place.exists()) {
+            fs::create_dir_all(&store)?;
+            let mut copy = tempfile::NamedTempFile::new_in(&store)?;
+            io::copy(&mut file, &mut copy).and_then(|_| copy.rewind())?;
+            holds_secret |= !secrets.is_empty() && shows_any(BufReader::new(copy.as_file()), secrets)?;
+            let entry = Root::open(&store)?
+                .entry(&RelPath::ROOT.join(copy.path().file_name().unwrap_or_default().as_encoded_bytes()))?;
+            if !holds_secret && entry.is_some_and(|entry| entry.sha256.to_string() == name) {
+                fs::create_dir_all(place.parent().unwrap_or(&store))?;
+                copy.persist(place)?;
+            }
+        }
+        Ok(false)
+    };
+    walk(own, top, take).context("take the scratch's large files in")?;
+    if holds_secret { Err(secret_in_history()) } else { Ok(()) }
+}
+
+fn secret_in_history() -> Error {
+    let hint = "rewrite its history there, as with `git reset --soft`, or land without -m and --branch";
+    Error::new(ErrorCode::SecretInChange, "a commit of the scratch holds a granted secret", hint)
 }
 
 /// Searches every object in a folder: contents, names and messages.

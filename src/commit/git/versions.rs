@@ -98,18 +98,47 @@ pub(super) fn uncommitted(git: &HostGit<'_>) -> Result<BTreeSet<RelPath>> {
         "--untracked-files=all",
         "--ignore-submodules=all",
     ])?;
-    let tagged = list(&["ls-files", "-v", "-z"])?;
-    let unwatched = fields(&tagged)
-        .filter(|record| !record.starts_with(b"H "))
-        .filter_map(|record| RelPath::new(record.get(2..)?))
+    let unwatched = marks(git)?
+        .into_iter()
+        .map(|(path, _)| path)
         // A sparse checkout lacks most of those.
         .filter(|path| git.repository.top.join(path.as_path()).symlink_metadata().is_ok());
     Ok(fields(&status).filter_map(|record| RelPath::new(record.get(3..)?)).chain(unwatched).collect())
 }
 
-/// What `commit` does to `from`, or else to its own parent.
+/// How the index marks a file at which git is not to look.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Mark {
+    SkipWorktree,
+    AssumeUnchanged,
+}
+
+pub(super) fn marks(git: &HostGit<'_>) -> Result<Vec<(RelPath, Mark)>> {
+    let tagged = output(&mut git.command(&["ls-files", "-v", "-z"]))?;
+    let marks = fields(&tagged).filter(|record| record.len() > 2).flat_map(|record| {
+        let marks = [
+            (record[0].eq_ignore_ascii_case(&b'S'), Mark::SkipWorktree),
+            (record[0].is_ascii_lowercase(), Mark::AssumeUnchanged),
+        ];
+        marks
+            .into_iter()
+            .filter(|(has, _)| *has)
+            .filter_map(|(_, mark)| Some((RelPath::new(&record[2..])?, mark)))
+    });
+    Ok(marks.collect())
+}
+
+/// What `commit` does to `from`, or else to its own first parent.
 pub(super) fn edits_of(git: &HostGit<'_>, from: Option<&str>, commit: &str) -> Result<GitEdits> {
-    let mut command = git.command(&["diff-tree", "-r", "-z", "--root", "--no-commit-id", "--no-renames"]);
+    let mut command = git.command(&[
+        "diff-tree",
+        "-r",
+        "-z",
+        "--root",
+        "--no-commit-id",
+        "--no-renames",
+        "--diff-merges=first-parent",
+    ]);
     let raw = output(command.args(from).args([commit, "--"]))?;
     let edit = |[header, path]: &[&[u8]; 2]| {
         let words: Vec<_> = str::from_utf8(header).ok()?.strip_prefix(':')?.split(' ').collect();

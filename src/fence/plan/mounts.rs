@@ -10,7 +10,6 @@ use super::groundwork::{COVERS, FOLDERS, OWN};
 use crate::fence::layout::{Kind, Placement};
 use crate::fence::spec::{Access, Action, Layers, Op};
 use crate::fence::{Backend, View};
-use crate::support::digest::Digest;
 
 impl Planner<'_> {
     fn op(&mut self, at: impl AsRef<Path>, action: Action) {
@@ -115,7 +114,7 @@ impl Planner<'_> {
     }
 
     fn cache_layers(&mut self, path: &Path) -> io::Result<Layers> {
-        let name = format!("{}{}", View::CACHE, Digest::of(path.as_os_str().as_encoded_bytes()).short());
+        let name = View::cache_name(path);
         // Memory is much quicker to set up than a disk, and from Linux 6.6 on it holds an overlay's attributes.
         if !self.view.keep_caches && crate::support::host::kernel_is(6, 6) {
             let [upper, work] = ["upper", "work"].map(|part| OsString::from(format!("{OWN}/{name}-{part}")));

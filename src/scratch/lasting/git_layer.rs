@@ -62,6 +62,7 @@ pub(super) fn take(
     }
     // The first field tells it from a layer of an earlier release, whose config has its logins.
     all.field("veiled").field(&snapshot.name).field(&store).value(&head);
+    all.value(&repository.has_reftable().then(|| files::names(&repository.git.join("reftable"))));
     let layer = GitLayer { name: format!("git-{}", all.finish().short()), objects: store };
 
     bases.make(&layer.objects, |_, _| Ok(()))?;
@@ -77,7 +78,13 @@ pub(super) fn take(
         }
         // Without this, git in the scratch only has to read the files once.
         let _ = refresh_index(&git, repository, &snapshot.files()?);
-        head.map_or(Ok(()), |head| check_out(&git, host, repository, head))
+        match head {
+            None if repository.has_reftable() && repository.git != repository.common => {
+                point_head(&git, host, repository, &repository.head(host))
+            }
+            None => Ok(()),
+            Some(head) => check_out(&git, host, repository, head),
+        }
     })?;
     Ok(layer)
 }
@@ -108,25 +115,35 @@ fn check_out(git: &Path, host: &Host, repository: &Repository, head: &Head) -> i
         "sequencer",
     ];
     UNDER_WAY.iter().for_each(|name| remove_all(&git.join(name)));
-    let run = |args: &[&str]| {
-        let mut command = repository.git(host, args);
-        let output = command
-            .env("GIT_DIR", git)
-            .env("GIT_WORK_TREE", git.join(".."))
-            .env("GIT_OBJECT_DIRECTORY", repository.common.join("objects"))
-            .output()?;
-        if output.status.success() {
-            Ok(())
-        } else {
-            Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
-        }
-    };
-    let commit = head.commit.as_deref().unwrap_or("--empty");
+    point_head(git, host, repository, head)?;
+    run(git, host, repository, &["read-tree", "--reset", "-i", head.commit.as_deref().unwrap_or("--empty")])
+}
+
+fn point_head(git: &Path, host: &Host, repository: &Repository, head: &Head) -> io::Result<()> {
     match &head.branch {
-        Some(name) => run(&["symbolic-ref", "HEAD", &format!("refs/heads/{name}")]),
-        None => run(&["update-ref", "--no-deref", "HEAD", commit]),
-    }?;
-    run(&["read-tree", "--reset", "-i", commit])
+        Some(name) => run(git, host, repository, &["symbolic-ref", "HEAD", &format!("refs/heads/{name}")]),
+        None => run(
+            git,
+            host,
+            repository,
+            &["update-ref", "--no-deref", "HEAD", head.commit.as_deref().unwrap_or_default()],
+        ),
+    }
+}
+
+/// Runs git on a fresh copy of the user's git folder.
+fn run(git: &Path, host: &Host, repository: &Repository, args: &[&str]) -> io::Result<()> {
+    let mut command = repository.git(host, args);
+    command
+        .env("GIT_DIR", git)
+        .env("GIT_WORK_TREE", git.join(".."))
+        .env("GIT_OBJECT_DIRECTORY", repository.common.join("objects"));
+    let output = command.output()?;
+    output
+        .status
+        .success()
+        .then_some(())
+        .ok_or_else(|| io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
 }
 
 /// Tells the repository in `files` where its objects are. That is done at each entry, since the store moves with the
@@ -153,6 +170,8 @@ fn entries(folders: &[Root; 2], is_linked: bool) -> io::Result<BTreeMap<RelPath,
         walk(folder, &RelPath::ROOT, |path, stat| {
             let is = |names: &[&str]| names.iter().any(|name| path.bytes() == name.as_bytes());
             let anothers = index == 0 && (path.parent().is_root() && !is(&SHARED) || is(&["logs/HEAD"]));
+            // A linked worktree has a table of its own for `HEAD`, which would take the place of the shared one.
+            let anothers = anothers || is_linked && index == 1 && is(&["reftable"]);
             let wanted = !anothers && !is(&LEFT_OUT) && !path.name().ends_with(b".lock");
             entries.extend(wanted.then(|| (path.clone(), (index, *stat))));
             Ok(wanted)

@@ -1,13 +1,13 @@
 //! Derives a scratch's change from its view. It only reads the view, so it also serves while commands run there.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::io;
 
 use super::files::{ViewEntry, ViewFiles};
-use super::git_work;
 use super::seen::{Holds, Seen};
 use super::snapshot::Snapshot;
-use super::workspace::{ViewPhase, Workspace, layer};
+use super::workspace::{ViewPhase, Workspace};
 use crate::fence::{self, Backend};
 use crate::project::store::Shelf;
 use crate::project::{Project, secrets};
@@ -17,7 +17,8 @@ use crate::scratch::written::Pinned;
 use crate::support::error::{Context, Result};
 use crate::support::{files, parallel, units};
 use crate::tree::{
-    Change, ChangeBuilder, Delta, Entry, Globs, Manifest, Mode, RelPath, Root, Tree, is_folder, walk,
+    Change, ChangeBuilder, Delta, Entry, Globs, Manifest, Mode, RelPath, Repository, Root, Tree, is_folder,
+    walk,
 };
 
 /// A running command may remove or shorten a file as it is read.
@@ -61,7 +62,20 @@ impl Workspace {
         let looks = parallel::map(&paths, |path| look(&files, &seen, path))?;
 
         let (mut builder, mut phase) = (ChangeBuilder::new(&project.store.packs()), ViewPhase::Level);
+        let (git, repository) = (self.own_git(project), Repository::around(project.root.path()));
+        let left_out = LazyCell::new(|| {
+            git.as_ref()
+                .zip(repository.as_ref())
+                .map(|(git, repository)| git.left_out(repository, &project.root))
+                .unwrap_or_default()
+        });
+        let mut out_of_sight = BTreeSet::new();
         for (path, Look { stat, original, now }) in paths.iter().zip(looks) {
+            // What a sparse checkout has taken out of sight is not deleted.
+            if now.is_none() && is_within(&left_out, path) {
+                out_of_sight.insert(path.clone());
+                continue;
+            }
             if let Some((stat, entry)) = stat.zip(now) {
                 seen.note(path, &stat, if now == original { Holds::Original } else { Holds::Entry(entry) });
             }
@@ -87,17 +101,16 @@ impl Workspace {
             let new = now.map(add).transpose()?;
             builder.set(path.clone(), Delta { old, new });
         }
-        builder.carry(earlier, |path| self.is_hidden(path))?;
+        builder.carry(earlier, |path| self.is_hidden(path) || out_of_sight.contains(path))?;
+        drop(left_out);
         let _ = seen.save();
 
         self.state.known.extend(paths);
         self.state.built = (!ignored.is_empty()).then(|| units::now().as_secs() + 1);
         self.state.ignored_work =
             ignored.into_iter().filter(|top| self.is_ignored_work(project, &files, top)).take(100).collect();
-        if !self.is_hidden(&RelPath::ROOT.join(".git")) {
-            let git =
-                self.state.git.as_ref().map(|git| Root::open(&layer(project, &git.name))).transpose()?;
-            let work = git_work::find(&files, git.as_ref())?;
+        if let Some(git) = git.filter(|_| !self.is_hidden(&RelPath::ROOT.join(".git"))) {
+            let work = git.work(repository.as_ref())?;
             (self.state.git_work, self.state.side_work) = (work.any, work.aside);
         }
         Ok((builder.seal(), phase))

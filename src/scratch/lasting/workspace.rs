@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fence::{Backend, Peer};
+use super::git_work::OwnGit;
+use crate::fence::{Backend, Peer, View};
 use crate::project::Project;
 use crate::project::store::{Shelf, Store};
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Result};
 use crate::tree;
-use crate::tree::{Change, RelPath, Root};
+use crate::tree::{Change, RelPath, Repository, Root};
 
 /// The folder in which each running command leaves its mark.
 const MARKS: &str = "running";
@@ -128,6 +129,24 @@ impl Workspace {
         self.state.ruled_folders.extend(ruled);
         self.state.known.extend(change.paths().cloned());
         Ok(())
+    }
+
+    /// For a project in a folder of its repository, that lies over the host's as a cache does.
+    pub fn own_git(&self, project: &Project) -> Option<OwnGit> {
+        let outer = Repository::around(project.root.path())
+            .filter(|repository| repository.top != project.root.path() && self.state.git.is_none());
+        let outer = outer.and_then(|outer| {
+            Root::open(&self.folder.join(View::cache_name(&outer.common.canonicalize().ok()?))).ok()
+        });
+        let own = Root::open(&self.own_files()).ok()?;
+        Some(match outer.filter(|_| own.stat(&RelPath::ROOT.join(".git")).is_ok_and(|stat| stat.is_none())) {
+            Some(root) => OwnGit { root, top: RelPath::ROOT, layer: None, backend: Backend::Overlay },
+            None => {
+                let layer =
+                    self.state.git.as_ref().and_then(|git| Root::open(&layer(project, &git.name)).ok());
+                OwnGit { root: own, top: RelPath::ROOT.join(".git"), layer, backend: self.state.backend }
+            }
+        })
     }
 
     /// What its `.git/HEAD` says, which is untrusted. `None` if no command has written that.
