@@ -115,7 +115,16 @@ pub(crate) fn hints(
             || project.starts_with(path)
             || ["/proc", "/dev"].iter().any(|top| path.starts_with(top))
     };
-    let hidden = named.into_iter().find(|path| !ours(path) && !shown(path));
+    let is_private = |path: &Path| {
+        let start = path
+            .is_file()
+            .then(|| std::fs::File::open(path).ok())
+            .flatten()
+            .and_then(|file| std::io::read_to_string(std::io::Read::take(file, 100)).ok());
+        covered.iter().any(|top| path.starts_with(top))
+            || start.is_some_and(|start| start.contains("PRIVATE KEY"))
+    };
+    let hidden = named.into_iter().find(|path| !ours(path) && !shown(path) && !is_private(path));
     let dead_link = links_near(project, cwd).find(|(_, target)| !ours(target) && !shown(target));
     let grant = |path: &Path| {
         let path = text::visible(&path.to_string_lossy());
