@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
-use super::record::{RECORD, ScratchRecord};
+use super::record::{RECORD, ScratchRecord, checkpoint_path as path};
 use crate::project::stored;
 use crate::support::error::Result;
 use crate::support::files;
@@ -24,13 +25,22 @@ pub(crate) struct Checkpoint<N> {
     pub note: N,
 }
 
-fn path(folder: &Path, number: u64) -> PathBuf {
-    folder.join(format!("checkpoint-{number}.json"))
+/// The checkpoint that will keep this record's change. Each hundredth keeps its own, so that none needs one that has gone.
+pub(super) fn holder<N>(folder: &Path, record: &ScratchRecord<N>) -> Option<u64> {
+    let number =
+        Some(record.repeats.unwrap_or(record.checkpoint)).filter(|_| (record.checkpoint + 1) % 100 != 0)?;
+    let kept = stored::load::<ScratchRecord<IgnoredAny>>(&path(folder, number)).ok()?;
+    kept.is_none_or(|kept| kept.change == record.change).then_some(number)
 }
 
 /// Call this before the record is replaced. Only the first record with a number is that checkpoint.
-pub(super) fn retain(folder: &Path, number: u64) -> io::Result<()> {
-    if let Some(oldest) = number.checked_sub(MOST) {
+pub(super) fn retain(folder: &Path, record: ScratchRecord<Value>) -> io::Result<()> {
+    let number = record.checkpoint;
+    if record.repeats.is_some() && !path(folder, number).exists() {
+        let short = ScratchRecord { change: Default::default(), view: None, ..record };
+        files::replace(&path(folder, number), &stored::encode(&short)?, true)?;
+    }
+    if let Some(oldest) = number.checked_sub(MOST + 100) {
         let _ = fs::remove_file(path(folder, oldest));
     }
     match fs::hard_link(folder.join(RECORD), path(folder, number)) {
@@ -49,7 +59,7 @@ pub(super) fn all<N: DeserializeOwned>(
     let read = move |number| {
         let own = path(&folder, number);
         let file = if number == newest && !own.exists() { folder.join(RECORD) } else { own };
-        let Some(ScratchRecord { saved, change, note, what, .. }) = stored::load(&file)? else {
+        let Some(ScratchRecord { saved, change, note, what, .. }) = ScratchRecord::load(&file)? else {
             return Ok(None);
         };
         Ok(Some(Checkpoint {

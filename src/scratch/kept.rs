@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
 use super::bin::{Binned, Reason};
 use super::checkpoints::{self, Checkpoint};
@@ -20,6 +21,8 @@ use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::{files, lock, text, units};
 use crate::tree::{Change, SharedPack, remove_all};
 
+/// A change of no more files than this takes less room than the record around it.
+const FEW_FILES: usize = 20;
 const UNDONE: &str = "undone-";
 /// A file in the folder of a scratch that an undo has given back, until work goes on there.
 const UNDONE_MARK: &str = "undone";
@@ -163,14 +166,23 @@ impl Scratches<'_> {
         what: Option<&str>,
     ) -> Result<()> {
         let folder = self.folder(name)?;
-        let earlier = stored::load::<ScratchRecord<IgnoredAny>>(&folder.join(RECORD))?;
+        let earlier = ScratchRecord::<Value>::load(&folder.join(RECORD))?;
         let stored = earlier
             .iter()
             .flat_map(|record| record.view.iter().map(|(_, delta)| delta).chain([&record.change]));
         let mut pack = SharedPack::open(&folder, stored);
+        let change = pack.add(change)?;
+        let repeats = earlier
+            .as_ref()
+            .filter(|earlier| earlier.change == change && change.files.len() > FEW_FILES)
+            .and_then(|earlier| match what {
+                Some(_) => checkpoints::holder(&folder, earlier),
+                None => earlier.repeats,
+            });
         let record = ScratchRecord {
             saved: units::now().as_micros() as u64,
-            change: pack.add(change)?,
+            change: if repeats.is_some() { Default::default() } else { change },
+            repeats,
             note,
             checkpoint: earlier.as_ref().map_or(0, |record| record.checkpoint) + u64::from(what.is_some()),
             what: text::head(what.or(earlier.as_ref().map(|record| &*record.what)).unwrap_or("start"), 200)
@@ -180,7 +192,11 @@ impl Scratches<'_> {
                 .transpose()?,
         };
         match earlier {
-            Some(earlier) => checkpoints::retain(&folder, earlier.checkpoint),
+            // The new record may need the earlier one to be on disk.
+            Some(earlier) if repeats == Some(earlier.checkpoint) => {
+                checkpoints::retain(&folder, earlier).and_then(|()| files::sync_folder(&folder))
+            }
+            Some(earlier) => checkpoints::retain(&folder, earlier),
             None => files::sync_folder(folder.parent().unwrap_or(&folder)),
         }
         .context("save the scratch")?;
@@ -191,7 +207,7 @@ impl Scratches<'_> {
         Self::check_name(name)?;
         let Some((folder, named)) = self.find(name) else { return Ok(None) };
         let Some(ScratchRecord { saved, change, note, checkpoint, view, .. }) =
-            stored::load(&folder.join(RECORD))?
+            ScratchRecord::load(&folder.join(RECORD))?
         else {
             return Ok(None);
         };

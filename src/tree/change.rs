@@ -17,7 +17,7 @@ use crate::support::digest::{Digest, Hasher};
 use crate::support::error::{Context, Result};
 
 /// What happens to one path. The two sides always differ.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Delta {
     pub old: Option<Blob>,
     pub new: Option<Blob>,
@@ -40,7 +40,7 @@ pub(crate) struct Change {
 }
 
 /// A change as it is stored, beside its pack.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredChange {
     pub pack: Option<String>,
     pub files: BTreeMap<RelPath, Delta>,

@@ -17,7 +17,7 @@ use super::{Content, Entry, Mode, RelPath, Root, copy_sparse};
 use crate::support::digest::Digest;
 
 /// Where one version of a path lies in its pack.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Blob {
     pub mode: Mode,
     pub sha256: Digest,

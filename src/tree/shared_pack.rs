@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
+use std::io::Write;
 use std::path::Path;
 
 use super::pack::Pack;
@@ -16,6 +17,10 @@ pub(crate) struct SharedPack<'a> {
     name: Option<String>,
     known: HashMap<Digest, Blob>,
 }
+
+/// Beside the pack, with a line for each large blob in it. Earlier changes are not read, and this tells of theirs.
+const CONTENTS: &str = "contents-1";
+const LARGE: u64 = 16 << 10;
 
 impl<'a> SharedPack<'a> {
     /// `earlier` are changes that are stored in `folder`.
@@ -52,7 +57,34 @@ impl<'a> SharedPack<'a> {
         // A first pack is a hard link, which another scratch may have too.
         file.lock()?;
         let (pack, from, mut grew) = (Pack::of(file)?, change.pack()?, false);
+        let contents = self.folder.join(format!("{name}.{CONTENTS}"));
+        let listed = std::fs::read_to_string(&contents).unwrap_or_default();
+        let mut listed: HashMap<_, _> = listed
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Blob>(line).ok())
+            .map(|blob| (blob.sha256, blob))
+            .collect();
+        let is_news = |blob: &&Blob| blob.size >= LARGE && !listed.contains_key(&blob.sha256);
+        let news: String = self
+            .known
+            .values()
+            .filter(is_news)
+            .filter_map(|blob| Some(format!("\n{}", serde_json::to_string(blob).ok()?)))
+            .collect();
+        if !news.is_empty() {
+            // What is lost of it is only stored once more.
+            let _ = File::options()
+                .append(true)
+                .create(true)
+                .open(&contents)
+                .and_then(|mut file| file.write_all(news.as_bytes()));
+        }
         let mut place = |blob: Blob| -> io::Result<Blob> {
+            if let Some(earlier) = listed.remove(&blob.sha256).filter(|earlier| {
+                !self.known.contains_key(&blob.sha256) && pack.stream(earlier, |_| Ok(())).is_ok()
+            }) {
+                self.known.insert(blob.sha256, earlier);
+            }
             let mut placed = match self.known.get(&blob.sha256) {
                 Some(known) => *known,
                 None if pack.is(from) => blob,
