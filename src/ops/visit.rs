@@ -2,8 +2,10 @@
 //! However the command ends, what it wrote is in the scratch.
 
 use std::path::Path;
+use std::time::Duration;
 
 use super::slot::Slot;
+use crate::ErrorCode;
 use crate::fence::{Backend, View};
 use crate::scratch::{Runner, Scratches, Stage, ViewPhase, Workspace};
 use crate::support::control::Control;
@@ -13,6 +15,9 @@ use crate::tree::{self, Change, Tree};
 
 /// Names the scratch for the commands in it.
 const VARIABLE: &str = "SANDBOX_SCRATCH";
+
+/// How often a view that shows ignored folders of the host is mounted before it becomes a copy.
+const MOST_MOUNTS: u64 = 12;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Company {
@@ -57,6 +62,7 @@ impl<'a> Visit<'a> {
     ) -> Result<Visited<T>> {
         let mut runner = self.runner.clone();
         runner.grants.env.extend(slot.name.iter().map(|name| (VARIABLE.into(), name.into())));
+        let mut tries = 0;
         loop {
             let room = runner.project.store.workroom()?;
             let (view, is_sealed) = self.enter(slot, room.path())?;
@@ -67,8 +73,20 @@ impl<'a> Visit<'a> {
                 slot.release();
             }
             // A fence that could not be built has run nothing, and a lesser one may serve.
+            let try_again = |fault: Error| {
+                // The host may have been making one of its ignored folders anew, and a copy would be for good.
+                tries += 1;
+                let is_passing = fault.code == ErrorCode::NoOverlay
+                    && !stage.layer.mounts.is_empty()
+                    && tries < MOST_MOUNTS;
+                if is_passing {
+                    runner.control.cancel.sleep(Duration::from_millis(tries * 3))
+                } else {
+                    stage.fall_back(fault)
+                }
+            };
             let result =
-                work(&stage).map(Some).or_else(|fault| stage.fall_back(fault).map(|()| None)).transpose();
+                work(&stage).map(Some).or_else(|fault| { try_again }(fault).map(|()| None)).transpose();
             // Not even a stop request may keep the work from being saved.
             slot.acquire(&Control::new()?)?;
             drop(stage);

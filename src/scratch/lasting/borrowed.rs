@@ -72,8 +72,13 @@ impl Workspace {
         let Some(name) = self.state.borrowed.as_ref().and_then(|borrowed| borrowed.dated.as_ref()) else {
             return Ok(());
         };
-        let stored = fs::read(layer(project, name).with_file_name(DATES))?;
-        for (path, date) in postcard::from_bytes::<Dates>(&stored).map_err(io::Error::other)? {
+        let stored = fs::read(layer(project, name).with_file_name(DATES)).ok();
+        let Some(dates) = stored.and_then(|stored| postcard::from_bytes::<Dates>(&stored).ok()) else {
+            // Without their dates the outputs cannot be trusted, and a build makes them again.
+            self.state.borrowed = None;
+            return Ok(());
+        };
+        for (path, date) in dates {
             if !work.has(&path) && files.own.stat(&path)?.is_some_and(|stat| modified(&stat) != date) {
                 set_date(&files.own, &path, date)?;
             }

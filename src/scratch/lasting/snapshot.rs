@@ -13,7 +13,7 @@ use crate::support::control::Control;
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Result};
 use crate::support::{parallel, units};
-use crate::tree::{Change, ChangeBuilder, Delta, Manifest, RelPath, Root};
+use crate::tree::{Change, ChangeBuilder, Delta, Manifest, RelPath, Root, is_folder, walk};
 
 const MARKS: &str = "marks-1";
 const DIGEST: &str = "digest";
@@ -71,12 +71,24 @@ impl Snapshot {
     }
 
     pub fn files(&self) -> io::Result<Root> {
-        Root::open(&self.folder.join("files"))
+        let path = self.folder.join("files");
+        Root::open(&path)
+            .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
     }
 
+    /// Where their file is damaged, the snapshot's files have none, and are compared by their bytes.
     fn marks(&self) -> io::Result<HashMap<Vec<u8>, Option<u64>>> {
-        let marks = postcard::from_bytes::<Marks>(&fs::read(self.folder.join(MARKS))?);
-        marks.map(|marks| marks.0).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+        if let Some(Marks(marks)) =
+            fs::read(self.folder.join(MARKS)).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok())
+        {
+            return Ok(marks);
+        }
+        let mut marks = HashMap::new();
+        walk(&self.files()?, &RelPath::ROOT, |path, stat| {
+            marks.extend((!is_folder(stat)).then(|| (path.bytes().to_vec(), None)));
+            Ok(true)
+        })?;
+        Ok(marks)
     }
 
     pub fn paths(&self) -> io::Result<impl Iterator<Item = RelPath> + use<>> {
