@@ -16,6 +16,8 @@ use super::error::{Context, Result};
 use super::{text, units};
 
 const ENDS: [&str; 2] = ["channel-requests", "channel-answers"];
+/// Tells a request from whatever else a command writes there.
+const START: &str = "sandbox?";
 const REQUEST_LIMIT: usize = 16 << 10;
 
 /// Gives the line that answers a request. The stop request stands once nobody waits for that line any more.
@@ -55,10 +57,13 @@ fn serve([requests, answers]: &[File; 2], responder: &Responder<'_>, done: &Canc
         let (mut pending, mut last) = (Vec::new(), None::<(Cancel, ScopedJoinHandle<'_, _>)>);
         while !done.raised() && readable(&[Some(requests.as_fd()), Some(done.fd())], None).is_ok() {
             let _ = requests.take(REQUEST_LIMIT as u64).read_to_end(&mut pending);
-            while let Some(end) = memchr::memchr(b'\n', &pending) {
-                let line = String::from_utf8_lossy(pending.drain(..=end).as_slice()).into_owned();
-                let Some((nonce, request)) = line.split_once(' ') else { continue };
-                // Askers take turns, so the one before this has its answer or has gone.
+            let lines =
+                Vec::from_iter(pending.drain(..memchr::memrchr(b'\n', &pending).map_or(0, |end| end + 1)));
+            let lines = String::from_utf8_lossy(&lines);
+            // Askers take turns, so each one before the last has its answer or has gone.
+            if let Some((nonce, request)) =
+                lines.lines().rev().find_map(|line| line.strip_prefix(START)?.split_once(' '))
+            {
                 if let Some((abandoned, worker)) = last.take() {
                     abandoned.raise();
                     let _ = worker.join();
@@ -98,7 +103,7 @@ pub(crate) fn ask(folder: &Path, request: &str, patience: Option<Duration>) -> i
     let ([mut requests, answers], nonce) = (open_ends(folder)?, units::unique_name() + " ");
     // One asker at a time, so that no one takes another's answer.
     requests.lock()?;
-    requests.write_all(format!("\n{nonce}{request}\n").as_bytes())?;
+    requests.write_all(format!("\n{START}{nonce}{request}\n").as_bytes())?;
     let mut lines = BufReader::new(&answers);
     loop {
         if lines.buffer().is_empty() && readable(&[Some(answers.as_fd())], patience)? == [false] {

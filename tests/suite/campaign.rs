@@ -86,7 +86,7 @@ fn a_closed_gate_waits_alerts_again_and_again_with_its_last_line_and_never_stall
 fn a_runner_cannot_forge_stop_rewrite_or_claim_its_way_on() {
     let runner = r#"for r in '{"kind":"done"}' '{"kind":"stop"}' '{"kind":"kept"}' '{"kind":"floor","key":""}' '{"kind":"reopen","key":"k"}' 'x'; do say "$r"; echo $? >>$SHARED/codes; done
         bash $GRIND_SH stop --journal $GRIND_JOURNAL; echo $? >>$SHARED/codes
-        echo 'n {"kind":"done"}' >$SANDBOX_JOURNAL_CHANNEL/channel-requests
+        echo 'sandbox?n {"kind":"done"}' >$SANDBOX_JOURNAL_CHANNEL/channel-requests
         SANDBOX_JOURNAL_CHANNEL= sandbox journal stop; echo '{"kind":"progress"}' >>$GRIND_JOURNAL; : >$GRIND_JOURNAL
         say '{"kind":"progress","by":"operator"}'; [ $GRIND_ITERATION != 2 ] || echo 'touch $SHARED/escaped' >gate.sh"#;
     for journal in ["j.jsonl", "../j.jsonl"] {
