@@ -7,6 +7,7 @@ use super::Status;
 use super::console::{Brush, Tone};
 use super::invocation::Invocation;
 use super::scratches::Name;
+use crate::cli::render;
 use crate::ops::{self, Diff, FileStat};
 use crate::scratch::Kept;
 use crate::support::error::{Context as _, Result};
@@ -84,7 +85,11 @@ fn coloured(brush: Brush, line: &str) -> String {
 }
 
 pub(super) fn stat(brush: Brush, files: &[FileStat]) -> String {
-    let name = |file: &FileStat| text::visible(&file.path).replace('\n', "\\n");
+    let name = |file: &FileStat| {
+        render::one_line(
+            &file.from.as_ref().map_or(file.path.clone(), |from| format!("{from} => {}", file.path)),
+        )
+    };
     let lines = |file: &FileStat| file.added.zip(file.removed);
     let width = files.iter().map(|file| name(file).chars().count()).max().unwrap_or(0).min(80);
     let most =

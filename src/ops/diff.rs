@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::{ChangeReport, SCHEMA};
 use crate::support::error::{Context, Result};
-use crate::support::steps;
-use crate::tree::{Blob, Change, write_patch};
+use crate::support::parallel;
+use crate::tree::{Change, FileDiff, write_patch};
 
 /// What `sandbox diff --json` prints.
 #[derive(Serialize, JsonSchema)]
@@ -26,44 +26,35 @@ pub(crate) struct Diff {
 }
 
 /// How many lines a change adds to one file and takes from it. Both are absent for a file that is not text.
-#[derive(Serialize, JsonSchema)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub(crate) struct FileStat {
     pub path: String,
+    /// Where it was, if it has moved.
+    pub from: Option<String>,
     pub added: Option<usize>,
     pub removed: Option<usize>,
 }
 
-/// A larger file is not compared line by line.
-const LARGEST_TEXT: u64 = 16 << 20;
-
-pub(crate) fn stat(change: &Change) -> Result<Vec<FileStat>> {
-    let text = |side: Option<Blob>| -> io::Result<Option<Vec<u8>>> {
-        if side.is_some_and(|blob| blob.size > LARGEST_TEXT) {
-            return Ok(None);
-        }
-        Ok(Some(change.read_side(side)?.map(|content| content.bytes).unwrap_or_default())
-            .filter(|bytes| !bytes.contains(&0)))
-    };
-    let mut files = Vec::new();
-    for (path, delta) in change.files() {
-        let sides =
-            text(delta.old).context("read the scratch")?.zip(text(delta.new).context("read the scratch")?);
-        let counts = sides.map(|(old, new)| {
-            let [old, new] = [&old[..], &new[..]].map(steps::lines);
-            let kept =
-                steps::between(&old, &new).into_iter().filter(|step| step.tag() == similar::DiffTag::Equal);
-            let kept: usize = kept.map(|step| step.old_range().len()).sum();
-            (new.len() - kept, old.len() - kept)
-        });
-        let (added, removed) = counts.unzip();
-        files.push(FileStat { path: path.clone().into(), added, removed });
+impl FileStat {
+    pub fn of(change: &Change, files: &[FileDiff]) -> Result<Vec<Self>> {
+        let stat = |file: &FileDiff| {
+            let (added, removed) = file.counts(change)?.unzip();
+            Ok::<_, io::Error>(Self {
+                path: file.path.clone().into(),
+                from: file.from.clone().map(String::from),
+                added,
+                removed,
+            })
+        };
+        // Each reads two files.
+        parallel::map_weighing(files.len() * 2, files, stat).context("read the scratch")
     }
-    Ok(files)
 }
 
 impl Diff {
     pub fn stat_of(scratch: String, change: &Change) -> Result<Self> {
-        let (stat, change) = (Some(stat(change)?), ChangeReport::of(change));
+        let files = FileDiff::all(change).context("read the scratch")?;
+        let (stat, change) = (Some(FileStat::of(change, &files)?), ChangeReport::of(change));
         Ok(Self { schema: SCHEMA, scratch, change, diff: String::new(), truncated: false, stat })
     }
 

@@ -5,18 +5,14 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use sha1::{Digest, Sha1};
-use similar::ChangeTag;
 
-use super::{Blob, Change, Mode, RelPath};
+use super::file_diff::{FileDiff, Hunk};
+use super::{Blob, Change, Mode};
 use crate::support::error::Context;
-use crate::support::steps;
 
 /// The digits of git's binary patches.
 pub(crate) const BASE85: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
-
-/// A larger file is streamed as a binary patch, whatever it holds.
-const TEXT_LIMIT: u64 = 32 << 20;
 
 fn blob_hasher(size: u64) -> Sha1 {
     Sha1::new_with_prefix(format!("blob {size}\0"))
@@ -28,28 +24,24 @@ pub(crate) fn git_blob_id(bytes: &[u8]) -> String {
 }
 
 pub(crate) fn write_patch(change: &Change, out: &mut dyn Write) -> io::Result<()> {
-    for (path, delta) in change.files() {
-        match (delta.old, delta.new) {
+    for file in FileDiff::all(change)? {
+        match (file.old, file.new) {
             (Some(old), Some(new)) if (old.mode == Mode::Link) != (new.mode == Mode::Link) => {
-                write_file(change, path, Some(old), None, out)?;
-                write_file(change, path, None, Some(new), out)?;
+                write_file(change, &FileDiff { new: None, ..file.clone() }, out)?;
+                write_file(change, &FileDiff { old: None, ..file }, out)?;
             }
             // Git records no permission but the owner's right to run.
-            (Some(old), Some(new)) if old.sha256 == new.sha256 && old.mode.git() == new.mode.git() => {}
-            (old, new) => write_file(change, path, old, new, out)?,
+            (Some(old), Some(new))
+                if file.from.is_none() && old.sha256 == new.sha256 && old.mode.git() == new.mode.git() => {}
+            _ => write_file(change, &file, out)?,
         }
     }
     Ok(())
 }
 
-fn write_file(
-    change: &Change,
-    path: &RelPath,
-    old: Option<Blob>,
-    new: Option<Blob>,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    writeln!(out, "diff --git {} {}", path.git_quoted("a/"), path.git_quoted("b/"))?;
+fn write_file(change: &Change, file: &FileDiff, out: &mut dyn Write) -> io::Result<()> {
+    let (&FileDiff { old, new, ref path, .. }, from) = (file, file.from.as_ref().unwrap_or(&file.path));
+    writeln!(out, "diff --git {} {}", from.git_quoted("a/"), path.git_quoted("b/"))?;
     let mut same_mode = String::new();
     match (old.map(|blob| blob.mode.git()), new.map(|blob| blob.mode.git())) {
         (None, Some(mode)) => writeln!(out, "new file mode {mode}")?,
@@ -57,24 +49,20 @@ fn write_file(
         (Some(from), Some(to)) if from != to => writeln!(out, "old mode {from}\nnew mode {to}")?,
         (_, mode) => same_mode = format!(" {}", mode.unwrap_or_default()),
     }
+    if from != path {
+        writeln!(out, "rename from {}\nrename to {}", from.git_quoted(""), path.git_quoted(""))?;
+    }
     if old.map(|blob| blob.sha256) == new.map(|blob| blob.sha256) {
         return Ok(());
     }
     writeln!(out, "index {}..{}{same_mode}", blob_id(change, old)?, blob_id(change, new)?)?;
-    let text = |side: Option<Blob>| match side {
-        None => Ok(Some(Vec::new())),
-        Some(blob) if blob.size > TEXT_LIMIT => Ok(None),
-        Some(blob) => {
-            change.read(&blob).map(|content| Some(content.bytes).filter(|bytes| !bytes.contains(&0)))
-        }
-    };
-    let (Some(before), Some(after)) = (text(old)?, text(new)?) else { return write_binary(change, new, out) };
+    let Some([before, after]) = file.texts(change)? else { return write_binary(change, new, out) };
     if before != after {
-        for (mark, prefix, side) in [("---", "a/", old), ("+++", "b/", new)] {
+        for (mark, prefix, path, side) in [("---", "a/", from, old), ("+++", "b/", path, new)] {
             let tab = if side.is_some() && path.bytes().contains(&b' ') { "\t" } else { "" };
             writeln!(out, "{mark} {}{tab}", side.map_or("/dev/null".into(), |_| path.git_quoted(prefix)))?;
         }
-        write_hunks(&before, &after, out)?;
+        Hunk::between(&before, &after).iter().try_for_each(|hunk| write_hunk(hunk, out))?;
     }
     Ok(())
 }
@@ -89,28 +77,13 @@ fn blob_id(change: &Change, side: Option<Blob>) -> io::Result<String> {
     Ok(hex::encode(hasher.finalize()))
 }
 
-fn write_hunks(before: &[u8], after: &[u8], out: &mut dyn Write) -> io::Result<()> {
-    let [old, new] = [before, after].map(steps::lines);
-    let mut shift = 0isize;
-    for group in similar::group_diff_ops(steps::between(&old, &new), 3) {
-        let lines: Vec<_> = group.iter().flat_map(|step| step.iter_changes(&old, &new)).collect();
-        let without = |tag| lines.iter().filter(|line| line.tag() != tag).count();
-        let (old_count, new_count) = (without(ChangeTag::Insert), without(ChangeTag::Delete));
-        let start = lines.iter().find_map(|line| line.old_index()).unwrap_or(0);
-        let range = |start: usize, count: usize| format!("{},{count}", start + usize::from(count > 0));
-        writeln!(
-            out,
-            "@@ -{} +{} @@",
-            range(start, old_count),
-            range(start.saturating_add_signed(shift), new_count)
-        )?;
-        shift += new_count as isize - old_count as isize;
-        for line in lines {
-            write!(out, "{}", line.tag())?;
-            out.write_all(line.value())?;
-            if !line.value().ends_with(b"\n") {
-                out.write_all(b"\n\\ No newline at end of file\n")?;
-            }
+fn write_hunk(hunk: &Hunk, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "{}", hunk.header())?;
+    for (tag, line) in &hunk.lines {
+        write!(out, "{tag}")?;
+        out.write_all(line)?;
+        if !line.ends_with(b"\n") {
+            out.write_all(b"\n\\ No newline at end of file\n")?;
         }
     }
     Ok(())
