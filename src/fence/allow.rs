@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use super::proxy::Doorkeeper;
 use crate::support::error::{Error, ErrorCode, Result};
 
 /// Entries of the form `HOST`, `*.DOMAIN` or an address, each with an optional `:PORT`. Without a port, an
@@ -39,12 +40,23 @@ impl AllowList {
             .map(Self)
     }
 
+    /// The same with what the doorkeeper allows at this moment.
+    pub(super) fn with(&self, keeper: Option<&dyn Doorkeeper>) -> Self {
+        let more = keeper.map(Doorkeeper::allowed).unwrap_or_default();
+        Self(self.0.iter().cloned().chain(more.iter().filter_map(|entry| split_port(entry))).collect())
+    }
+
+    /// Whether it lists a `HOST:PORT`.
+    pub fn covers(&self, address: &str) -> bool {
+        split_port(address).is_some_and(|(host, port)| self.lists(&host, port.unwrap_or(443)))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// The value of `NO_PROXY`: the fence's own loopback, unless the host's was asked for.
-    pub(super) fn direct_hosts(&self) -> &'static str {
+    pub fn direct_hosts(&self) -> &'static str {
         let loopback =
             |host: &str| host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
         if self.0.iter().any(|(host, _)| loopback(host)) { "" } else { "localhost,127.0.0.1,::1" }

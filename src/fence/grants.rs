@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::proxy::KeyRelay;
 use super::witness::Witness;
 use crate::support::digest::{Digest, Hasher};
 use crate::support::units::{Size, Span};
@@ -56,6 +57,8 @@ pub(crate) struct Grants {
     pub cache: Vec<PathBuf>,
     pub hide: Vec<PathBuf>,
     pub env: BTreeMap<OsString, OsString>,
+    /// They take keys out of `env`, where the command has a network of its own.
+    pub relays: Vec<KeyRelay>,
     pub network: Network,
     pub allow_hosts: Vec<String>,
     pub forward_ports: Vec<u16>,
@@ -91,6 +94,7 @@ impl Grants {
             cache,
             hide,
             env: _,
+            relays: _,
             network,
             allow_hosts,
             forward_ports,

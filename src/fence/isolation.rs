@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::proxy::Hosts;
 use crate::fence::Network;
 use crate::support::digest::{Digest, Hasher};
 
@@ -95,6 +96,8 @@ pub(crate) struct Isolation {
     pub network: Network,
     /// What holds the limits: `cgroup`, or `watchdog` for rlimits and a watchdog.
     pub limits: &'static str,
+    /// Hosts that the command reached through the proxy.
+    pub reached_hosts: Vec<String>,
     /// Hosts that the command asked the proxy for, and was refused.
     pub refused_hosts: Vec<String>,
     /// What this fence does not stop.
@@ -102,6 +105,12 @@ pub(crate) struct Isolation {
 }
 
 impl Isolation {
+    pub fn hosts(&self) -> Hosts {
+        let [reached, refused] =
+            [&self.reached_hosts, &self.refused_hosts].map(|hosts| hosts.iter().cloned().collect());
+        Hosts { reached, refused }
+    }
+
     /// Names what a result depends on. The back end is no part of that.
     pub fn enforcement(&self) -> Digest {
         Hasher::default()

@@ -29,6 +29,7 @@ mod witness;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use allow::AllowList;
@@ -40,6 +41,7 @@ pub(crate) use isolation::{Backend, Isolation, Tier};
 pub(crate) use lasting::{Entrance, Lasting, Peer, Presence};
 pub(crate) use lift::finish_lifts;
 pub(crate) use logins::login_tokens;
+pub(crate) use proxy::{Doorkeeper, Hosts, KeyRelay};
 pub(crate) use publish::PublishedPort;
 pub(crate) use resolver::Resolver;
 pub(crate) use spec::End;
@@ -176,6 +178,8 @@ pub(crate) struct Job {
     pub live: Vec<RelPath>,
     /// Hosts allowed to this command alone.
     pub allow_hosts: Vec<String>,
+    /// It can allow more while the command runs.
+    pub doorkeeper: Option<Arc<dyn Doorkeeper>>,
     pub publish: Vec<PublishedPort>,
 }
 
@@ -192,6 +196,7 @@ impl Job {
             replaced: Vec::new(),
             live: Vec::new(),
             allow_hosts: Vec::new(),
+            doorkeeper: None,
             publish: Vec::new(),
         }
     }

@@ -110,10 +110,19 @@ pub(super) struct Terminal {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) enum Door {
     Proxy,
+    /// The port of the key relay with this number.
+    Relay(usize),
     /// A port on the fence's loopback that leads to the same on the host's.
     Port(u16),
     /// A line on which the parent gets sockets, to connect to the fence's loopback.
     Inward,
+}
+
+impl Door {
+    /// Stands for a relay's address in a variable, until pid 1 knows its port.
+    pub fn mark_of_relay(index: usize) -> String {
+        format!("<relay {index}>")
+    }
 }
 
 /// Something that a witnessed command asked for.

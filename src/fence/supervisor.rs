@@ -7,7 +7,7 @@ use super::cgroup::Cgroup;
 use super::growth::Growth;
 use super::helper::Helper;
 use super::logins::Logins;
-use super::proxy::Proxy;
+use super::proxy::{Hosts, Proxy};
 use super::spec::{self, End, Limit, Spec};
 use super::watch::{CommandWatch, GRACE};
 use super::{
@@ -76,7 +76,9 @@ impl Fence<'_> {
         if xfsz && spec.bounds.file_size.is_some() {
             end = End::Limit(Limit::FileSize);
         }
-        let mut isolation = Isolation { refused_hosts: watch.proxy.refused(), ..watch.isolation.clone() };
+        let Hosts { reached, refused } = watch.proxy.hosts();
+        let (reached_hosts, refused_hosts) = (Vec::from_iter(reached), Vec::from_iter(refused));
+        let mut isolation = Isolation { reached_hosts, refused_hosts, ..watch.isolation.clone() };
         isolation.note_gaps();
         if let Some(witness) = self.grants.witness.as_ref().filter(|_| end != End::Exited(0)) {
             let places = layout::places(self, view, job)?;
@@ -98,7 +100,7 @@ impl Fence<'_> {
     }
 
     fn proxy(&self, allowed: AllowList, job: &Job) -> Result<Proxy> {
-        let mut proxy = Proxy::new(allowed, self.host);
+        let mut proxy = Proxy::new(allowed, job.doorkeeper.clone(), &self.grants.relays, self.host);
         let private = self.tier.is_ours() && self.grants.network == Network::None;
         // On the host's network, a server has its own port there already.
         for port in job.publish.iter().filter(|port| private || port.host != port.inner) {
@@ -127,6 +129,7 @@ impl Fence<'_> {
             seccomp: false,
             network,
             limits: if cgroup { "cgroup" } else { "watchdog" },
+            reached_hosts: Vec::new(),
             refused_hosts: Vec::new(),
             notes: Vec::new(),
         }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::base::Base;
 use super::tier_choice::TierChoice;
-use crate::fence::{AllowList, Backend, Grants, Job, Program};
+use crate::fence::{AllowList, Backend, Grants, Job, KeyRelay, Network, Program, Tier};
 use crate::project::profile::Profile;
 use crate::project::secrets::{self, Veiled};
 use crate::project::{Options, Project};
@@ -133,6 +133,19 @@ impl Runner {
         maker.veiled.retain(|path| !maker.grants.read.contains(&root.path().join(path.as_path())));
         self.masker = maker.masker.clone();
         Ok(maker)
+    }
+
+    /// Says which API keys enter its fence after all.
+    pub fn key_notices(&self) -> Vec<String> {
+        let mut notices =
+            self.profile.keys_inside(&self.grants, &self.project.host, self.project.root.path());
+        if self.grants.network == Network::Host || locked(&self.choice).tier != Tier::Namespaces {
+            let names = self.grants.relays.iter().flat_map(KeyRelay::variables);
+            notices.extend(
+                names.map(|name| format!("{name} enters the fence, which has no network of its own")),
+            );
+        }
+        notices
     }
 
     /// Says what its commands do not see.

@@ -27,6 +27,9 @@ pub(super) fn open(spec: &mut Spec, parent: &UnixStream, shared: bool) -> Result
                 other => other.map(drop).step(FaultKind::Other, format_args!("listen on port {port}"))?,
             },
             Door::Proxy => announce_proxy(spec, listen(0).step(FaultKind::Other, "open the proxy")?),
+            Door::Relay(index) => {
+                announce_relay(spec, index, listen(0).step(FaultKind::Other, "open a relay")?)
+            }
             Door::Inward => {
                 let (ours, theirs) = UnixStream::pair().step(FaultKind::Other, "make a socket pair")?;
                 wire::send(parent, &HelperEvent::Door(door), Some(theirs.as_fd()))
@@ -36,6 +39,14 @@ pub(super) fn open(spec: &mut Spec, parent: &UnixStream, shared: bool) -> Result
         }
     }
     Ok(inward)
+}
+
+fn announce_relay(spec: &mut Spec, index: usize, port: u16) {
+    for (_, value) in &mut spec.env {
+        if let Some(text) = value.to_str() {
+            *value = text.replace(&Door::mark_of_relay(index), &format!("127.0.0.1:{port}")).into();
+        }
+    }
 }
 
 fn announce_proxy(spec: &mut Spec, port: u16) {
@@ -52,6 +63,8 @@ fn announce_proxy(spec: &mut Spec, port: u16) {
     let names = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
     spec.env.extend(names.map(|name| (name.into(), format!("http://127.0.0.1:{port}").into())));
     spec.env.push(("JAVA_TOOL_OPTIONS".into(), java.trim_end().into()));
+    // Node's own `fetch` reads them only when told to.
+    spec.env.push(("NODE_USE_ENV_PROXY".into(), "1".into()));
 }
 
 /// Answers one request for a socket. `None` once the parent has stopped asking.

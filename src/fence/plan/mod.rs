@@ -55,12 +55,17 @@ pub(super) fn plan(fence: &Fence<'_>, view: &View, job: &Job, allowed: &AllowLis
     let mut doors = Vec::new();
     if tier.is_ours() && !host_network {
         doors.extend(grants.forward_ports.iter().map(|&port| Door::Port(port)));
-        // A witness learns the names of hosts from a proxy, even one that allows none.
-        let proxy = !allowed.is_empty() || grants.witness.is_some() && *tier == Tier::Namespaces;
+        // A witness and a doorkeeper learn the names of hosts from a proxy, even one that allows none.
+        let is_followed = grants.witness.is_some() || job.doorkeeper.is_some();
+        let proxy = !allowed.is_empty() || is_followed && *tier == Tier::Namespaces;
+        for (index, relay) in grants.relays.iter().enumerate().filter(|_| *tier == Tier::Namespaces) {
+            relay.disguise(index, &mut planner.env);
+            doors.push(Door::Relay(index));
+        }
         doors.extend((proxy || !job.publish.is_empty()).then_some(Door::Inward));
         if proxy {
             doors.push(Door::Proxy);
-            let direct = allowed.direct_hosts();
+            let direct = allowed.with(job.doorkeeper.as_deref()).direct_hosts();
             planner.env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), direct.into())));
         }
     }

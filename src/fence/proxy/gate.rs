@@ -1,34 +1,86 @@
-//! Answers one request to the proxy: judges its host, and opens the connection that it asks for.
+//! Judges the host that a request names, opens the connection to it, and keeps count of both.
 
 use std::collections::BTreeSet;
-use std::io::{self, Read, Write};
+use std::fmt::{self, Display};
+use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::dial::{Inside, connect, loopback};
-use super::request::ProxyRequest;
 use super::upstream::{Upstream, Upstreams};
 use crate::fence::allow::AllowList;
+use crate::support::host::Host;
 use crate::support::parallel::locked;
 
 const MOST_NOTED: usize = 50;
-const HEAD_LIMIT: usize = 16 << 10;
+/// How soon a connection ends once its host's grant is taken back.
+const REVOCATION_TIME: Duration = Duration::from_millis(500);
 
-pub(super) struct Gate {
-    pub allowed: AllowList,
-    pub upstreams: Upstreams,
-    pub inside: OnceLock<Inside>,
-    pub refused: Mutex<BTreeSet<String>>,
-    /// Why an allowed host could not be reached.
-    pub failures: Mutex<BTreeSet<String>>,
+/// The hosts that commands have asked the proxy for, each as `HOST:PORT`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Hosts {
+    pub reached: BTreeSet<String>,
+    /// Those that have not been reached since.
+    pub refused: BTreeSet<String>,
 }
 
-/// An open connection, and how many more bytes the client may send on it.
-pub(super) type Passage = (TcpStream, u64);
+/// Follows the proxy while its command runs.
+pub(crate) trait Doorkeeper: fmt::Debug + Send + Sync {
+    /// The further hosts that are allowed at this moment.
+    fn allowed(&self) -> Vec<String>;
+    /// Hears of each host once, and again when its answer changes.
+    fn note(&self, hosts: &Hosts);
+}
 
-enum Denial {
-    Forbidden(&'static str),
+#[derive(Clone, Debug)]
+pub(super) struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+pub(super) struct Gate {
+    allowed: AllowList,
+    keeper: Option<Arc<dyn Doorkeeper>>,
+    upstreams: Upstreams,
+    pub inside: OnceLock<Inside>,
+    hosts: Mutex<Hosts>,
+    /// Why an allowed host could not be reached.
+    failure: OnceLock<String>,
+}
+
+/// An open connection.
+pub(super) struct Passage {
+    pub server: TcpStream,
+    /// The user's proxy, if the connection leads there and the request has yet to name its host.
+    pub upstream: Option<Upstream>,
+    /// Only the doorkeeper allows it.
+    pub is_revocable: bool,
+}
+
+pub(super) enum Denial {
+    Forbidden(String),
     Unreachable(io::Error),
+}
+
+impl Hosts {
+    /// Takes in what was asked for later.
+    pub fn add(&mut self, later: &Self) {
+        self.refused.retain(|host| !later.reached.contains(host));
+        for (own, more) in [(&mut self.reached, &later.reached), (&mut self.refused, &later.refused)] {
+            own.extend(more.iter().take(MOST_NOTED.saturating_sub(own.len())).cloned());
+        }
+    }
+}
+
+impl Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
 }
 
 impl From<io::Error> for Denial {
@@ -38,91 +90,100 @@ impl From<io::Error> for Denial {
 }
 
 impl Gate {
-    pub fn negotiate(&self, mut client: &TcpStream) -> io::Result<Passage> {
-        let request = read_request(client)?;
-        let name = format!("{}:{}", request.host, request.port);
-        match self.open(&request) {
-            Ok(passage) if request.plain.is_some() => Ok(passage),
-            Ok(passage) => client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").map(|()| passage),
-            Err(Denial::Forbidden(why)) => {
-                note(&self.refused, name.clone());
-                Err(answer(client, "403 Forbidden", &format!("sandbox refused {name}: {why}")))
-            }
-            Err(Denial::Unreachable(error)) => {
-                note(&self.failures, format!("{name} is allowed, and could not be reached: {error}"));
-                Err(answer(client, "502 Bad Gateway", &format!("sandbox: {error}")))
-            }
+    pub fn new(allowed: AllowList, keeper: Option<Arc<dyn Doorkeeper>>, host: &Host) -> Self {
+        let upstreams =
+            if allowed.is_empty() && keeper.is_none() { Upstreams::default() } else { Upstreams::of(host) };
+        Self {
+            allowed,
+            keeper,
+            upstreams,
+            inside: OnceLock::new(),
+            hosts: Mutex::default(),
+            failure: OnceLock::new(),
         }
     }
 
-    fn open(&self, request: &ProxyRequest) -> Result<Passage, Denial> {
-        let ProxyRequest { host, port, plain, rest } = request;
-        let mut server = if !self.allowed.lists(host, *port) {
-            self.own_server(host, *port).ok_or(Denial::Forbidden("not allowed"))?
-        } else if let Some(upstream) = self.upstreams.route(host, *port, plain.is_none()) {
-            return Ok(through(upstream, request)?);
-        } else {
-            let resolve = |host: &str, port| (host, port).to_socket_addrs().map(Vec::from_iter);
-            connect(&self.allowed.admit(host, *port, resolve).map_err(Denial::Forbidden)?)?
+    fn allowed_now(&self) -> AllowList {
+        self.allowed.with(self.keeper.as_deref())
+    }
+
+    /// `is_tunnel` says that the connection has to lead to the host itself. It blocks.
+    pub fn open(&self, address: &Address, is_tunnel: bool) -> Result<Passage, Denial> {
+        let (Address { host, port }, allowed) = (address, self.allowed_now());
+        if !allowed.lists(host, *port) {
+            let own = self.own_server(address).map(|server| Passage {
+                server,
+                upstream: None,
+                is_revocable: false,
+            });
+            return own.ok_or_else(|| self.refuse(address, "not allowed"));
+        }
+        let (server, upstream) = match self.upstreams.route(host, *port, is_tunnel) {
+            Some(upstream) if is_tunnel => (upstream.tunnel(&address.to_string())?, None),
+            Some(upstream) => (upstream.connect()?, Some(upstream.clone())),
+            None => {
+                let resolve = |host: &str, port| (host, port).to_socket_addrs().map(Vec::from_iter);
+                (
+                    connect(&allowed.admit(host, *port, resolve).map_err(|why| self.refuse(address, why))?)?,
+                    None,
+                )
+            }
         };
-        server.write_all(&plain.as_ref().map(|plain| plain.head("", "")).unwrap_or_default())?;
-        server.write_all(rest)?;
-        Ok((server, u64::MAX))
+        self.note(Hosts { reached: [address.to_string()].into(), ..Hosts::default() });
+        Ok(Passage { server, upstream, is_revocable: !self.allowed.lists(host, *port) })
     }
 
     /// Once a port of the host's loopback is allowed, clients send us what is meant for the fence's own, too.
-    fn own_server(&self, host: &str, port: u16) -> Option<TcpStream> {
+    fn own_server(&self, Address { host, port }: &Address) -> Option<TcpStream> {
         let addresses = match host.parse::<IpAddr>() {
-            Ok(ip) if ip.is_loopback() => vec![SocketAddr::new(ip, port)],
-            _ if host == "localhost" => loopback(port).into(),
+            Ok(ip) if ip.is_loopback() => vec![SocketAddr::new(ip, *port)],
+            _ if host == "localhost" => loopback(*port).into(),
             _ => return None,
         };
         self.inside.get()?.connect(&addresses).ok()
     }
-}
 
-fn through(upstream: &Upstream, request: &ProxyRequest) -> io::Result<Passage> {
-    let Some(plain) = &request.plain else {
-        let mut server = upstream.tunnel(&request.authority())?;
-        return server.write_all(&request.rest).map(|()| (server, u64::MAX));
-    };
-    // The other proxy would take any host, so nothing may follow the one request that was judged.
-    let length = plain
-        .length
-        .ok_or_else(|| io::Error::other("a plain request to your proxy needs a Content-Length"))?;
-    let body = &request.rest[..length.min(request.rest.len() as u64) as usize];
-    let origin = format!("http://{}", request.authority());
-    let mut server = upstream.connect()?;
-    server.write_all(
-        &[&plain.head(origin.strip_suffix(":80").unwrap_or(&origin), &upstream.login), body].concat(),
-    )?;
-    Ok((server, length - body.len() as u64))
-}
+    fn refuse(&self, address: &Address, why: &str) -> Denial {
+        self.note(Hosts { refused: [address.to_string()].into(), ..Hosts::default() });
+        let cure = if self.keeper.is_some() {
+            "; the user can allow it with `sandbox allow`, while you run"
+        } else {
+            ""
+        };
+        Denial::Forbidden(format!("sandbox refused {address}: {why}{cure}"))
+    }
 
-fn read_request(mut client: &TcpStream) -> io::Result<ProxyRequest> {
-    let (mut bytes, mut filled) = (vec![0; HEAD_LIMIT], 0);
-    loop {
-        match client.read(&mut bytes[filled..])? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            more => filled += more,
-        }
-        match ProxyRequest::parse(&bytes[..filled]) {
-            Some(Some(request)) => return Ok(request),
-            Some(None) => {}
-            None => return Err(answer(client, "400 Bad Request", "sandbox: not a proxy request")),
+    fn note(&self, news: Hosts) {
+        let mut hosts = locked(&self.hosts);
+        let before = hosts.clone();
+        hosts.add(&news);
+        self.keeper.iter().filter(|_| *hosts != before).for_each(|keeper| keeper.note(&news));
+    }
+
+    pub fn note_failure(&self, address: &Address, error: &io::Error) {
+        self.failure.get_or_init(|| format!("{address} is allowed, and could not be reached: {error}"));
+    }
+
+    /// Does the work of a connection, for as long as its host is allowed.
+    pub async fn watch_over(&self, revocable: Option<&Address>, work: impl Future) {
+        let revoked = async {
+            while revocable.is_some_and(|Address { host, port }| self.allowed_now().lists(host, *port)) {
+                tokio::time::sleep(REVOCATION_TIME).await;
+            }
+        };
+        tokio::select! {
+            _ = work => {}
+            () = revoked, if revocable.is_some() => {}
         }
     }
-}
 
-fn answer(mut client: &TcpStream, status: &str, why: &str) -> io::Error {
-    let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", why.len() + 1);
-    let _ = client.write_all(format!("{head}{why}\n").as_bytes());
-    io::Error::other(status.to_owned())
-}
+    pub fn hosts(&self) -> Hosts {
+        locked(&self.hosts).clone()
+    }
 
-fn note(list: &Mutex<BTreeSet<String>>, entry: String) {
-    let mut list = locked(list);
-    if list.len() < MOST_NOTED {
-        list.insert(entry);
+    pub fn hints(&self) -> Vec<String> {
+        let unused =
+            self.upstreams.unusable.map(|name| format!("{name} names no http:// proxy, so it was not used"));
+        self.failure.get().cloned().into_iter().chain(unused).collect()
     }
 }

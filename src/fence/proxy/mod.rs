@@ -1,86 +1,87 @@
-//! The parent's side of the fence's doors: an HTTP proxy for allowed hosts, forwarded ports and published ones. Each
-//! connection has one end in the fence's network, and the other in the host's.
+//! The parent's side of the fence's doors: an HTTP proxy for allowed hosts, relays for keys, forwarded ports and
+//! published ones. Each connection has one end in the fence's network, and the other in the host's. One thread serves
+//! them all, and it starts with the first door.
 
 mod dial;
 mod gate;
-mod request;
+mod http;
+mod relay;
+mod traffic;
 mod upstream;
 
-use std::collections::BTreeMap;
-use std::io::{self, Read};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::io;
+use std::net::TcpListener;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Condvar, Mutex};
-use std::thread;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use dial::{Inside, connect, loopback};
-use gate::Gate;
-use upstream::Upstreams;
+pub(crate) use gate::{Doorkeeper, Hosts};
+pub(crate) use relay::KeyRelay;
+use tokio::net::TcpStream;
+use tokio::runtime::{self, Handle};
+use tokio::sync::{Semaphore, oneshot};
 
+use self::dial::{Inside, connect, loopback};
+use self::gate::Gate;
+use self::traffic::{Traffic, blocking, pump};
 use super::allow::AllowList;
 use super::spec::Door;
 use crate::support::host::Host;
-use crate::support::parallel::locked;
 
 const MOST_CONNECTIONS: usize = 256;
 /// How long the end of a command waits for a peer that does not take what the command has sent it.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
 /// Where the connections to a listening socket go.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Destination {
     Requested,
+    Relay(Arc<KeyRelay>),
     HostPort(u16),
     FencePort(u16),
 }
 
-#[derive(Default)]
-struct Connections {
-    /// Each one's sockets, to close when the command ends.
-    open: BTreeMap<usize, Vec<Arc<TcpStream>>>,
-    accepted: usize,
-    /// How many of them may still have bytes of the command's to pass on.
-    sending: usize,
-}
-
-struct Switchboard {
-    gate: Gate,
-    connections: Mutex<Connections>,
-    sent: Condvar,
+struct Server {
+    runtime: Handle,
+    end: oneshot::Sender<()>,
+    thread: JoinHandle<()>,
 }
 
 pub(super) struct Proxy {
-    board: Arc<Switchboard>,
-    listeners: Vec<Arc<TcpListener>>,
+    gate: Arc<Gate>,
+    relays: Vec<KeyRelay>,
+    room: Arc<Semaphore>,
+    traffic: Traffic,
+    server: Option<Server>,
 }
 
 impl Proxy {
-    pub fn new(allowed: AllowList, host: &Host) -> Self {
-        let upstreams = if allowed.is_empty() { Upstreams::default() } else { Upstreams::of(host) };
-        let gate = Gate {
-            allowed,
-            upstreams,
-            inside: Default::default(),
-            refused: Mutex::default(),
-            failures: Mutex::default(),
-        };
-        Self {
-            board: Arc::new(Switchboard { gate, connections: Mutex::default(), sent: Condvar::new() }),
-            listeners: Vec::new(),
-        }
+    pub fn new(
+        allowed: AllowList,
+        keeper: Option<Arc<dyn Doorkeeper>>,
+        relays: &[KeyRelay],
+        host: &Host,
+    ) -> Self {
+        let (gate, room) =
+            (Arc::new(Gate::new(allowed, keeper, host)), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+        Self { gate, relays: relays.into(), room, traffic: Traffic::default(), server: None }
     }
 
     /// Takes the socket that pid 1 has made for a door.
     pub fn serve(&mut self, door: Door, socket: OwnedFd) -> io::Result<()> {
-        match door {
-            Door::Proxy => self.accept(socket.into(), Destination::Requested),
-            Door::Port(port) => self.accept(socket.into(), Destination::HostPort(port)),
-            Door::Inward => {
-                self.board.gate.inside.get_or_init(|| Inside(Mutex::new(socket.into())));
-                Ok(())
+        let destination = match door {
+            Door::Proxy => Destination::Requested,
+            Door::Relay(index) => {
+                Destination::Relay(Arc::new(self.relays.get(index).ok_or(io::ErrorKind::NotFound)?.clone()))
             }
-        }
+            Door::Port(port) => Destination::HostPort(port),
+            Door::Inward => {
+                self.gate.inside.get_or_init(|| Inside(Mutex::new(socket.into())));
+                return Ok(());
+            }
+        };
+        self.accept(socket.into(), destination)
     }
 
     /// Passes the connections to a socket of the host on to a port of the command's network.
@@ -92,94 +93,75 @@ impl Proxy {
     }
 
     fn accept(&mut self, listener: TcpListener, destination: Destination) -> io::Result<()> {
-        let (listener, board) = (Arc::new(listener), self.board.clone());
-        self.listeners.push(listener.clone());
-        let accept = move || {
-            while let Ok((client, _)) = listener.accept() {
-                board.clone().take(destination, Arc::new(client));
+        let server = self.server.take().map_or_else(|| Server::start(self.traffic.clone()), Ok)?;
+        let _entered = self.server.insert(server).runtime.enter();
+        listener.set_nonblocking(true)?;
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        let (gate, room, traffic) = (self.gate.clone(), self.room.clone(), self.traffic.clone());
+        tokio::spawn(async move {
+            while let Ok(place) = room.clone().acquire_owned().await
+                && let Ok((client, _)) = listener.accept().await
+            {
+                let connection = destination.clone().serve(client, gate.clone(), traffic.clone());
+                // The client sees a failure as a closed connection.
+                tokio::spawn(async move { drop((connection.await, place)) });
             }
-        };
-        thread::Builder::new().spawn(accept).map(drop)
+        });
+        Ok(())
     }
 
-    pub fn refused(&self) -> Vec<String> {
-        locked(&self.board.gate.refused).iter().cloned().collect()
+    pub fn hosts(&self) -> Hosts {
+        self.gate.hosts()
     }
 
     /// What went wrong with allowed hosts.
     pub fn hints(&self) -> Vec<String> {
-        let Gate { failures, upstreams, .. } = &self.board.gate;
-        let unused =
-            upstreams.unusable.map(|name| format!("{name} names no http:// proxy, so it was not used"));
-        locked(failures).first().cloned().into_iter().chain(unused).collect()
+        self.gate.hints()
     }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        for listener in &self.listeners {
-            let _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
-        }
-        // What the command sent just before it ended is still on its way. Each relay ends once it has passed that on.
-        let is_sending = |connections: &mut Connections| connections.sending > 0;
-        drop(self.board.sent.wait_timeout_while(locked(&self.board.connections), LAST_WORDS, is_sending));
-        for socket in std::mem::take(&mut locked(&self.board.connections).open).values().flatten() {
-            let _ = socket.shutdown(Shutdown::Both);
+        if let Some(Server { end, thread, .. }) = self.server.take() {
+            drop(end);
+            let _ = thread.join();
         }
     }
 }
 
-impl Switchboard {
-    fn take(self: Arc<Self>, destination: Destination, client: Arc<TcpStream>) {
-        let mut connections = locked(&self.connections);
-        if connections.open.len() >= MOST_CONNECTIONS {
-            return;
-        }
-        connections.accepted += 1;
-        let id = connections.accepted;
-        connections.open.insert(id, vec![client.clone()]);
-        drop(connections);
-        let board = self.clone();
-        let serve = move || {
-            // The client sees a failure as a closed connection.
-            let _ = board.relay(id, destination, &client);
-            locked(&board.connections).open.remove(&id);
-        };
-        if thread::Builder::new().spawn(serve).is_err() {
-            locked(&self.connections).open.remove(&id);
-        }
+impl Server {
+    fn start(traffic: Traffic) -> io::Result<Self> {
+        let (runtime, (end, ended)) =
+            (runtime::Builder::new_current_thread().enable_all().build()?, oneshot::channel());
+        let handle = runtime.handle().clone();
+        let thread = thread::Builder::new().spawn(move || {
+            runtime.block_on(async {
+                let _ = ended.await;
+                // What the command sent just before it ended is still on its way.
+                let _ = tokio::time::timeout(LAST_WORDS, traffic.over()).await;
+            });
+            runtime.shutdown_background();
+        })?;
+        Ok(Self { runtime: handle, end, thread })
     }
+}
 
-    fn relay(&self, id: usize, destination: Destination, client: &TcpStream) -> io::Result<()> {
-        let (server, most) = match destination {
-            Destination::Requested => self.gate.negotiate(client)?,
-            Destination::HostPort(port) => (connect(&loopback(port))?, u64::MAX),
-            Destination::FencePort(port) => {
-                let inside = self.gate.inside.get().ok_or(io::ErrorKind::NotConnected)?;
-                (inside.connect(&loopback(port))?, u64::MAX)
+impl Destination {
+    async fn serve(self, client: TcpStream, gate: Arc<Gate>, traffic: Traffic) -> io::Result<()> {
+        client.set_nodelay(true)?;
+        let sending = traffic.begin();
+        match self {
+            Self::Requested => http::serve(client, gate, None, sending).await,
+            Self::Relay(relay) => http::serve(client, gate, Some(relay), sending).await,
+            Self::HostPort(port) => {
+                let server = blocking(move || connect(&loopback(port))).await?;
+                pump(client, traffic::adopt(server)?, sending).await
             }
-        };
-        let server = Arc::new(server);
-        locked(&self.connections)
-            .open
-            .get_mut(&id)
-            .ok_or(io::ErrorKind::ConnectionAborted)?
-            .push(server.clone());
-        let pump = |from: &TcpStream, mut to: &TcpStream, most, from_fence| {
-            let _ = to.set_nodelay(true);
-            let passed = io::copy(&mut from.take(most), &mut to);
-            // Some proxies drop a request whose sender has closed its side, so that waits for the client's doing.
-            let _ = passed.and_then(|_| io::copy(&mut &*from, &mut io::sink()));
-            let _ = to.shutdown(Shutdown::Write);
-            locked(&self.connections).sending -= usize::from(from_fence);
-            self.sent.notify_all();
-        };
-        let serves_inside = matches!(destination, Destination::FencePort(_));
-        locked(&self.connections).sending += 1;
-        thread::scope(|scope| {
-            thread::Builder::new().spawn_scoped(scope, || pump(client, &server, most, !serves_inside))?;
-            pump(&server, client, u64::MAX, serves_inside);
-            Ok(())
-        })
+            Self::FencePort(port) => {
+                let inward =
+                    move || gate.inside.get().ok_or(io::ErrorKind::NotConnected)?.connect(&loopback(port));
+                pump(traffic::adopt(blocking(inward).await?)?, client, sending).await
+            }
+        }
     }
 }

@@ -10,7 +10,7 @@ use crate::support::host::Host;
 
 /// The variables for tunnels and for plain requests, the first that is set.
 const FOR_TUNNELS: &[&str] = &["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
-const FOR_PLAIN: &[&str] = &["http_proxy", "HTTP_PROXY"];
+const FOR_PLAIN: &[&str] = &["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 
 const HEAD_LIMIT: usize = 16 << 10;
 
@@ -18,8 +18,8 @@ const HEAD_LIMIT: usize = 16 << 10;
 pub(super) struct Upstream {
     host: String,
     port: u16,
-    /// A whole header line, or nothing.
-    pub login: String,
+    /// The value for `Proxy-Authorization`.
+    pub login: Option<String>,
 }
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl Upstreams {
             upstream
         };
         let tunnels = named(FOR_TUNNELS);
-        let plain = named(FOR_PLAIN).or(tunnels.clone());
+        let plain = named(FOR_PLAIN);
         let direct = host.var("no_proxy").or(host.var("NO_PROXY")).unwrap_or_default().to_string_lossy();
         let direct = direct.split([',', ' ']).filter(|entry| !entry.is_empty()).map(String::from).collect();
         Self { tunnels, plain, direct, unusable }
@@ -79,10 +79,8 @@ impl Upstream {
         let (login, address) = rest.rsplit_once('@').unwrap_or(("", rest));
         let (host, port) =
             split_port(address.trim_end_matches('/')).filter(|_| scheme.eq_ignore_ascii_case("http"))?;
-        let login = match login {
-            "" => String::new(),
-            _ => format!("Proxy-Authorization: Basic {}\r\n", base64(&unescape(login))),
-        };
+        let bytes = Vec::from_iter(percent_encoding::percent_decode_str(login));
+        let login = (!login.is_empty()).then(|| format!("Basic {}", data_encoding::BASE64.encode(&bytes)));
         Some(Self { host, port: port.unwrap_or(80), login })
     }
 
@@ -94,7 +92,11 @@ impl Upstream {
     pub fn tunnel(&self, authority: &str) -> io::Result<TcpStream> {
         let mut server = self.connect()?;
         let mut ask = || {
-            write!(server, "CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{}\r\n", self.login)?;
+            let login: String =
+                self.login.iter().map(|login| format!("Proxy-Authorization: {login}\r\n")).collect();
+            server.write_all(
+                format!("CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{login}\r\n").as_bytes(),
+            )?;
             server.set_read_timeout(Some(CONNECT_TIME))?;
             // A byte at a time, since what follows the head belongs to the command.
             let (mut head, mut byte) = (Vec::new(), [0]);
@@ -118,32 +120,6 @@ impl Upstream {
     }
 }
 
-/// Undoes the `%XX` of a URL.
-fn unescape(text: &str) -> Vec<u8> {
-    let mut parts = text.split('%');
-    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
-    for part in parts {
-        match part.split_at_checked(2).and_then(|(digits, rest)| Some((hex::decode(digits).ok()?, rest))) {
-            Some((byte, rest)) => bytes.extend(byte.into_iter().chain(rest.bytes())),
-            None => bytes.extend(format!("%{part}").bytes()),
-        }
-    }
-    bytes
-}
-
-fn base64(bytes: &[u8]) -> String {
-    const DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let mut text = String::new();
-    for group in bytes.chunks(3) {
-        let bits =
-            group.iter().fold(0, |bits, &byte| bits << 8 | usize::from(byte)) << (8 * (3 - group.len()));
-        let digit =
-            |at: usize| if at > group.len() { '=' } else { DIGITS[bits >> (18 - 6 * at) & 63].into() };
-        text.extend((0..4).map(digit));
-    }
-    text
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -164,13 +140,5 @@ mod tests {
         ] {
             assert_eq!(exempts(entry, host, 443), exempt, "{entry} {host}");
         }
-    }
-
-    #[test]
-    fn a_login_is_encoded_at_every_length() {
-        assert_eq!(
-            ["a:", "a%3Ab", "a:b%"].map(|login| base64(&unescape(login))),
-            ["YTo=", "YTpi", "YTpiJQ=="]
-        );
     }
 }

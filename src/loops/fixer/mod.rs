@@ -93,6 +93,7 @@ impl Fixer {
             allow_hosts,
         })?;
         runner.veil_notice().into_iter().for_each(|notice| runner.control.warn(notice));
+        runner.key_notices().into_iter().for_each(|notice| checks.control.warn_now(notice));
         Ok(Some(Self { runner, line, preset, prompt_as_argument }))
     }
 

@@ -163,6 +163,7 @@ impl Agent {
             .filter(|_| slot.note.is_none())
             .into_iter()
             .for_each(|notice| self.control.warn_now(notice));
+        agent.key_notices().into_iter().for_each(|notice| self.control.warn_now(notice));
         let (supervisor, conversations) = (Supervisor::beside(&mut agent)?, self.conversations()?);
         let resumed = !fresh && conversations.as_ref().is_some_and(Conversations::have_begun);
         let (job, what) = (self.job(&agent, resumed), self.checkpoint_name());

@@ -64,6 +64,7 @@ impl Profile {
             cache,
             hide,
             env,
+            relays: Vec::new(),
             network: self.network.unwrap_or_default(),
             allow_hosts: self.allow_hosts.clone(),
             forward_ports: self.forward_ports.clone(),
@@ -78,7 +79,14 @@ impl Profile {
         for tool in &self.settings {
             tool.grant(&mut grants, host, project, is_settled);
         }
+        grants.relays =
+            self.keys.iter().filter_map(|keys| keys.relay(&grants, host, project)?.ok()).collect();
         Ok(grants)
+    }
+
+    /// Says which keys a command gets as they are, although the profile would keep them outside.
+    pub fn keys_inside(&self, grants: &Grants, host: &Host, project: &Path) -> Vec<String> {
+        self.keys.iter().filter_map(|keys| keys.relay(grants, host, project)?.err()).collect()
     }
 }
 

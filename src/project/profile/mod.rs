@@ -1,6 +1,7 @@
 //! Profiles: what a fence shows and allows. Parses and merges them; those in `sandbox-profiles/` are compiled in.
 
 mod grants;
+mod keys;
 mod paths;
 mod settings;
 
@@ -43,6 +44,7 @@ pub(crate) struct Profile {
     pub hide: Vec<String>,
     /// Variables that pass: `NAME`, `PREFIX*` or `NAME=VALUE`.
     pub env: Vec<String>,
+    pub keys: Vec<keys::Keys>,
     pub network: Option<Network>,
     /// `HOST` or `HOST:PORT`, reached through the proxy.
     pub allow_hosts: Vec<String>,
@@ -119,6 +121,7 @@ impl Profile {
         self.cache.extend(more.cache);
         self.hide.extend(more.hide);
         self.env.extend(more.env);
+        self.keys.extend(more.keys);
         self.allow_hosts.extend(more.allow_hosts);
         self.forward_ports.extend(more.forward_ports);
         Self { network: more.network.or(self.network), limits: more.limits.or(self.limits), ..self }
