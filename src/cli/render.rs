@@ -6,7 +6,7 @@ use super::console::{Brush, Console, Tone};
 use crate::commit::Landed;
 use crate::fence::{Isolation, Tier};
 use crate::ops::{ChangeReport, Outcome, Report};
-use crate::oracle::{self, CheckRun, Finding, GuardReport, Proof};
+use crate::oracle::{self, CheckRun, ExitRun, Finding, GuardReport, Proof};
 use crate::proposal::EditStatus;
 use crate::support::text::{self, word};
 
@@ -65,9 +65,8 @@ pub(super) fn one_line(name: &str) -> String {
     text::visible(name).replace('\n', "\\n")
 }
 
-/// The change, and what each edit, check and exit found.
-pub(super) fn findings(brush: Brush, report: &Report) -> String {
-    let mut out = report.change.as_ref().map(files).unwrap_or_default();
+pub(super) fn failed_edits(brush: Brush, report: &Report) -> String {
+    let mut out = String::new();
     let edits = report.edits.iter().flat_map(|edits| edits.results.iter().enumerate());
     for (index, edit) in edits.filter(|(_, edit)| edit.status != EditStatus::Applied) {
         out += &format!(
@@ -78,6 +77,12 @@ pub(super) fn findings(brush: Brush, report: &Report) -> String {
             edit.detail
         );
     }
+    out
+}
+
+/// The change, and what each edit, check and exit found.
+pub(super) fn findings(brush: Brush, report: &Report) -> String {
+    let mut out = report.change.as_ref().map(files).unwrap_or_default() + &failed_edits(brush, report);
     for run in &report.steps {
         out += &format!("{}: {}\n{}", run.name, brush.paint(Tone::Bad, "fail"), failure(brush, run));
     }
@@ -89,20 +94,8 @@ pub(super) fn findings(brush: Brush, report: &Report) -> String {
         };
         out += &format!("VERIFY-{}: {}\n{more}", one_line(&run.name), brush.paint(tone, result));
     }
-    for exit in &report.exits {
-        let (tone, result) = if exit.pass {
-            (Tone::Good, "holds")
-        } else {
-            (Tone::Bad, if exit.fault { "fault" } else { "fails" })
-        };
-        out += &format!(
-            "exit {} {}: {}\n",
-            word(&exit.kind),
-            brush.paint(tone, result),
-            exit.detail.lines().next().unwrap_or_default()
-        );
-    }
-    out.extend(report.evidence.iter().map(|proof| proof_line(proof) + "\n"));
+    out.extend(report.exits.iter().map(|exit| exit_line(brush, exit)));
+    out.extend(report.evidence.iter().map(|proof| format!("evidence: {}\n", proof_words(proof, one_line))));
     out.extend(report.guard.iter().map(|guard| guard_findings(brush, guard)));
     for note in report.guard.iter().flat_map(|guard| &guard.notes) {
         out += &format!("{}\n", brush.paint(Tone::Faint, &format!("guard: {}", one_line(note))));
@@ -126,13 +119,18 @@ pub(super) fn guard_findings(brush: Brush, guard: &GuardReport) -> String {
     guard.holds().chain(others).map(row).collect()
 }
 
-pub(super) fn proof_line(Proof { proving, passing_anyway, mended }: &Proof) -> String {
+/// `code` sets off the names of tests.
+pub(super) fn proof_words(
+    Proof { proving, passing_anyway, mended }: &Proof,
+    code: fn(&str) -> String,
+) -> String {
+    let some = |names: &Vec<String>| text::some(names.iter().map(|name| code(name)));
     let fail = |names: &Vec<String>, noun| {
         format!(
             "{} fail{} without the change: {}",
             text::count(names.len(), noun),
             if names.len() == 1 { "s" } else { "" },
-            text::some(names)
+            some(names)
         )
     };
     let said = match (&proving[..], &mended[..]) {
@@ -140,8 +138,32 @@ pub(super) fn proof_line(Proof { proving, passing_anyway, mended }: &Proof) -> S
         ([], _) => fail(mended, "test"),
         _ => fail(proving, "new test"),
     };
-    let anyway = format!("; passing without it too: {}", text::some(passing_anyway));
-    one_line(&format!("evidence: {said}{}", if passing_anyway.is_empty() { "" } else { &anyway }))
+    if passing_anyway.is_empty() {
+        said
+    } else {
+        format!("{said}; passing without it too: {}", some(passing_anyway))
+    }
+}
+
+/// What each command that failed has printed, and each exit that does not hold.
+pub(super) fn failures(brush: Brush, report: &Report) -> String {
+    let runs = report.steps.iter().chain(&report.checks).filter(|run| !run.is_green());
+    let exits = report.exits.iter().filter(|exit| !exit.pass).map(|exit| exit_line(brush, exit));
+    runs.map(|run| failure(brush, run)).chain(exits).collect()
+}
+
+fn exit_line(brush: Brush, exit: &ExitRun) -> String {
+    let (tone, result) = if exit.pass {
+        (Tone::Good, "holds")
+    } else {
+        (Tone::Bad, if exit.fault { "fault" } else { "fails" })
+    };
+    format!(
+        "exit {} {}: {}\n",
+        word(&exit.kind),
+        brush.paint(tone, result),
+        exit.detail.lines().next().unwrap_or_default()
+    )
 }
 
 fn tests_of_green(run: &CheckRun) -> String {

@@ -35,6 +35,10 @@ impl Landings<'_> {
         files::names(&self.0.path(Shelf::Undo))
     }
 
+    pub fn has(self, id: &str) -> bool {
+        self.ids().iter().any(|known| known == id)
+    }
+
     /// Those from this time on. An id starts with the time of its landing.
     pub fn since(self, time: Duration) -> Vec<String> {
         let start = format!("{:014x}", time.as_micros());

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::git::{GitLanding, RefMove};
+use crate::fence::Hosts;
 use crate::oracle::Summary;
 use crate::project::policy::Terms;
 use crate::project::{Options, stored};
@@ -59,6 +60,8 @@ pub(crate) struct Provenance {
     pub git: Option<GitLanding>,
     /// Its verdict, with each yes that it was given.
     pub summary: Summary,
+    /// What the commands of its scratch asked for.
+    pub hosts: Hosts,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::attempt::{Attempt, Outcome};
 use crate::commit::Landed;
 use crate::fence::Isolation;
-use crate::oracle::{CheckRun, Colour, ExitRun, Finding, GuardReport, Proof, Verdict};
+use crate::oracle::{CheckRun, Colour, ExitRun, Finding, GuardReport, Proof, Summary, Verdict};
 use crate::proposal::{EditResult, EditStatus};
 use crate::scratch::Runner;
 use crate::support::error::{Error, Result};
@@ -89,6 +89,9 @@ pub struct Report {
     pub(crate) error: Option<Error>,
     #[serde(flatten)]
     pub(crate) edits: Option<Edits>,
+    /// What its receipt is made from.
+    #[serde(skip)]
+    pub(super) judged: (Change, Summary),
 }
 
 impl Report {
@@ -96,7 +99,8 @@ impl Report {
         let (outcome, passed) = (attempt.outcome(), attempt.passed());
         let Attempt { change, edits, verdict, landed, scratch, error, .. } = attempt;
         let fault = (verdict.colour() == Colour::Fault).then(|| verdict.fault());
-        let isolation = verdict.isolation().cloned();
+        let (isolation, judged) =
+            (verdict.isolation().cloned(), (change.clone().unwrap_or_default(), verdict.summary()));
         let Verdict { steps, checks, exits, objection, guard, proof, .. } = verdict;
         Self {
             schema: SCHEMA,
@@ -112,6 +116,7 @@ impl Report {
             guard,
             evidence: proof,
             isolation,
+            judged,
             warnings: Vec::new(),
             error: error.or(fault).or(objection),
             edits: edits.map(|results| {

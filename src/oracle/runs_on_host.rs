@@ -9,7 +9,7 @@ use crate::tree::{Change, GitConfig, RelPath, Repository};
 const LIST: &str = include_str!("runs_on_host.txt");
 
 /// One for each file, so that a long list hides none. Deleting one starts nothing.
-pub(super) fn written(project: &Project, change: &Change) -> Vec<Finding> {
+pub(crate) fn written(project: &Project, change: &Change) -> Vec<Finding> {
     let patterns = LIST.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
     let repository = Repository::around(project.root.path());
     let hooks = repository.as_ref().and_then(|repository| {

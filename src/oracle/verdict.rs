@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::finding::{Finding, FindingKind, GuardReport, Status};
 use super::{CheckRun, ExitRun};
-use crate::fence::Isolation;
+use crate::fence::{Hosts, Isolation};
 use crate::project::config::GuardMode;
 use crate::project::policy::Policy;
 use crate::scratch::Base;
@@ -69,6 +69,7 @@ pub(crate) struct Summary {
     pub isolation: Option<String>,
     /// Why it is red, where no check says so.
     pub objection: Option<String>,
+    pub hosts: Hosts,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -79,6 +80,12 @@ pub(crate) struct CheckSummary {
     pub duration_s: f64,
     /// How many tests ran and how many of them failed, if its runner says.
     pub tests: Option<(u64, u64)>,
+    /// The first of the tests that make it red.
+    #[serde(default)]
+    pub failing: Vec<String>,
+    /// The log of a run that is not green.
+    #[serde(default)]
+    pub log: Option<String>,
 }
 
 impl Verdict {
@@ -92,7 +99,11 @@ impl Verdict {
                 .as_ref()
                 .filter(|results| results.is_known())
                 .map(|results| (results.ran(), results.failed())),
+            failing: if run.is_green() { Vec::new() } else { run.evidence.test_name.clone() },
+            log: (!run.is_green()).then(|| run.full_log.clone()),
         };
+        let mut hosts = Hosts::default();
+        self.runs().for_each(|run| hosts.add(&run.isolation.hosts()));
         let describe = |how: &Isolation| {
             format!(
                 "{} tier, {} back end, network: {}",
@@ -108,6 +119,7 @@ impl Verdict {
                 .map_or_else(|| self.runs().map(check).collect(), |(_, checks)| checks.clone()),
             guard: self.guard.clone(),
             evidence: self.proof.clone(),
+            hosts,
             isolation: self.isolation().map(describe),
             objection: self.objection.as_ref().map(|error| error.message.clone()),
         }

@@ -41,6 +41,18 @@ pub(crate) fn save<T: Stored + Serialize>(path: &Path, data: &T) -> Result<()> {
     write().context(format_args!("write {}", path.display()))
 }
 
+/// Changes a small value that several processes change, and gives what `change` gives.
+pub(crate) fn update<T: Stored + Serialize + DeserializeOwned + Default, R>(
+    path: &Path,
+    change: impl FnOnce(&mut T) -> R,
+) -> Result<R> {
+    let lock = fs::File::create(path.with_extension("lock")).and_then(|file| file.lock().map(|()| file));
+    let _lock = lock.context(format_args!("lock {}", path.display()))?;
+    let mut value = load(path)?.unwrap_or_default();
+    let result = change(&mut value);
+    save(path, &value).map(|()| result)
+}
+
 /// Reads a value; `None` if the file does not exist.
 pub(crate) fn load<T: Stored + DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     #[derive(Deserialize)]

@@ -147,6 +147,11 @@ impl Scratches<'_> {
         }
     }
 
+    /// Where the scratch's folder is, or would be.
+    pub fn place(&self, name: &str) -> PathBuf {
+        self.find(name).map_or_else(|| self.0.path(Shelf::Named).join(name), |(folder, _)| folder)
+    }
+
     /// The scratch's folder, made if need be.
     pub fn folder(&self, name: &str) -> Result<PathBuf> {
         if let Some((folder, _)) = self.find(name) {

@@ -7,6 +7,7 @@ pub(crate) mod bin;
 mod checkpoints;
 mod copy;
 mod copying;
+mod hosts;
 mod kept;
 mod lasting;
 mod layer;
@@ -24,6 +25,7 @@ mod tier_choice;
 mod written;
 
 pub(crate) use base::{Base, Drift};
+pub(crate) use hosts::HostBook;
 pub(crate) use kept::{Kept, KeptLock, Scratches};
 pub(crate) use lasting::{Bases, ViewPhase, Workspace, snapshot};
 pub(crate) use layer::{Layer, Sealed, Tampering};

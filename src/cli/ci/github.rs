@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::cases::{Case, cases};
 use crate::cli::console::Brush;
-use crate::cli::render;
-use crate::ops::Report;
+use crate::cli::{receipt, render};
+use crate::ops::{Receipt, Report};
 use crate::support::text::{self, word};
 use crate::tree::RelPath;
 
@@ -37,12 +37,18 @@ pub(super) fn annotations(report: &Report, project: &RelPath) -> String {
     out
 }
 
-/// All that a user wrote stands in one code block, whose fence is longer than any run of backticks in it.
-pub(super) fn summary(report: &Report) -> String {
+/// The receipt, and under it what failed. That stands in one code block, whose fence is longer than any run of backticks
+/// in it.
+pub(super) fn summary(report: &Report, receipt: Option<&Receipt>) -> String {
+    let head = receipt.map_or_else(|| format!("### sandbox: {}\n", word(&report.verdict)), receipt::markdown);
     let notes = report.warnings.iter().chain(report.error.iter().map(|error| &error.message));
-    let body = render::findings(Brush::default(), report)
+    let body = render::failed_edits(Brush::default(), report)
+        + &render::failures(Brush::default(), report)
         + &notes.map(|note| text::visible(note) + "\n").collect::<String>();
+    if body.is_empty() {
+        return head;
+    }
     let body = text::head(&body, 200_000);
     let fence = "`".repeat(body.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-    format!("### sandbox: {}\n\n{fence}text\n{}\n{fence}\n", word(&report.verdict), body.trim_end())
+    format!("{head}\n{fence}text\n{}\n{fence}\n", body.trim_end())
 }

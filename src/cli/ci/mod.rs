@@ -12,7 +12,7 @@ pub(super) use junit::{suite, write_junit};
 
 use super::{Status, render};
 use crate::cli::invocation::Invocation;
-use crate::ops::Report;
+use crate::ops::{Receipt, Report};
 use crate::project::Project;
 use crate::scratch::Runner;
 use crate::support::error::{Context as _, Result};
@@ -44,7 +44,8 @@ impl Reports {
             .map(|path| write_junit(&host.cwd.join(path), vec![suite("sandbox", &report)]));
         let step_summary = host.var("GITHUB_STEP_SUMMARY").filter(|_| github).map(|path| {
             let file = std::fs::File::options().append(true).create(true).open(path);
-            file.and_then(|mut file| file.write_all(summary(&report).as_bytes()))
+            let receipt = context.project().and_then(|project| Receipt::of_report(&project, &report)).ok();
+            file.and_then(|mut file| file.write_all(summary(&report, receipt.as_ref()).as_bytes()))
                 .context("write the step summary")
         });
         // The verdict stands, and may have landed, whether or not these could be written.

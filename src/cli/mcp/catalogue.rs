@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::cli::json_schema;
 use crate::ops::discard::Discarded;
 use crate::ops::undo::LandingLog;
-use crate::ops::{Diff, History, Listing, Report, Rewound, RunReport};
+use crate::ops::{Diff, History, Listing, Receipt, Report, Rewound, RunReport};
 use crate::proposal::Format;
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,6 +38,13 @@ pub(super) struct ApplyCall {
 #[serde(deny_unknown_fields)]
 pub(super) struct DiffCall {
     /// The newest, if absent.
+    pub scratch: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ShowCall {
+    /// A scratch, or the id of a landing. The newest, if absent.
     pub scratch: Option<String>,
 }
 
@@ -133,6 +140,11 @@ pub(super) fn describe() -> Vec<Tool> {
             false,
         ),
         tool::<DiffCall, ToolOutput<Diff>>("diff", "Show a scratch as a diff.", true),
+        tool::<ShowCall, ToolOutput<Receipt>>(
+            "show",
+            "Give the receipt of a scratch or a landing: its verdict, holds, checks and files. It runs nothing.",
+            true,
+        ),
         tool::<CommitCall, Report>(
             "commit",
             "Land a scratch in the project, if it is green and the operator allows commits.",

@@ -7,12 +7,14 @@ use serde_json::Value;
 
 use super::catalogue::{
     ApplyCall, CommitCall, DiffCall, DiscardCall, ListCall, LogCall, Logged, RebaseCall, RewindCall, RunCall,
-    ToolOutput, VerifyCall,
+    ShowCall, ToolOutput, VerifyCall,
 };
 use crate::fence::{Input, Program};
 use crate::ops::commit::Selection;
 use crate::ops::undo::LandingLog;
-use crate::ops::{self, Asker, Diff, Inquiry, Keep, Listing, Outcome, Report, Request, Source, Venue};
+use crate::ops::{
+    self, Asker, Diff, Inquiry, Keep, Listing, Outcome, Receipt, Report, Request, Source, Venue,
+};
 use crate::project::policy::Terms;
 use crate::proposal::EditStatus;
 use crate::scratch::Runner;
@@ -86,6 +88,7 @@ impl Tools {
                     diff.diff = self.runner.masker.text(&diff.diff);
                     done(diff)
                 }
+                "show" => done(Receipt::find(project, parse::<ShowCall>(arguments)?.scratch.as_deref())?),
                 "discard" => done(ops::discard::discard(
                     project,
                     &[parse::<DiscardCall>(arguments)?.scratch],

@@ -71,9 +71,7 @@ impl Sorting<'_> {
             _ if settings::is_manifest(path) => Part::Manifest,
             _ if self.is_test(path) || path.name() == b"conftest.py" => Part::Tests,
             "rs" => Part::Rust,
-            _ if ["md", "rst", "adoc"].contains(&end) || PROSE.iter().any(|name| has_name(path, name)) => {
-                Part::Prose
-            }
+            _ if is_prose(path) => Part::Prose,
             _ => Part::Source,
         }
     }
@@ -110,6 +108,11 @@ impl Sorting<'_> {
             || self.commands.mention("--doctest-modules")
             || self.reported.iter().any(|name| name.starts_with(&start))
     }
+}
+
+pub(crate) fn is_prose(path: &RelPath) -> bool {
+    [".md", ".rst", ".adoc"].iter().any(|end| path.name().ends_with(end.as_bytes()))
+        || PROSE.iter().any(|name| has_name(path, name))
 }
 
 /// What cannot be compared as text stands as one word, its hash.

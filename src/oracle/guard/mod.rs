@@ -11,4 +11,5 @@ mod tokens;
 
 pub(super) use findings::{by_reading, old_tests_fail};
 pub(super) use gone::missing_tests;
+pub(crate) use material::is_prose;
 pub(super) use material::{Material, Sorting};
