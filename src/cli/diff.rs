@@ -3,10 +3,10 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
-use super::Status;
 use super::console::{Brush, Tone};
 use super::invocation::Invocation;
 use super::scratches::Name;
+use super::{Status, pager};
 use crate::cli::render;
 use crate::ops::{self, Diff, FileStat};
 use crate::scratch::Kept;
@@ -30,6 +30,9 @@ pub(super) struct DiffArgs {
     /// Only count the lines that each file gains and loses
     #[arg(long)]
     stat: bool,
+    /// Open it in your `git difftool`, as two folders; edits to the new side go into the scratch
+    #[arg(long, conflicts_with_all = ["stat", "json"])]
+    tool: bool,
 }
 
 pub(super) fn run(context: &Invocation, args: &DiffArgs) -> Result<Status> {
@@ -47,9 +50,22 @@ pub(super) fn run(context: &Invocation, args: &DiffArgs) -> Result<Status> {
     let paths = first_path.into_iter().chain(args.paths.iter().chain(&args.after_dashes).map(String::as_str));
     let only = Globs::new(paths.map(|path| project.from_cwd(path)))?;
     let change = change.only(|path| only.is_empty() || only.matches(path));
-    if args.stat {
+    if args.tool {
+        let edited = ops::difftool::open(&project, &name, &change, &context.control)?;
+        if !edited.is_empty() {
+            console.print(&format!(
+                "scratch {name} has your edits to {}\n",
+                render::one_line(&text::some(edited))
+            ));
+        }
+    } else if args.stat {
         let diff = Diff::stat_of(name, &change)?;
-        console.show(&diff, || stat(console.out, diff.stat.as_deref().unwrap_or_default()));
+        let files = Vec::from_iter(diff.stat.iter().flatten().map(|file| (String::new(), file)));
+        if console.json {
+            console.print_json(&diff)
+        } else {
+            pager::page(context, &stat(console.out, &files, usize::MAX))
+        }
     } else if console.json {
         console.print_json(&Diff::of(name, &change, MOST)?);
     } else {
@@ -62,9 +78,10 @@ pub(super) fn run(context: &Invocation, args: &DiffArgs) -> Result<Status> {
 pub(super) fn print(context: &Invocation, name: String, change: &Change) -> Result<()> {
     if io::stdout().is_terminal() {
         let diff = text::visible(&Diff::of(name, change, MOST)?.diff);
-        context
-            .console
-            .print(&diff.lines().map(|line| coloured(context.console.out, line) + "\n").collect::<String>());
+        pager::page(
+            context,
+            &diff.lines().map(|line| coloured(context.console.out, line) + "\n").collect::<String>(),
+        );
         return Ok(());
     }
     let mut out = io::BufWriter::new(io::stdout().lock());
@@ -84,16 +101,17 @@ fn coloured(brush: Brush, line: &str) -> String {
     }
 }
 
-pub(super) fn stat(brush: Brush, files: &[FileStat]) -> String {
+/// Each file comes with a label, which may be empty. At most `most_rows` are listed.
+pub(super) fn stat(brush: Brush, labelled: &[(String, &FileStat)], most_rows: usize) -> String {
+    let files = || labelled.iter().map(|(_, file)| *file);
     let name = |file: &FileStat| {
         render::one_line(
             &file.from.as_ref().map_or(file.path.clone(), |from| format!("{from} => {}", file.path)),
         )
     };
     let lines = |file: &FileStat| file.added.zip(file.removed);
-    let width = files.iter().map(|file| name(file).chars().count()).max().unwrap_or(0).min(80);
-    let most =
-        files.iter().filter_map(lines).map(|(added, removed)| added + removed).fold(WIDEST_BAR, usize::max);
+    let width = files().take(most_rows).map(|file| name(file).chars().count()).max().unwrap_or(0).min(80);
+    let most = files().filter_map(lines).map(|(added, removed)| added + removed).fold(WIDEST_BAR, usize::max);
     let bar =
         |tone, sign: &str, count: usize| brush.paint(tone, &sign.repeat((count * WIDEST_BAR).div_ceil(most)));
     let row = |file: &FileStat| match lines(file) {
@@ -104,9 +122,19 @@ pub(super) fn stat(brush: Brush, files: &[FileStat]) -> String {
         None => format!(" {:width$} |  Bin\n", name(file)),
     };
     let (added, removed) =
-        files.iter().filter_map(lines).fold((0, 0), |sum, file| (sum.0 + file.0, sum.1 + file.1));
-    let rows: String = files.iter().map(row).collect();
-    let (count, added, removed) =
-        (text::count(files.len(), "file"), text::count(added, "insertion"), text::count(removed, "deletion"));
+        files().filter_map(lines).fold((0, 0), |sum, file| (sum.0 + file.0, sum.1 + file.1));
+    let label = |label: &String| {
+        if label.is_empty() { String::new() } else { brush.paint(Tone::Faint, &format!("{label:>9}")) }
+    };
+    let mut rows: String =
+        labelled.iter().take(most_rows).map(|(own, file)| label(own) + &row(file)).collect();
+    if labelled.len() > most_rows {
+        rows += &format!(" and {} more\n", labelled.len() - most_rows);
+    }
+    let (count, added, removed) = (
+        text::count(labelled.len(), "file"),
+        text::count(added, "insertion"),
+        text::count(removed, "deletion"),
+    );
     format!("{rows} {count} changed, {added}(+), {removed}(-)\n")
 }
