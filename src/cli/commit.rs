@@ -6,10 +6,10 @@ use super::invocation::Invocation;
 use super::question::Choice;
 use super::render;
 use crate::cli::question;
-use crate::ops::commit::{NamedReport, Part, Selection, all_names, commit_each};
+use crate::ops::commit::{NamedReport, Part, Selection, Yes, all_names, commit_each};
 use crate::ops::{self, ConfigOf, Outcome};
 use crate::project::Options;
-use crate::project::policy::{PolicyFlags, Terms};
+use crate::project::policy::PolicyFlags;
 use crate::scratch::Scratches;
 use crate::support::error::{Error, Result};
 use crate::tree::Globs;
@@ -80,7 +80,11 @@ pub(super) fn commit(context: &Invocation, args: CommitArgs) -> Result<Status> {
     }
     let only = Globs::new(args.only.iter().map(|path| project.from_cwd(path)))?;
     let part = if only.is_empty() { Part::All } else { Part::Paths(only) };
-    let selection = Selection { part, accept: args.accept, ..Selection::exactly(args.digest) };
+    let selection = Selection {
+        part,
+        accept: if args.accept { Yes::LastShown } else { Yes::None },
+        ..Selection::exactly(args.digest)
+    };
     let done = commit_each(&scratches, &terms, &args.landing, &selection);
 
     if is_list && console.json {
@@ -114,12 +118,9 @@ pub(super) fn offer_yes(
     {
         return Ok(Status::Held);
     }
-    let (project, terms) = (context.project()?, Terms::default());
-    let options = ops::recalled_options(&project, Some(name), Options::default(), &terms)?;
-    let runner =
-        ops::open_runner_for(&project, name, ConfigOf::for_landing(landing), options, &context.control)?;
+    let selection = Selection { accept: Yes::LastShown, ..selection };
     let report =
-        ops::commit::commit(&runner, name, &terms, landing, &Selection { accept: true, ..selection });
+        ops::commit::commit_as_remembered(&context.project()?, name, landing, &selection, &context.control);
     render::show(context.console, &report);
     Ok(Status::of_report(&report))
 }

@@ -16,6 +16,7 @@ pub(super) enum Tone {
     Good = 32,
     Bad = 31,
     Caution = 33,
+    Strong = 1,
     Faint = 2,
 }
 

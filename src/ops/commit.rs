@@ -1,6 +1,7 @@
 //! `commit`, and the last steps of every verb that has a scratch: its work is prepared, and then judged or handed to
 //! `land`, and the scratch is told what became of it.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use schemars::JsonSchema;
@@ -10,6 +11,7 @@ use super::attempt::{Attempt, Outcome};
 use super::land::{Candidate, land};
 use super::landing::Landing;
 use super::note::Note;
+use super::open::{ConfigOf, open_as_remembered};
 use super::own_commits::{confirm_side_work, own_commits};
 use super::prepare::{prepare, prepared_mark};
 use super::propose::Proposed;
@@ -22,6 +24,8 @@ use crate::oracle::{Colour, Verdict};
 use crate::project::Project;
 use crate::project::policy::{Policy, Terms};
 use crate::scratch::{Base, Runner, Scratches, ViewPhase};
+use crate::support::control::Control;
+use crate::support::digest::Digest;
 use crate::support::error::{Context, Error, ErrorCode, Result};
 use crate::support::text;
 use crate::tree::{Change, Globs, RelPath};
@@ -48,8 +52,16 @@ pub(crate) struct Selection {
     /// Exactly that change lands, so nothing may be merged into it.
     pub exact: bool,
     pub part: Part,
-    /// The user says yes to the holds that they were last shown.
-    pub accept: bool,
+    pub accept: Yes,
+}
+
+/// The holds that the user says yes to.
+#[derive(Clone, Default)]
+pub(crate) enum Yes {
+    #[default]
+    None,
+    LastShown,
+    These(BTreeSet<Digest>),
 }
 
 #[derive(Clone, Default)]
@@ -57,6 +69,8 @@ pub(crate) enum Part {
     #[default]
     All,
     Paths(Globs),
+    /// What the user has picked of the work as they saw it.
+    Picked(Change),
 }
 
 impl Selection {
@@ -69,6 +83,7 @@ impl Selection {
         match &self.part {
             Part::All => Ok(work.clone()),
 
+            Part::Picked(part) => Ok(part.clone()),
             Part::Paths(globs) => {
                 for pattern in globs.patterns() {
                     let own = Globs::new([pattern])?;
@@ -128,6 +143,20 @@ pub(crate) fn commit(
     commit_each(&[(name.into(), Ok(runner.clone()))], terms, landing, selection).scratches.remove(0).report
 }
 
+/// Lands one scratch with the terms and grants that it remembers.
+pub(crate) fn commit_as_remembered(
+    project: &Project,
+    name: &str,
+    landing: &Landing,
+    selection: &Selection,
+    control: &Control,
+) -> Report {
+    let runner = control
+        .branch()
+        .and_then(|control| open_as_remembered(project, name, ConfigOf::for_landing(landing), &control));
+    runner.map_or_else(Report::from, |runner| commit(&runner, name, &Terms::default(), landing, selection))
+}
+
 /// Lands scratches in this order. Each comes with the runner for its grants, and whatever is wrong with one concerns
 /// that one alone. None stays locked while the checks run, so commands there go on.
 pub(crate) fn commit_each(
@@ -180,8 +209,13 @@ fn take_up<'a>(
     switch::notice(slot)?;
     let mut part = selection.of(&slot.change())?;
     let is_whole = part.digest() == slot.change().digest();
-    if selection.accept {
-        slot.accepted.extend(slot.shown.clone());
+    let accepted = match &selection.accept {
+        Yes::None => BTreeSet::new(),
+        Yes::LastShown => slot.shown.clone(),
+        Yes::These(ids) => ids.clone(),
+    };
+    if !accepted.is_subset(&slot.accepted) {
+        slot.accepted.extend(accepted);
         slot.save_view()?;
     }
     if is_due(slot, &part) {
@@ -212,6 +246,7 @@ fn candidate<'a>(
     refuse_new_submodule(change)?;
     let mut arrival = landing.arrival(runner, change, &policy, slot.name.as_deref());
     arrival.request.provenance.home = Some(slot.line.home.clone());
+    arrival.request.provenance.hosts = slot.hosts().map(|book| book.read().asked).unwrap_or_default();
     if landing.ends_in_git() && is_whole {
         arrival.request.commits = own_commits(slot, &target)?;
     }

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use super::landing::Landing;
 use super::line::Line;
-use super::note::Note;
+use super::note::{Note, recalled_options};
 use crate::commit;
 use crate::project::config::Config;
+use crate::project::policy::Terms;
 use crate::project::store::Store;
 use crate::project::{Options, Project, config};
 use crate::scratch::{Runner, Scratches, Workspace};
@@ -79,6 +80,17 @@ pub(crate) fn open_runner_for(
         None => project.read_config()?,
     };
     open_runner_with(project.clone(), config, options, control)
+}
+
+/// The same with the grants that the scratch remembers, and no others.
+pub(crate) fn open_as_remembered(
+    project: &Project,
+    name: &str,
+    whose: ConfigOf,
+    control: &Control,
+) -> Result<Runner> {
+    let options = recalled_options(project, Some(name), Options::default(), &Terms::default())?;
+    open_runner_for(project, name, whose, options, control)
 }
 
 pub(crate) fn open_runner_with(

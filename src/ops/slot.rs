@@ -9,7 +9,7 @@ use crate::commit::{HostGit, Landed, checkout};
 use crate::oracle::{self, Verdict};
 use crate::project::policy::{Accepted, Policy, Terms};
 use crate::scratch::bin::Reason;
-use crate::scratch::{Base, Bases, KeptLock, Runner, Scratches, ViewPhase, Workspace};
+use crate::scratch::{Base, Bases, HostBook, KeptLock, Runner, Scratches, ViewPhase, Workspace};
 use crate::support::control::Control;
 use crate::support::digest::Digest;
 use crate::support::error::{Context, Error, Result};
@@ -296,6 +296,12 @@ impl<'a> Slot<'a> {
             fitting.extend((below == delta.before()).then_some(path));
         }
         Ok(change.only(|path| fitting.contains(path)))
+    }
+
+    pub(super) fn hosts(&self) -> Option<HostBook> {
+        Some(HostBook::in_folder(
+            &self.scratches().folder(self.name.as_ref().filter(|_| self.note.is_some())?).ok()?,
+        ))
     }
 
     fn scratches(&self) -> Scratches<'a> {

@@ -30,7 +30,7 @@ mod walk;
 pub(crate) use builder::{ChangeBuilder, chain};
 pub(crate) use change::{Change, Delta, StoredChange};
 pub(crate) use content::{Content, Entry, Mode, copy_sparse};
-pub(crate) use file_diff::FileDiff;
+pub(crate) use file_diff::{FileDiff, Hunk};
 pub(crate) use git_config::GitConfig;
 pub(crate) use globs::Globs;
 pub(crate) use ignore_file::IgnoreStack;
