@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::comments::Comments;
 use super::visit::Visit;
 use super::{ChangeReport, Keep, SCHEMA, Slot};
 use crate::fence::{End, Isolation, Job, Sink, Stream, View};
@@ -84,9 +85,15 @@ pub(crate) fn run(
             let mut slot = Slot::open_beside(runner, Keep::Named(name), Terms::default())?;
             slot.start_from(from)?;
             let (blind, what) = (oracle::blinded_by(runner, slot.terms.holdout.as_ref()), command_name(job));
+            // They still wait for the agent afterwards.
+            let (comments, mut job) = (Comments::of(&runner.project, name)?.hand_over()?, job.clone());
+            let _room = Comments::show_to(&mut job, &runner.project.store, comments.as_deref())?;
             let report = Visit::new(&blind, &what, pin)
-                .pay(&mut slot, |stage| execute(stage, job, log.clone(), sink))?
+                .pay(&mut slot, |stage| execute(stage, &job, log.clone(), sink))?
                 .result?;
+            slot.hosts()
+                .zip(report.isolation.as_ref())
+                .inspect(|(book, isolation)| book.note(&isolation.hosts()));
             if !runner.control.cancel.raised() {
                 switch::notice(&mut slot).unwrap_or_else(|error| runner.control.warn(error.message));
             }

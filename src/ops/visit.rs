@@ -62,6 +62,12 @@ impl<'a> Visit<'a> {
     ) -> Result<Visited<T>> {
         let mut runner = self.runner.clone();
         runner.grants.env.extend(slot.name.iter().map(|name| (VARIABLE.into(), name.into())));
+        // A shell's own files may set its prompt anew, so bash is told again before it shows that.
+        if let Some(name) = &slot.name {
+            let again = r#"case $PS1 in "($SANDBOX_SCRATCH) "*) ;; *) PS1="($SANDBOX_SCRATCH) $PS1" ;; esac"#;
+            runner.grants.env.entry("PS1".into()).or_insert(format!("({name}) \\$ ").into());
+            runner.grants.env.entry("PROMPT_COMMAND".into()).or_insert(again.into());
+        }
         let mut tries = 0;
         loop {
             let room = runner.project.store.workroom()?;

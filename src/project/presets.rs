@@ -16,6 +16,9 @@ pub(crate) struct Preset {
     command: String,
     interactive: String,
     resume: String,
+    prompt: String,
+    /// A file that its command line puts in place.
+    plugin: String,
     pub home: Vec<String>,
     pub history: Option<String>,
     pub tokens: Vec<String>,
@@ -38,6 +41,18 @@ pub(crate) struct StopHook {
     pub file: String,
     /// The JSON to merge into it.
     pub settings: String,
+    /// The further events that tell `sandbox agent` what it does, as JSON.
+    #[serde(default)]
+    activity: String,
+}
+
+/// How an agent starts on a terminal.
+#[derive(Clone, Copy)]
+pub(crate) struct Start {
+    /// It goes on with its last conversation.
+    pub resume: bool,
+    /// Its first prompt is in the file of comments.
+    pub has_comments: bool,
 }
 
 /// The `HOST:PORT` of a URL.
@@ -77,11 +92,16 @@ impl Preset {
     }
 
     /// The shell line for a terminal, with the user's own arguments at its end.
-    pub fn interactive(&self, resume: bool, args: &[String]) -> String {
-        let settings = text::quote(self.hook.as_ref().map_or("", |hook| &hook.settings));
-        let line = self.interactive.replace("{resume}", if resume { &self.resume } else { "" });
+    pub fn interactive(&self, start: Start, args: &[String]) -> String {
+        let settings =
+            self.hook.as_ref().map_or(self.plugin.clone(), |hook| match hook.settings.strip_suffix("}}") {
+                Some(open) if !hook.activity.is_empty() => format!("{open},{}}}}}", hook.activity),
+                _ => hook.settings.clone(),
+            });
+        let line = self.interactive.replace("{resume}", if start.resume { &self.resume } else { "" });
+        let prompt = if start.has_comments { format!(" {}", self.prompt) } else { String::new() };
         let args: String = args.iter().map(|arg| format!(" {}", text::quote(arg))).collect();
-        format!("settings={settings}; {line}{args}")
+        format!("settings={}; {line}{prompt}{args}", text::quote(&settings))
     }
 
     /// Where the user's environment sends it for its model.
@@ -135,7 +155,10 @@ mod tests {
                 symlink("/bin/echo", home.path().join(program)).unwrap();
             }
             let output = Command::new("/bin/sh")
-                .args(["-c", &preset.interactive(true, &["it's $mine".into()])])
+                .args([
+                    "-c",
+                    &preset.interactive(Start { resume: true, has_comments: false }, &["it's $mine".into()]),
+                ])
                 .env_clear()
                 .env("HOME", home.path())
                 .env("PATH", format!("{}:/usr/bin:/bin", home.path().display()))
@@ -148,19 +171,20 @@ mod tests {
             let extension = home.path().join(".gemini/extensions/sandbox/hooks/hooks.json");
             let wired = std::fs::read_to_string(extension).unwrap_or(said);
             let settings = match wired.split_once("-c hooks.") {
-                Some((_, flag)) => {
-                    toml::from_str(&format!("hooks.{}", flag.split(" it's").next().unwrap())).unwrap()
-                }
+                Some((_, flags)) => toml::from_str(&format!(
+                    "hooks.{}",
+                    flags.split(" it's").next().unwrap().replace(" -c ", "\n")
+                ))
+                .unwrap(),
                 None => serde_json::from_str::<Value>(
                     &wired[wired.find('{').unwrap()..=wired.rfind('}').unwrap()],
                 )
                 .unwrap(),
             };
-            assert_eq!(settings["hooks"], serde_json::from_str::<Value>(&hook.settings).unwrap()["hooks"]);
-            assert_eq!(
-                settings["hooks"][&hook.event][0]["hooks"][0]["command"],
-                format!("sandbox hook {name}")
-            );
+            let event = &settings["hooks"][&hook.event];
+            assert_eq!(*event, serde_json::from_str::<Value>(&hook.settings).unwrap()["hooks"][&hook.event]);
+            assert_eq!(event[0]["hooks"][0]["command"], format!("sandbox hook {name}"));
+            assert!(settings["hooks"].to_string().contains("sandbox activity working"), "{name}");
         }
     }
 }

@@ -25,12 +25,16 @@ pub(crate) struct StopEvent {
     session_id: String,
     /// The agent works on because a hook has sent it back.
     stop_hook_active: bool,
+    /// Gemini's flag above is false again once it has called a tool, but this stays what the user typed.
+    prompt: String,
     pub cwd: Option<PathBuf>,
 }
 
 /// What a verdict means to an agent.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Mark {
+    /// The user has something to say before it is judged.
+    Commented,
     Green,
     /// With a name for the findings that wait for the user's yes.
     Held(Digest),
@@ -68,6 +72,9 @@ struct Refusals {
     count: u32,
     /// The last event's `stop_hook_active`.
     was_active: bool,
+    /// Names the last event's `prompt`.
+    #[serde(default)]
+    prompt: Option<Digest>,
     /// The hold that the agent was last told of.
     #[serde(default)]
     told: Option<Digest>,
@@ -113,7 +120,13 @@ impl StopEvent {
     /// The count is kept in `folder`. It starts anew after a green, and with the user's next prompt.
     pub fn answer(&self, assessment: Assessment, folder: &Path) -> Result<HookAnswer> {
         let file = folder.join(format!("stop-{}", Digest::of(self.session_id.as_bytes()).short()));
-        let earlier = stored::load::<Refusals>(&file)?.unwrap_or_default();
+        let mut earlier = stored::load::<Refusals>(&file).ok().flatten().unwrap_or_default();
+        let prompt = Some(Digest::of(self.prompt.as_bytes()));
+        let is_new_turn = !self.stop_hook_active
+            && (earlier.was_active && self.prompt.is_empty() || earlier.prompt != prompt);
+        earlier.count *= u32::from(!is_new_turn);
+        (earlier.was_active, earlier.prompt) =
+            (self.stop_hook_active, if self.stop_hook_active { earlier.prompt } else { prompt });
         let gap = match assessment.mark {
             Mark::Held(hold) if earlier.told == Some(hold) || earlier.count >= MOST_REFUSALS => {
                 let message = format!(
@@ -123,20 +136,17 @@ impl StopEvent {
                 return Ok(HookAnswer::Release { message });
             }
             Mark::Held(hold) => {
-                stored::save(
-                    &file,
-                    &Refusals {
-                        count: earlier.count + 1,
-                        was_active: self.stop_hook_active,
-                        told: Some(hold),
-                    },
-                )?;
+                stored::save(&file, &Refusals { count: earlier.count + 1, told: Some(hold), ..earlier })?;
                 let reason = format!(
                     "The checks pass, but the work is held until the user says yes to what follows. Take back whatever of it you did not \
 mean. For the rest, say why it is needed, and then stop.\n\n{}",
                     text::head(&assessment.words, 30_000)
                 );
                 return Ok(HookAnswer::Refusal { decision: "block", reason });
+            }
+            Mark::Commented => {
+                stored::save(&file, &Refusals { count: 0, ..earlier })?;
+                return Ok(HookAnswer::Refusal { decision: "block", reason: assessment.words });
             }
             Mark::Red => assessment.words,
             Mark::Unjudged => return Ok(HookAnswer::unjudged(&assessment.words)),
@@ -145,9 +155,8 @@ mean. For the rest, say why it is needed, and then stop.\n\n{}",
                 return Ok(HookAnswer::Release { message: "sandbox: green, the checks pass.".into() });
             }
         };
-        let is_new_turn = earlier.was_active && !self.stop_hook_active;
-        let count = if is_new_turn { 1 } else { earlier.count.saturating_add(1) };
-        stored::save(&file, &Refusals { count, was_active: self.stop_hook_active, ..earlier })?;
+        let count = earlier.count.saturating_add(1);
+        stored::save(&file, &Refusals { count, ..earlier })?;
         if count > MOST_REFUSALS {
             let message =
                 format!("sandbox: still red after {MOST_REFUSALS} tries.\n{}", text::head(&gap, 2000));
