@@ -1,11 +1,8 @@
-//! The verbs on kept scratches: `list`, `log`, `rewind`, `rebase`, `discard` and `restore`.
+//! The verbs on kept scratches: `log`, `rewind`, `rebase`, `discard` and `restore`.
 
-use indicatif::HumanBytes;
-
-use super::console::Tone;
 use super::invocation::Invocation;
 use super::{Status, render, undo};
-use crate::ops::{self, InBin, Listed, Listing, ScratchState};
+use crate::ops::{self};
 use crate::project::Options;
 use crate::project::policy::PolicyFlags;
 use crate::scratch::{Scratches, Workspace};
@@ -18,16 +15,6 @@ pub(super) struct Name {
     name: Option<String>,
     #[arg(long, value_name = "NAME", conflicts_with = "name", hide = true)]
     scratch: Option<String>,
-}
-
-#[derive(clap::Args)]
-pub(super) struct ListArgs {
-    /// Those of every project
-    #[arg(long)]
-    all: bool,
-    /// Those that `sandbox restore` can bring back
-    #[arg(long)]
-    bin: bool,
 }
 
 #[derive(clap::Args)]
@@ -79,48 +66,6 @@ impl Name {
     pub fn given(&self) -> Option<&str> {
         self.name.as_deref().or(self.scratch.as_deref())
     }
-}
-
-pub(super) fn list(context: &Invocation, args: &ListArgs) -> Result<Status> {
-    let projects =
-        if args.all { ops::all_projects(&context.host, &context.control)? } else { vec![context.project()?] };
-    let (listing, console) =
-        (if args.bin { Listing::of_bins(&projects) } else { Listing::of(&projects) }, context.console);
-    console.show(&listing, || {
-        listing.warnings.iter().for_each(|warning| console.warn(warning));
-        let whose = |project: &String| args.all.then(|| (None, project.clone()));
-        let plain = |cells: Vec<String>| cells.into_iter().map(|cell| (None, cell));
-        let kept = listing.scratches.iter().map(
-            |Listed { name, project, branch, state, saved, files, disk_bytes, pinned, .. }| {
-                let tone = match state {
-                    ScratchState::Green => Tone::Good,
-                    ScratchState::Red | ScratchState::Conflict => Tone::Bad,
-                    _ => Tone::Caution,
-                };
-                let why = pinned.map(|why| format!("(pinned: {why})")).unwrap_or_default();
-                let rest = vec![
-                    branch.clone().unwrap_or_default(),
-                    saved.clone(),
-                    text::count(*files, "file"),
-                    HumanBytes(*disk_bytes).to_string(),
-                    why,
-                ];
-                whose(project)
-                    .into_iter()
-                    .chain([(None, name.clone()), (Some(tone), text::word(state))])
-                    .chain(plain(rest))
-                    .collect()
-            },
-        );
-        let binned =
-            listing.bin.iter().flatten().map(|InBin { name, project, reason, since, disk_bytes }| {
-                let cells =
-                    vec![name.clone(), (*reason).into(), since.clone(), HumanBytes(*disk_bytes).to_string()];
-                whose(project).into_iter().chain(plain(cells)).collect()
-            });
-        render::table(console.out, &Vec::from_iter(kept.chain(binned)))
-    });
-    Ok(Status::Green)
 }
 
 pub(super) fn log(context: &Invocation, LogArgs { name }: &LogArgs) -> Result<Status> {

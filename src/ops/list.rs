@@ -1,11 +1,14 @@
-//! `list`: the kept scratches, newest first, each as it stands against today's tree.
+//! `list`: the kept scratches, first those that need a person and then the newest, each as it stands against today's tree.
 
 use std::cell::LazyCell;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::agent::{Activity, AgentStatus};
 use super::attempt::Outcome;
+use super::diff::FileStat;
 use super::line::Line;
 use super::note::{Note, load_scratch};
 use super::report::SCHEMA;
@@ -13,12 +16,12 @@ use super::steady::Merging;
 use crate::ops::steady::merge;
 use crate::project::Project;
 use crate::scratch::bin::Reason;
-use crate::scratch::{Base, Kept, Scratches, bin};
+use crate::scratch::{Base, HostBook, Kept, Scratches, bin};
 use crate::support::control::Control;
 use crate::support::digest::Digest;
-use crate::support::error::Result;
+use crate::support::error::{Context, Result};
 use crate::support::units;
-use crate::tree::{Change, Head, Root, Tree, disk_usage};
+use crate::tree::{Change, FileDiff, Head, Root, Tree, disk_usage};
 use crate::{ErrorCode, oracle, tree};
 
 /// What `sandbox list --json` prints.
@@ -44,12 +47,27 @@ pub(crate) struct Listed {
     named: bool,
     pub saved: String,
     /// Its last verdict. `state` says whether that still holds.
-    verdict: Outcome,
+    pub verdict: Outcome,
     pub state: ScratchState,
+    /// What its agent does, if it has had one.
+    pub activity: Option<Activity>,
+    /// When that began.
+    pub since: Option<String>,
+    /// What kept its agent from running, or its work from landing.
+    pub failure: Option<String>,
+    /// What the proxy has refused its commands, and `sandbox allow` has not granted since.
+    pub refused_hosts: Vec<String>,
+    /// The other scratches that change one of its files.
+    pub overlaps: Vec<String>,
     /// Why it does not follow the project, if it does not.
     pub pinned: Option<&'static str>,
     digest: String,
     pub files: usize,
+    /// How many lines it adds and takes away.
+    pub added: usize,
+    pub removed: usize,
+    #[serde(skip)]
+    change: Change,
     /// What it takes on disk, apart from the base that all scratches share.
     pub disk_bytes: u64,
 }
@@ -89,6 +107,7 @@ impl Listing {
     pub fn of(projects: &[Project]) -> Self {
         let mut listing = Self { schema: SCHEMA, scratches: Vec::new(), bin: None, warnings: Vec::new() };
         projects.iter().for_each(|project| listing.add(project));
+        listing.scratches.sort_by_key(|listed| std::cmp::Reverse(listed.urgency()));
         listing
     }
 
@@ -119,7 +138,7 @@ impl Listing {
             );
             Base::of(&configured.ok()?).walk().ok()?.content(&Change::default(), &project.store)
         });
-        let head = project.head();
+        let (head, first) = (project.head(), self.scratches.len());
         for name in Scratches(&project.store).names() {
             // A scratch whose view cannot be read is listed as it was last sealed.
             let kept = load_scratch(project, Some(&name)).or_else(|error| {
@@ -134,10 +153,28 @@ impl Listing {
                 Err(error) => self.warnings.push(error.message),
             }
         }
+        let own = &mut self.scratches[first..];
+        for at in 0..own.len() {
+            let shares = |other: &&Listed| {
+                other.name != own[at].name && other.change.paths().any(|path| own[at].change.has(path))
+            };
+            own[at].overlaps = own.iter().filter(shares).map(|other| other.name.clone()).collect();
+        }
     }
 }
 
 impl Listed {
+    /// An agent that cannot go on needs a person more than work that is done.
+    fn urgency(&self) -> u8 {
+        match self.activity {
+            Some(Activity::Waiting) => 2,
+            Some(Activity::Working) if !self.refused_hosts.is_empty() => 2,
+            Some(Activity::Working) => 0,
+            Some(Activity::Ended) => 1,
+            None => u8::from(self.state == ScratchState::Held),
+        }
+    }
+
     /// `today` names the project's bytes. They bear on a scratch only while its branch is checked out.
     fn of(
         project: &Project,
@@ -168,7 +205,21 @@ impl Listed {
             _ if pinned.is_some() => ScratchState::Pinned,
             _ => ScratchState::Unverified,
         };
+        let (agent, stats) = (
+            AgentStatus::read(&folder),
+            FileStat::of(&change, &FileDiff::all(&change).context("read the scratch")?)?,
+        );
         Ok(Self {
+            activity: agent.as_ref().map(|agent| agent.activity),
+            since: agent.as_ref().map(|agent| units::timestamp(Duration::from_secs(agent.since))),
+            failure: agent
+                .and_then(|agent| agent.error())
+                .filter(|_| state != ScratchState::Conflict)
+                .map(|error| error.message),
+            refused_hosts: HostBook::in_folder(&folder).read().asked.refused.into_iter().collect(),
+            overlaps: Vec::new(),
+            added: stats.iter().flat_map(|stat| stat.added).sum(),
+            removed: stats.iter().flat_map(|stat| stat.removed).sum(),
             name,
             project: project.root.path().display().to_string(),
             branch: line.place().branch.clone(),
@@ -180,6 +231,7 @@ impl Listed {
             digest: change.digest().to_string(),
             files: change.files().len(),
             disk_bytes: Root::open(&folder).and_then(|folder| disk_usage(&folder)).unwrap_or(0),
+            change,
         })
     }
 }

@@ -15,6 +15,7 @@ pub(crate) mod secrets;
 pub(crate) mod store;
 pub(crate) mod stored;
 pub(crate) mod trust;
+pub(crate) mod user_config;
 
 pub(crate) use facts::Project;
 pub(crate) use options::{BackendChoice, LeastTier, Options};

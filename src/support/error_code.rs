@@ -84,6 +84,7 @@ pub enum ErrorCode {
     NoLandlock,
     NoNamespaces,
     NoOverlay,
+    NoTmux,
     NoUsage,
     NotJudged,
     NothingToUndo,

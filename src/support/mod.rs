@@ -14,6 +14,7 @@ pub(crate) mod host;
 pub(crate) mod lock;
 pub(crate) mod mask;
 pub(crate) mod parallel;
+pub(crate) mod shell;
 pub(crate) mod steps;
 pub(crate) mod text;
 pub(crate) mod units;

@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::status::Activity;
 use crate::fence::Job;
 use crate::ops::Report;
 use crate::project::store::Workroom;
@@ -15,6 +16,8 @@ use crate::support::{channel, text};
 /// Names the channel's folder inside the fence.
 pub(crate) const AGENT_CHANNEL: &str = "SANDBOX_AGENT_CHANNEL";
 
+const NEWS: &str = "activity";
+
 /// All that can be asked. A question carries nothing else, so nothing that an agent sends can bear on the policy.
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -25,18 +28,29 @@ pub(crate) enum Question {
     Stop,
 }
 
+pub(crate) enum Answer {
+    Verdict(Box<Report>),
+    /// To an agent that wants to stop: what the user has said meanwhile.
+    Comments(String),
+}
+
 impl Question {
     /// The agent's side.
     pub fn ask(self, folder: &Path) -> Result<String> {
-        channel::ask(folder, &text::word(&self), None).map_err(|error| {
-            let message = format!("cannot reach `sandbox agent` through {}: {error}", folder.display());
-            Error::new(
-                ErrorCode::Io,
-                message,
-                format_args!("outside an agent's scratch, unset {AGENT_CHANNEL}"),
-            )
-        })
+        send(folder, &text::word(&self))
     }
+}
+
+/// The agent's side of saying what it does. That has a channel of its own, so that it never waits for a verdict.
+pub(crate) fn announce(folder: &Path, activity: Activity) -> Result<()> {
+    send(&folder.join(NEWS), &text::word(&activity)).map(drop)
+}
+
+fn send(folder: &Path, line: &str) -> Result<String> {
+    channel::ask(folder, line, None).map_err(|error| {
+        let message = format!("cannot reach `sandbox agent` through {}: {error}", folder.display());
+        Error::new(ErrorCode::Io, message, format_args!("outside an agent's scratch, unset {AGENT_CHANNEL}"))
+    })
 }
 
 /// Its folder is one that the agent can only read.
@@ -65,6 +79,7 @@ impl Supervisor {
         agent: &Runner,
         mut job: Job,
         answer: &(dyn Fn(Question, &Cancel) -> String + Sync),
+        hear: &(dyn Fn(Activity) + Sync),
         run: impl FnOnce(&Job) -> Result<T>,
     ) -> Result<T> {
         let room = agent.project.store.workroom()?;
@@ -75,7 +90,19 @@ impl Supervisor {
             let is_stop = request.trim_end() == text::word(&Question::Stop);
             answer(if is_stop { Question::Stop } else { Question::Verify }, abandoned)
         };
-        channel::serve_during(room.path(), &responder, || run(&job))
+        let listener = |news: &str, _: &Cancel| {
+            hear(if news.trim_end() == text::word(&Activity::Waiting) {
+                Activity::Waiting
+            } else {
+                Activity::Working
+            });
+            String::new()
+        };
+        let news = room.path().join(NEWS);
+        fs::create_dir(&news).context("open the command's channel")?;
+        channel::serve_during(&news, &listener, || {
+            channel::serve_during(room.path(), &responder, || run(&job))
+        })
     }
 
     /// Moves the names of the report's logs to where the agent can read them.
