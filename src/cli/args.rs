@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::agent::steering;
 use super::{
-    agent, apply, batch, check, commit, diff, exit, gc, generate, hook, init, journal, loops, mcp, run,
-    scratches, trust, undo,
+    agent, apply, batch, check, commit, diff, exit, gc, generate, hook, init, journal, list, loops, mcp,
+    receipt, review, run, scratches, trust, undo,
 };
 
 /// Try a change in an isolated view of a project, run its checks there, and land it only on green
@@ -17,7 +18,7 @@ pub(super) struct Cli {
     /// Print one JSON object on standard output, for refusals too
     #[arg(long, global = true, help_heading = "Common")]
     pub json: bool,
-    /// Show the checks' output on standard error as it comes, as at a terminal
+    /// Show the checks' output on standard error as it comes
     #[arg(long, global = true, help_heading = "Common")]
     pub verbose: bool,
     #[command(subcommand)]
@@ -33,15 +34,27 @@ pub(super) enum Verb {
     Check(check::CheckArgs),
     /// Put a coding agent to work in a scratch, judge its work, and offer to land it
     Agent(Box<agent::AgentArgs>),
+    /// Join a detached agent; Ctrl-\ leaves it again
+    Attach(steering::AttachArgs),
+    /// End an agent, and keep its work
+    Stop(steering::StopArgs),
+    /// Let the agent of a scratch reach a host, at once
+    Allow(steering::AllowArgs),
+    /// Leave a comment for the agent of a scratch
+    Tell(steering::TellArgs),
+    /// Go through a scratch on the screen: pick hunks, comment, land, or send its agent back in
+    Review(review::ReviewArgs),
+    /// Print the receipt of a scratch or a landing
+    Show(receipt::ShowArgs),
     /// Run a command in a scratch view; its writes are dropped, or kept with --scratch
     Run(run::RunArgs),
     /// Try a proposal, run the checks, and with --commit land a green
     Apply(apply::ApplyArgs),
     /// Judge a scratch, the tree as it stands, or the tree against a git revision and by that revision's config
     Verify(apply::VerifyArgs),
-    /// List the kept scratches, newest first
+    /// List the scratches, first those that need you
     #[command(visible_alias = "status")]
-    List(scratches::ListArgs),
+    List(list::ListArgs),
     /// Print a scratch as a diff that `git apply` accepts
     Diff(diff::DiffArgs),
     /// List a scratch's checkpoints, or the landings

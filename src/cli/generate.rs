@@ -34,6 +34,7 @@ type Named = (&'static str, fn() -> Schema);
 const SCHEMAS: &[Named] = &[
     ("config", input::<crate::project::config::Config>),
     ("profile", input::<crate::project::profile::Profile>),
+    ("user-config", input::<crate::project::user_config::UserConfig>),
     ("task", input::<loops::Task>),
     ("batch-job", input::<batch::BatchJob>),
     ("apply", output::<Report>),
@@ -42,6 +43,10 @@ const SCHEMAS: &[Named] = &[
     ("init", output::<init::Initialised>),
     ("trust", output::<trust::Trusted>),
     ("list", output::<ops::Listing>),
+    ("show", output::<ops::Receipt>),
+    ("tell", output::<ops::comments::Commented>),
+    ("allow", output::<ops::agent::steering::Allowed>),
+    ("stop", output::<ops::agent::steering::Steered>),
     ("diff", output::<ops::Diff>),
     ("log", output::<ops::History>),
     ("landings", output::<ops::undo::LandingLog>),

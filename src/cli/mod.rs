@@ -18,14 +18,19 @@ mod init;
 mod invocation;
 mod journal;
 mod json_schema;
+mod list;
 mod loops;
 mod mcp;
+mod pager;
 mod progress;
 mod proposal_file;
 mod question;
+mod receipt;
 mod render;
+mod review;
 mod run;
 mod scratches;
+mod screen;
 mod stop_event;
 mod trust;
 mod undo;
@@ -84,12 +89,21 @@ fn dispatch(cli: Cli, console: Console) -> Result<u8> {
     let exit = match cli.verb {
         Verb::Run(args) => return run::run(context, args),
         Verb::Agent(args) => agent::run(context, *args),
+        Verb::Attach(args) => agent::steering::attach(context, &args),
+        Verb::Stop(args) => agent::steering::stop(context, &args),
+        Verb::Allow(args) => agent::steering::allow(context, &args),
+        Verb::Tell(args) => agent::steering::tell(context, &args),
+        Verb::Review(args) => match review::run(context, &args)? {
+            review::Ending::Left(last) => Ok(last.as_deref().map_or(Status::Green, Status::of_report)),
+            review::Ending::BackIn(name) => agent::back_in(context, name),
+        },
+        Verb::Show(args) => receipt::show(context, &args),
         Verb::Hook(args) => hook::run(context, args),
         Verb::Init(args) => init::run(context, &args),
         Verb::Check(args) => check::run(context, args),
         Verb::Apply(args) => apply::run(context, args),
         Verb::Verify(args) => apply::verify(context, args),
-        Verb::List(args) => scratches::list(context, &args),
+        Verb::List(args) => list::list(context, &args),
         Verb::Restore(args) => scratches::restore(context, &args),
         Verb::Diff(args) => diff::run(context, &args),
         Verb::Log(args) => scratches::log(context, &args),

@@ -4,10 +4,13 @@
 pub(crate) mod agent;
 mod apply;
 mod attempt;
+mod attention;
 mod base_digest;
+pub(crate) mod comments;
 pub(crate) mod commit;
 mod diagnose;
 mod diff;
+pub(crate) mod difftool;
 pub(crate) mod discard;
 pub(crate) mod gc;
 pub(crate) mod hook;
@@ -23,7 +26,9 @@ mod own_commits;
 mod prepare;
 mod propose;
 mod rebase;
+mod receipt;
 mod report;
+pub(crate) mod review;
 mod rewind;
 mod run;
 mod slot;
@@ -37,6 +42,7 @@ mod visit;
 pub(crate) use apply::{Request, apply};
 pub(crate) use attempt::Attempt;
 pub use attempt::Outcome;
+pub(crate) use attention::Attention;
 pub(crate) use base_digest::content_digest;
 pub(crate) use diagnose::{ProjectDiagnosis, diagnose_project};
 pub(crate) use diff::{Diff, FileStat};
@@ -46,11 +52,13 @@ pub(crate) use list::{InBin, Listed, Listing, ScratchState};
 pub(crate) use log::{History, history};
 pub(crate) use note::{load_scratch, recalled_options};
 pub(crate) use open::{
-    ConfigOf, all_projects, open_project, open_runner, open_runner_for, open_runner_with, prune, recover,
+    ConfigOf, all_projects, open_as_remembered, open_project, open_runner, open_runner_for, open_runner_with,
+    prune, recover,
 };
 pub(crate) use prepare::prepare;
 pub(crate) use propose::{Proposed, Source, edits, seal};
 pub(crate) use rebase::rebase;
+pub(crate) use receipt::{Receipt, ReceiptFile};
 pub use report::Report;
 pub(crate) use report::{ChangeReport, FileKind, SCHEMA};
 pub(crate) use rewind::{Rewound, rewind};

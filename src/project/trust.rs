@@ -54,6 +54,8 @@ impl Wishes {
         for (table, run, hosts) in prepares.chain(setups).filter(|(_, _, hosts)| !hosts.is_empty()) {
             lines.push(format!("{table} {run:?}: allow_hosts = {:?}", std::mem::take(hosts)));
         }
+        let hosts = std::mem::take(&mut without.agent.allow_hosts);
+        lines.extend((!hosts.is_empty()).then(|| format!("agent.allow_hosts = {hosts:?}")));
         Ok(Self { lines, without })
     }
 

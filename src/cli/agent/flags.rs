@@ -12,14 +12,17 @@ use crate::scratch::OwnGrants;
 const OWN_GRANTS: &str =
     "Here --env, --allow-host and --profile are the agent's alone, and never reach the checks.";
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = OWN_GRANTS)]
 pub(in crate::cli) struct AgentArgs {
-    /// claude-code, codex, gemini, aider or opencode
-    pub(super) preset: Option<String>,
+    /// claude-code, codex, gemini, aider or opencode [default: what last worked in the scratch]
+    preset: Option<String>,
     /// Work in the scratch of this name, or go on there [default: a new one]
     #[arg(long, value_name = "NAME")]
-    scratch: Option<String>,
+    pub(super) scratch: Option<String>,
+    /// Let it work on without this terminal; `sandbox attach` joins it
+    #[arg(long)]
+    pub(super) detach: bool,
     /// Start a new scratch from this branch or commit, without your uncommitted work
     #[arg(long, value_name = "REF")]
     from: Option<String>,
@@ -60,6 +63,10 @@ pub(in crate::cli) struct AgentArgs {
 }
 
 impl AgentArgs {
+    pub(super) fn for_scratch(name: String) -> Self {
+        Self { scratch: Some(name), ..Self::default() }
+    }
+
     pub(super) fn assignment(self, context: &Invocation, project: &Project, attended: bool) -> Assignment {
         let mut options = self.options;
         let grants = OwnGrants {

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use clap::Parser;
 
-use super::told::Told;
+use super::reply::Reply;
 use crate::cli::console::Console;
 use crate::cli::{Status, stop_event};
-use crate::ops::agent::Question;
-use crate::ops::hook::HookAnswer;
+use crate::ops::agent::{Activity, Question, announce};
+use crate::ops::hook::{HookAnswer, StopEvent};
 use crate::project::presets::Preset;
 use crate::support::document;
 use crate::support::error::{Error, ErrorCode, Result};
@@ -32,6 +32,8 @@ enum InsideVerb {
     Verify,
     /// Answer the stop hook of an agent program
     Hook { preset: String },
+    /// Tell the user whether this agent works or waits for them
+    Activity { state: Activity },
 }
 
 /// `folder` is the channel's. Gives the exit code, or the refusal of a command line that has no place here.
@@ -39,7 +41,7 @@ pub(in crate::cli) fn inside(folder: &Path) -> Result<u8> {
     let cli = match InsideCli::try_parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => {
-            let message = "inside an agent's scratch, sandbox offers only `verify` and `hook PRESET`, and no flag but --json";
+            let message = "inside an agent's scratch, sandbox offers only `verify`, `hook PRESET` and `activity`, and no flag but --json";
             let hint =
                 "`sandbox verify` runs the checks; the user chooses them and lands the work from outside";
             return Err(Error::new(ErrorCode::InsideAgent, message, hint));
@@ -50,7 +52,7 @@ pub(in crate::cli) fn inside(folder: &Path) -> Result<u8> {
         }
     };
     let console = Console::new(cli.json);
-    let ask = |question: Question| document::json::<Told>("the supervisor's answer", &question.ask(folder)?);
+    let ask = |question: Question| document::json::<Reply>("the supervisor's answer", &question.ask(folder)?);
     match cli.verb {
         InsideVerb::Verify => {
             let told = ask(Question::Verify)?;
@@ -58,11 +60,30 @@ pub(in crate::cli) fn inside(folder: &Path) -> Result<u8> {
             Ok(told.exit)
         }
         InsideVerb::Hook { preset } => {
-            Preset::stop_hook(&preset)?;
-            let answer =
-                stop_event::read().and_then(|event| event.answer(ask(Question::Stop)?.assessment, folder));
-            console.print_json(&answer.unwrap_or_else(|error| HookAnswer::of_error(&error)));
+            let has_own_format = Preset::named(&preset)?.hook.is_some();
+            let event = if has_own_format { stop_event::read() } else { Ok(StopEvent::default()) };
+            let answer = event.and_then(|event| event.answer(ask(Question::Stop)?.assessment, folder));
+            let answer = answer.unwrap_or_else(|error| HookAnswer::of_error(&error));
+            // The answer matters more than this news.
+            let _ = announce(
+                folder,
+                if matches!(answer, HookAnswer::Release { .. }) {
+                    Activity::Waiting
+                } else {
+                    Activity::Working
+                },
+            );
+            match &answer {
+                _ if has_own_format || console.json => console.print_json(&answer),
+                HookAnswer::Release { message } => console.print(&format!("{message}\n")),
+                // Such a program reads it as a command that has failed.
+                HookAnswer::Refusal { reason, .. } => {
+                    console.print(&format!("{reason}\n"));
+                    return Ok(Status::Red as u8);
+                }
+            }
             Ok(Status::Green as u8)
         }
+        InsideVerb::Activity { state } => announce(folder, state).map(|()| Status::Green as u8),
     }
 }

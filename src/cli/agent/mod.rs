@@ -2,21 +2,25 @@
 
 mod flags;
 mod inside;
-mod told;
+mod reply;
+pub(super) mod steering;
 
 use std::io::{self, IsTerminal};
 
 pub(super) use flags::AgentArgs;
 pub(super) use inside::inside;
-pub(super) use told::assessment;
+pub(super) use reply::assessment;
 
 use super::console::Tone;
 use super::invocation::Invocation;
 use super::question::{self, Choice};
+use super::review::{self, Ending};
+use super::screen::Screen;
 use super::{Status, diff, render, run};
+use crate::cli::receipt;
 use crate::fence::End;
-use crate::ops::agent::{Agent, Ended, is_conflict};
-use crate::ops::{self, Diff, Landing, Outcome, Report};
+use crate::ops::agent::{Activity, Agent, DETACHED, Ended, Tmux, is_conflict};
+use crate::ops::{self, Landing, Outcome, Receipt, Report};
 use crate::project::Project;
 use crate::support::cancel::Cancel;
 use crate::support::error::{Error, Result};
@@ -30,47 +34,83 @@ struct Session<'a> {
     signals: Cancel,
     lands_unasked: bool,
     asks: bool,
-    preset: Option<String>,
 }
 
-pub(super) fn run(context: &Invocation, args: AgentArgs) -> Result<Status> {
-    let attended = io::stdin().is_terminal() && io::stdout().is_terminal();
-    let (asks, lands_unasked) = (attended && !context.console.json, args.commit);
+pub(super) fn run(context: &Invocation, mut args: AgentArgs) -> Result<Status> {
+    let own_name =
+        context.host.var(DETACHED).filter(|_| args.detach).map(|name| name.to_string_lossy().into_owned());
+    let (detaches, attended) =
+        (args.detach && own_name.is_none(), io::stdin().is_terminal() && io::stdout().is_terminal());
+    // Nobody may be there to answer a detached one.
+    let (asks, lands_unasked) = (attended && !context.console.json && !args.detach, args.commit);
     args.landing.clone().when(lands_unasked || asks)?;
-    let preset = args.preset.clone();
+    detaches.then(|| Tmux::find(&context.host)).transpose()?;
+    args.scratch = own_name.or(args.scratch);
     let (project, signals) = (context.project()?, Cancel::new()?);
     ops::prune(&project);
     let assignment = args.assignment(context, &project, attended);
     signals.on_signals(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT])?;
     context.stop_on_signals()?;
     let agent = Agent::engage(project.clone(), assignment, lands_unasked, &context.control)?;
-    Session { context, project, agent, signals, lands_unasked, asks, preset }.run()
+    if detaches {
+        agent.notices()?.iter().for_each(|notice| context.console.warn(notice));
+        return steering::detach(context, &project, &agent.scratch).inspect_err(|_| _ = agent.dismiss());
+    }
+    Session { context, project, agent, signals, lands_unasked, asks }.run()
+}
+
+/// Joins the agent of a scratch if it is at work, and else starts it again.
+pub(super) fn back_in(context: &Invocation, name: String) -> Result<Status> {
+    let project = context.project()?;
+    match steering::activity(&project, &name) {
+        Activity::Ended => run(context, AgentArgs::for_scratch(name)),
+        _ => steering::join(context, &project, &name),
+    }
 }
 
 impl Session<'_> {
     fn run(mut self) -> Result<Status> {
         let console = self.context.console;
-        let mut report = self.work().inspect_err(|_| _ = self.agent.dismiss())?;
+        let mut report = self.work().inspect_err(|error| {
+            self.agent.conclude(&error.clone().into());
+            self.agent.dismiss();
+        })?;
+        let mut has_ended = true;
         self.show(&report);
         loop {
             let is_stopped = self.context.control.cancel.raised();
 
-            let choice = if report.committed || is_stopped {
-                Choice::Keep
-            } else if report.verdict == Outcome::Green && self.lands_unasked {
-                Choice::Land
-            } else if self.asks {
-                self.ask(&report)
-            } else {
-                Choice::Keep
+            let lands =
+                report.verdict == Outcome::Green && self.lands_unasked && !report.committed && !is_stopped;
+            if !lands && std::mem::take(&mut has_ended) {
+                self.agent.conclude(&report);
+            }
+            let choice = match self.asks && !report.committed && !is_stopped {
+                _ if lands => Choice::Land,
+                true => self.ask(&report),
+                false => Choice::Keep,
             };
             report = match choice {
                 Choice::Land | Choice::Accept | Choice::Here | Choice::Commit | Choice::Branch => {
                     let Some(landing) = self.landing_for(choice) else { continue };
                     self.agent.land(report, &landing)
                 }
-                Choice::Review => continue,
-                Choice::Resume => self.work().unwrap_or_else(|error| self.kept(error)),
+                Choice::Review | Choice::Resume => match self.review(choice)? {
+                    Ending::Left(Some(last))
+                        if ops::load_scratch(&self.project, Some(&self.agent.scratch)).is_err() =>
+                    {
+                        return Ok(Status::of_report(&last));
+                    }
+                    Ending::Left(Some(last)) if last.committed => self.agent.judge(),
+                    Ending::Left(last) => {
+                        report = last.map_or(report, |_| self.agent.judge());
+                        continue;
+                    }
+                    Ending::BackIn(_) => {
+                        has_ended = true;
+                        self.work().unwrap_or_else(|error| self.kept(error))
+                    }
+                },
                 Choice::Verify => self.agent.judge_again(),
                 Choice::Rebase => self.agent.rebase(),
                 Choice::Diff => {
@@ -89,6 +129,15 @@ impl Session<'_> {
             // Only one try at landing is made unasked.
             self.lands_unasked &= choice != Choice::Land;
             self.show(&report);
+        }
+    }
+
+    fn review(&self, choice: Choice) -> Result<Ending> {
+        match choice {
+            Choice::Review => {
+                review::review(self.context, &self.project, &self.agent.scratch, self.agent.landing())
+            }
+            _ => Ok(Ending::BackIn(self.agent.scratch.clone())),
         }
     }
 
@@ -123,7 +172,7 @@ impl Session<'_> {
             (Choice::Branch, is_green && in_git),
             (Choice::Here, is_green && target.is_err()),
             (Choice::Rebase, is_conflict(report)),
-            (Choice::Review, verdict != Outcome::Unchanged),
+            (Choice::Review, verdict != Outcome::Unchanged && Screen::is_possible()),
             (Choice::Diff, verdict != Outcome::Unchanged),
             (Choice::Resume, true),
             (Choice::Verify, !report.passed),
@@ -166,11 +215,11 @@ impl Session<'_> {
             let line = format!("{name} works in scratch {scratch}, where `sandbox verify` runs the checks");
             console.tell(Tone::Faint, "sandbox", &line);
         }
-        let stint = self.agent.work(&self.signals, told::encode, &mut run::pass_on(console))?;
+        let ended = self.agent.work(&self.signals, reply::encode, &mut run::pass_on(console))?;
         if cancel.raised() {
             return Ok(self.kept(Error::stopped()));
         }
-        let warnings = self.remark(&stint);
+        let warnings = self.remark(&ended);
         let mut report = self.agent.judge();
         report.warnings.extend(warnings);
         Ok(report)
@@ -192,7 +241,10 @@ impl Session<'_> {
         }
         if !refused_hosts.is_empty() {
             let hosts = text::some(refused_hosts);
-            warnings.push(format!("the proxy refused the agent {hosts}; grant one with --allow-host"));
+            warnings.push(format!(
+                "the proxy refused the agent {hosts}; `sandbox allow {} HOST` grants one",
+                self.agent.scratch
+            ));
         }
         if !console.json {
             warnings.iter().for_each(|warning| console.warn(warning));
@@ -211,18 +263,17 @@ impl Session<'_> {
             question::drop_typeahead();
         }
         if !report.committed {
-            console.print(&self.diffstat().unwrap_or_default());
-            console.print(&told::findings(console.out, report));
+            console.print(&render::failures(console.out, report));
+            let receipt = Receipt::of_report(&self.project, report)
+                .ok()
+                .filter(|receipt| !receipt.summary.checks.is_empty() || !receipt.files.is_empty());
+            receipt.inspect(|receipt| {
+                console.print(&receipt::with_files(console.out, receipt, receipt::FEW_FILES))
+            });
         }
         let notes = report.isolation.iter().flat_map(render::degradation);
         report.warnings.iter().cloned().chain(notes).for_each(|warning| console.warn(&warning));
         report.error.iter().for_each(|error| console.error(error));
-    }
-
-    fn diffstat(&self) -> Option<String> {
-        let kept = ops::load_scratch(&self.project, Some(&self.agent.scratch)).ok()?;
-        let files = Diff::stat_of(kept.name, &kept.change).ok()?.stat?;
-        (!files.is_empty()).then(|| diff::stat(self.context.console.out, &files))
     }
 
     fn close(self, mut report: Report) -> Status {
@@ -231,9 +282,10 @@ impl Session<'_> {
             report.scratch = None;
         }
         console.show(&report.clone(), || {
-            let again = self.preset.zip(report.scratch.as_ref());
-            let again = again
-                .map(|(preset, name)| format!("`sandbox agent {preset} --scratch {name}` goes back in\n"));
+            let again = report
+                .scratch
+                .as_ref()
+                .map(|name| format!("`sandbox agent --scratch {name}` goes back in\n"));
             // There is nothing to show or to land.
             report.scratch.take_if(|_| report.verdict == Outcome::Unchanged);
             render::conclusion(console.out, &report) + &again.unwrap_or_default()

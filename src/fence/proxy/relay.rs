@@ -81,8 +81,13 @@ impl KeyRelay {
         static CONFIG: LazyLock<Result<Arc<ClientConfig>, rustls::Error>> = LazyLock::new(|| {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            let config = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-                .with_safe_default_protocol_versions()?;
+            #[allow(
+                deprecated,
+                reason = "it lacks only post-quantum key exchange, and the other provider takes minutes to build"
+            )]
+            let provider = rustls::crypto::ring::default_provider();
+            let config =
+                ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
             Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()))
         });
         let connector = TlsConnector::from(CONFIG.clone().map_err(io::Error::other)?);

@@ -2,12 +2,17 @@
 //! hours.
 
 use std::fs;
+use std::sync::{Arc, OnceLock};
 
 use super::conversations::Conversations;
-use super::supervisor::{Question, Supervisor};
+use super::notices::{AgentDoor, Notifier};
+use super::status::{Activity, AgentStatus, Attendance, Launch};
+use super::supervisor::{Answer, Question, Supervisor};
 use crate::commit::HostGit;
 use crate::fence::{End, Input, Job, Program, PublishedPort, Sink};
-use crate::ops::commit::{Selection, commit};
+use crate::ops::comments::Comments;
+use crate::ops::commit::{Selection, Yes, commit};
+use crate::ops::hook::Mark;
 use crate::ops::line::Line;
 use crate::ops::note::{Note, load_scratch};
 use crate::ops::open::{ConfigOf, open_runner_for};
@@ -16,10 +21,11 @@ use crate::ops::verify_scratch::{Asker, catch_up};
 use crate::ops::visit::Visit;
 use crate::ops::{Inquiry, Keep, Landing, Report, Slot, rebase, recalled_options, recover, verify_scratch};
 use crate::project::policy::{Policy, Terms};
-use crate::project::presets::Preset;
+use crate::project::presets::{Preset, Start};
 use crate::project::store::Shelf;
+use crate::project::user_config::UserConfig;
 use crate::project::{Options, Project};
-use crate::scratch::{OwnGrants, Runner, Scratches, Workspace};
+use crate::scratch::{HostBook, OwnGrants, Runner, Scratches, Workspace};
 use crate::support::cancel::Cancel;
 use crate::support::control::Control;
 use crate::support::error::{Context, Error, Result};
@@ -55,6 +61,8 @@ pub(crate) struct Agent {
     preset: Option<Preset>,
     pub scratch: String,
     has_worked: bool,
+    notifier: Notifier,
+    attendance: OnceLock<Attendance>,
 }
 
 /// How one run of the agent ended.
@@ -66,6 +74,38 @@ pub(crate) struct Ended {
     pub hints: Vec<String>,
 }
 
+impl Assignment {
+    /// With a scratch and no agent, the one that last worked there is meant, with its grants.
+    fn fill_in(&mut self, project: &Project) {
+        let name = self.scratch.as_ref().filter(|name| {
+            self.preset.is_none() && self.args.is_empty() && Scratches::check_name(name).is_ok()
+        });
+        if let Some(AgentStatus { launch, .. }) =
+            name.and_then(|name| AgentStatus::read(&Scratches(&project.store).place(name)))
+        {
+            (self.preset, self.args) = (launch.preset, launch.command);
+            self.grants.profile = self.grants.profile.take().or(launch.profile);
+            self.grants.env.splice(..0, launch.env);
+            self.grants.allow_hosts.extend(launch.allow_hosts);
+        }
+    }
+
+    fn launch(&self, agent: &Runner) -> Launch {
+        let Self { preset, args, grants, .. } = self;
+        let is_kept = preset.is_none() && args.iter().all(|arg| agent.masker.text(arg) == *arg);
+        let own = Options { env: grants.env.clone(), profile: grants.profile.clone(), ..Options::default() };
+        let Options { env, profile, .. } =
+            own.anchored(&agent.project.host).unwrap_or_default().without_secrets(&agent.masker);
+        Launch {
+            preset: preset.clone(),
+            command: if is_kept { args.clone() } else { Vec::new() },
+            profile,
+            env,
+            allow_hosts: grants.allow_hosts.clone(),
+        }
+    }
+}
+
 impl Agent {
     /// Refuses at once what would otherwise fail only after the work is done.
     pub fn engage(
@@ -74,21 +114,28 @@ impl Agent {
         lands: bool,
         control: &Control,
     ) -> Result<Self> {
+        assignment.fill_in(&project);
         let preset = assignment.preset.as_deref().map(|name| installed(name, &project)).transpose()?;
         if preset.is_none() && assignment.args.is_empty() {
             let hint =
                 format!("name one of {}, or give any command after --", text::some(Preset::all()?.keys()));
             return Err(Error::usage("there is no agent to start", hint));
         }
-        let grants = &mut assignment.grants;
-        grants.profile = grants.profile.take().or(assignment.preset.clone());
-        grants.allow_hosts.extend(preset.iter().flat_map(|preset| preset.own_hosts(&project.host)));
-
         let stem = assignment.preset.as_deref().unwrap_or("agent");
+        UserConfig::read(&project.host)?;
         let scratch = assignment.scratch.clone().map_or_else(|| new_name(&project, stem), Ok)?;
         Scratches::check_name(&scratch)?;
-        let mut agent =
-            Self { project, control: control.clone(), assignment, preset, scratch, has_worked: false };
+        let (notifier, attendance) = (Notifier::new(&project, &scratch)?, OnceLock::new());
+        let mut agent = Self {
+            project,
+            control: control.clone(),
+            assignment,
+            preset,
+            scratch,
+            has_worked: false,
+            notifier,
+            attendance,
+        };
         agent.assignment.grants.secret_files = agent
             .look_for_checks(lands)
             .and_then(|checks| checks.secret_files())
@@ -137,7 +184,13 @@ impl Agent {
         let options = recalled_options(&self.project, Some(&self.scratch), options.clone(), terms)?;
         let mut checks = open_runner_for(&self.project, &self.scratch, config, options, control)?;
         checks.project.ignores.patterns.extend(self.preset.iter().flat_map(|preset| preset.ignore.clone()));
-        let agent = checks.split_off(grants)?;
+        let mut grants = OwnGrants {
+            profile: grants.profile.clone().or(self.assignment.preset.clone()),
+            ..grants.clone()
+        };
+        grants.allow_hosts.extend(self.preset.iter().flat_map(|preset| preset.own_hosts(&self.project.host)));
+        grants.allow_hosts.extend(checks.project.config.agent.allow_hosts.clone());
+        let agent = checks.split_off(&grants)?;
         Ok((checks, agent))
     }
 
@@ -146,11 +199,20 @@ impl Agent {
         slot.start_from(self.assignment.from.as_deref().filter(|_| !self.has_worked)).map(|()| slot)
     }
 
-    /// Runs the agent until it ends. `signals` are passed on to it, and `tell` words each verdict that it asks for.
+    /// Says which secrets the agent gets, and for a new scratch which it does not.
+    pub fn notices(&self) -> Result<Vec<String>> {
+        let (agent, is_new) = (
+            self.runners(&self.control, ConfigOf::Project)?.1,
+            Scratches(&self.project.store).pick(Some(&self.scratch)).is_err(),
+        );
+        Ok(agent.veil_notice().filter(|_| is_new).into_iter().chain(agent.key_notices()).collect())
+    }
+
+    /// Runs the agent until it ends. `signals` are passed on to it, and `word` words each answer that it gets.
     pub fn work(
         &mut self,
         signals: &Cancel,
-        tell: fn(&Report) -> String,
+        word: fn(&Answer) -> String,
         sink: &mut Sink<'_>,
     ) -> Result<Ended> {
         let fresh = std::mem::take(&mut self.assignment.fresh);
@@ -158,34 +220,54 @@ impl Agent {
         let mut slot = self.slot(&checks)?;
         let mut agent = oracle::blinded_by(&agent, slot.terms.holdout.as_ref());
         agent.control.cancel = signals.clone();
-        agent
-            .veil_notice()
-            .filter(|_| slot.note.is_none())
-            .into_iter()
-            .for_each(|notice| self.control.warn_now(notice));
-        agent.key_notices().into_iter().for_each(|notice| self.control.warn_now(notice));
+        self.notices()?.into_iter().for_each(|notice| self.control.warn_now(notice));
         let (supervisor, conversations) = (Supervisor::beside(&mut agent)?, self.conversations()?);
         let resumed = !fresh && conversations.as_ref().is_some_and(Conversations::have_begun);
-        let (job, what) = (self.job(&agent, resumed), self.checkpoint_name());
-
+        let (comments, what) = (Comments::of(&self.project, &self.scratch)?, self.checkpoint_name());
+        // A program takes one prompt. Beside the user's own, the comments wait for its stop hook.
+        let has_prompt =
+            self.preset.is_some() && self.assignment.args.iter().any(|arg| arg.contains(char::is_whitespace));
+        let words = if has_prompt { None } else { comments.hand_over()? };
+        let mut job = self.job(&agent, resumed, words.is_some());
+        let _room = Comments::show_to(&mut job, &self.project.store, words.as_deref())?;
         let answer = |question, abandoned: &Cancel| {
-            let mut report = self.answer(question, abandoned).unwrap_or_else(Report::from);
-            supervisor.share_logs(&mut report);
-            tell(&report)
+            let mut answer = self
+                .answer(question, &comments, abandoned)
+                .unwrap_or_else(|error| Answer::Verdict(Box::new(error.into())));
+            match &mut answer {
+                Answer::Verdict(report) => supervisor.share_logs(report),
+                Answer::Comments(_) if abandoned.raised() => comments.take_back(),
+                Answer::Comments(_) => {}
+            }
+            word(&answer)
         };
+        let hear = |activity| {
+            if self.attendance.get().is_some_and(|own| own.set(activity, |_| ()))
+                && activity == Activity::Waiting
+            {
+                self.notifier.tell_aside("waiting", "");
+            }
+        };
+        let is_idle = self.preset.is_some() && self.assignment.args.is_empty() && words.is_none();
         let ahead = self.control.branch()?.cancel;
         let visited = Visit::new(&agent, &what, self.assignment.pin).pay(&mut slot, |stage| {
+            self.attend()?.set(if is_idle { Activity::Waiting } else { Activity::Working }, |status| {
+                (status.launch, status.failure) = (self.assignment.launch(&agent), None)
+            });
             let replaced = conversations.as_ref().map(Conversations::begin).transpose()?;
             let job = Job { replaced: replaced.into_iter().flatten().collect(), ..job.clone() };
             let attend = || {
-                let ran = supervisor.attend(&agent, job, &answer, |job| execute(stage, job, None, sink));
+                let ran =
+                    supervisor.attend(&agent, job, &answer, &hear, |job| execute(stage, job, None, sink));
                 ahead.raise();
                 ran
             };
             parallel::beside(attend, Some(|| self.learn_base(&ahead))).0
         });
         let ran = visited.and_then(|visited| visited.result);
-        if !ran.as_ref().is_ok_and(|ran| ran.passed) {
+        if ran.as_ref().is_ok_and(|ran| ran.passed) {
+            comments.confirm();
+        } else {
             conversations.iter().for_each(Conversations::forget_if_empty);
         }
         let ran = ran?;
@@ -201,19 +283,52 @@ impl Agent {
         Ok(Ended { end, resumed, refused_hosts, hints: ran.hints })
     }
 
+    fn attend(&self) -> Result<&Attendance> {
+        let begin = || {
+            Attendance::begin(&Scratches(&self.project.store).folder(&self.scratch)?)
+                .map(|new| self.attendance.get_or_init(|| new))
+        };
+        self.attendance.get().map_or_else(begin, Ok)
+    }
+
+    /// Says to those outside that the agent has ended, and how its work stands.
+    pub fn conclude(&self, report: &Report) {
+        let failure = report
+            .error
+            .as_ref()
+            .filter(|error| report.verdict != Outcome::Red && error.code != ErrorCode::Interrupted);
+        let failure = failure.map(|error| (error.code, error.message.clone(), error.hint.clone()));
+        let stays = Scratches(&self.project.store).pick(Some(&self.scratch)).is_ok();
+        if let Some(own) = stays.then(|| self.attend().ok()).flatten() {
+            own.set(Activity::Ended, |status| status.failure = failure);
+        }
+        if !report.committed && !self.control.cancel.raised() {
+            self.notifier.tell("ended", &text::word(&report.verdict));
+        }
+    }
+
     fn conversations(&self) -> Result<Option<Conversations<'_>>> {
         self.preset.as_ref().map(|preset| Conversations::of(&self.project, &self.scratch, preset)).transpose()
     }
 
-    fn job(&self, agent: &Runner, resume: bool) -> Job {
+    fn job(&self, agent: &Runner, resume: bool, has_comments: bool) -> Job {
         let Assignment { args, attended, publish, .. } = &self.assignment;
         let program = match &self.preset {
-            Some(preset) => Program::Shell(preset.interactive(resume, args)),
+            Some(preset) => Program::Shell(preset.interactive(Start { resume, has_comments }, args)),
             None => Program::Argv(args.iter().map(Into::into).collect()),
         };
         let job = agent.job(program, None);
         let time = job.time.filter(|_| !attended || agent.options.timeout.is_some());
-        Job { cwd: agent.project.cwd.clone(), input: Input::Attached, publish: publish.clone(), time, ..job }
+        let book = HostBook::in_folder(&Scratches(&self.project.store).place(&self.scratch));
+        let door = AgentDoor { book, preset: self.preset.clone(), notifier: self.notifier.clone() };
+        Job {
+            doorkeeper: Some(Arc::new(door)),
+            cwd: agent.project.cwd.clone(),
+            input: Input::Attached,
+            publish: publish.clone(),
+            time,
+            ..job
+        }
     }
 
     fn checkpoint_name(&self) -> String {
@@ -234,16 +349,24 @@ impl Agent {
     }
 
     /// The agent has the terminal, so this shows no progress.
-    fn answer(&self, question: Question, abandoned: &Cancel) -> Result<Report> {
+    fn answer(&self, question: Question, comments: &Comments, abandoned: &Cancel) -> Result<Answer> {
+        let is_stop = question == Question::Stop;
+        let news =
+            || if is_stop { comments.hand_over().map(|words| words.map(Answer::Comments)) } else { Ok(None) };
+        if is_stop {
+            comments.confirm();
+        }
+        if let Some(news) = news()? {
+            return Ok(news);
+        }
         let mut control = Control::new()?;
         control.cancel = abandoned.clone();
-        let inquiry = Inquiry { asker: Asker::Inside, recalls: question == Question::Stop };
-        Ok(verify_scratch(
-            &self.runners(&control, ConfigOf::Base)?.0,
-            &self.scratch,
-            self.assignment.terms.clone(),
-            inquiry,
-        ))
+        let (checks, inquiry) =
+            (self.runners(&control, ConfigOf::Base)?.0, Inquiry { asker: Asker::Inside, recalls: is_stop });
+        let report = verify_scratch(&checks, &self.scratch, self.assignment.terms.clone(), inquiry);
+        // More may have come while the checks ran. A red goes first, since the agent will ask again.
+        Ok(if Mark::of(&report) == Mark::Red { None } else { news()? }
+            .unwrap_or(Answer::Verdict(report.into())))
     }
 
     /// Runs one step with the checks' runner. Whatever comes of it, the work is still in the scratch unless it landed.
@@ -294,7 +417,7 @@ impl Agent {
     /// Lands the work that `green` is about, and no later work.
     pub fn land(&self, green: Report, landing: &Landing) -> Report {
         let selection = Selection {
-            accept: green.verdict == Outcome::Held,
+            accept: Yes::These(green.holds().filter_map(|finding| finding.id).collect()),
             digest: digest_of(&green),
             ..Selection::default()
         };

@@ -48,6 +48,15 @@ pub(crate) struct Config {
     pub exit: Vec<Exit>,
     /// Any profile key, on top of the profile.
     pub fence: Profile,
+    pub agent: AgentGrants,
+}
+
+/// What `sandbox agent` allows its agent, and never the checks.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AgentGrants {
+    /// `HOST` or `HOST:PORT`, such as the registries of the project's packages.
+    pub allow_hosts: Vec<String>,
 }
 
 /// What the guard does about a change that weakens the tests.
