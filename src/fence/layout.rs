@@ -74,10 +74,16 @@ impl WantedPaths {
         self.add_real(RealPath { folder: false, ..found }, Kind::Copy(text.into()))
     }
 
-    /// The host need not have the folder, or those above it.
-    fn add_replaced(&mut self, path: &Path, by: &Path) -> Option<PathBuf> {
+    /// Where a path would be, and whether the last part of it that exists is a folder.
+    fn would_be(&mut self, path: &Path) -> Option<RealPath> {
         let (part, mut found) = path.ancestors().find_map(|part| Some((part, self.resolver.find(part)?)))?;
         found.path.extend(path.strip_prefix(part).ok()?);
+        Some(found)
+    }
+
+    /// The host need not have the folder, or those above it.
+    fn add_replaced(&mut self, path: &Path, by: &Path) -> Option<PathBuf> {
+        let found = self.would_be(path)?;
         (found.folder == by.is_dir()).then(|| self.add_real(found, Kind::Replaced(by.into())))?
     }
 
@@ -119,7 +125,25 @@ pub(super) fn places(fence: &Fence<'_>, view: &View, job: &Job) -> Result<Vec<Pl
     let mut shown: Vec<_> = grants.read.iter().filter_map(|path| wishes.add(path, Kind::Read)).collect();
     let history = OuterGit::of(project, &private[1..]);
     for path in grants.cache.iter().chain(&history.folders) {
-        let Some(found) = wishes.resolver.find(path) else { continue };
+        let Some(found) = wishes.resolver.find(path) else {
+            let may_be_made = fence.tier == Tier::Namespaces
+                && path.extension().is_none()
+                && (job.fills_caches || !view.caches.is_empty());
+            let is_filled = |path: &Path| {
+                view.caches.iter().any(|folder| {
+                    folder
+                        .join(View::cache_name(path))
+                        .read_dir()
+                        .is_ok_and(|mut inner| inner.next().is_some())
+                })
+            };
+            let new = may_be_made
+                .then(|| wishes.would_be(path))
+                .flatten()
+                .filter(|new| new.folder && (job.fills_caches || is_filled(&new.path)));
+            shown.extend(new.and_then(|new| wishes.add_real(new, Kind::Cache)));
+            continue;
+        };
         // A file cannot have an overlay, so the command gets a copy that it may replace.
         let is_copied = !found.folder && fence.tier == Tier::Namespaces && found.path.is_file();
         if is_copied && let Ok(text) = std::fs::read_to_string(&found.path) {
@@ -189,7 +213,7 @@ fn nest(wishes: WantedPaths, project: &Path) -> Vec<Placement> {
             (Kind::Project, _) => true,
             (_, Kind::Link(_) | Kind::Replaced(_)) | (Kind::Copy(_), Kind::Hide) => false,
             // No mount point is made on the host.
-            (Kind::Replaced(_), Kind::Read | Kind::Write) if !path.exists() => false,
+            (Kind::Replaced(_) | Kind::Cache, Kind::Read | Kind::Write) if !path.exists() => false,
             // What is hidden in the project is left out of its view.
             _ if path.starts_with(project) => false,
             (Kind::Hide | Kind::Link(_), _) => within.shows_host() == (kind == Kind::Hide),

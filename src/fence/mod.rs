@@ -32,7 +32,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use allow::AllowList;
+pub(crate) use allow::{AllowList, is_public};
 pub(crate) use cgroup::delegated as delegated_cgroup;
 pub(crate) use child::{can_be_helper, helper_main, landlock_abi};
 pub(crate) use grants::{Grants, Limits, Network};
@@ -178,6 +178,8 @@ pub(crate) struct Job {
     pub live: Vec<RelPath>,
     /// Hosts allowed to this command alone.
     pub allow_hosts: Vec<String>,
+    /// What it writes to a cache is kept even where the host has no such folder yet.
+    pub fills_caches: bool,
     /// It can allow more while the command runs.
     pub doorkeeper: Option<Arc<dyn Doorkeeper>>,
     pub publish: Vec<PublishedPort>,
@@ -196,6 +198,7 @@ impl Job {
             replaced: Vec::new(),
             live: Vec::new(),
             allow_hosts: Vec::new(),
+            fills_caches: false,
             doorkeeper: None,
             publish: Vec::new(),
         }

@@ -15,6 +15,7 @@ pub(crate) mod discard;
 pub(crate) mod gc;
 pub(crate) mod hook;
 mod in_place;
+pub(crate) mod init;
 pub(crate) mod land;
 mod landing;
 mod line;

@@ -144,6 +144,7 @@ fn run_steps(stage: &Stage<'_>) -> Result<Option<Verdict>> {
     for step in &stage.runner.project.config.setup {
         let job = Job {
             allow_hosts: step.allow_hosts.clone(),
+            fills_caches: true,
             ..stage.runner.job(Program::Shell(step.run.clone()), step.timeout)
         };
         let ran = run_watched(stage, "setup", &job, &mut |_, _| Ok(()))?;

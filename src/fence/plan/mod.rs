@@ -63,6 +63,10 @@ pub(super) fn plan(fence: &Fence<'_>, view: &View, job: &Job, allowed: &AllowLis
             doors.push(Door::Relay(index));
         }
         doors.extend((proxy || !job.publish.is_empty()).then_some(Door::Inward));
+        // In a scratch, uv takes the project for changed and builds it again. Its cache has what that needs.
+        if !proxy && fence.project.join("uv.lock").exists() {
+            planner.env.entry("UV_OFFLINE".into()).or_insert("1".into());
+        }
         if proxy {
             doors.push(Door::Proxy);
             let direct = allowed.with(job.doorkeeper.as_deref()).direct_hosts();

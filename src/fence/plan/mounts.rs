@@ -115,6 +115,8 @@ impl Planner<'_> {
 
     fn cache_layers(&mut self, path: &Path) -> io::Result<Layers> {
         let name = View::cache_name(path);
+        // Where the host has no such folder, an empty one lies at the bottom.
+        let path = &if path.exists() { path.into() } else { PathBuf::from(self.work_folder()?) };
         // Memory is much quicker to set up than a disk, and from Linux 6.6 on it holds an overlay's attributes.
         if !self.view.keep_caches && crate::support::host::kernel_is(6, 6) {
             let [upper, work] = ["upper", "work"].map(|part| OsString::from(format!("{OWN}/{name}-{part}")));

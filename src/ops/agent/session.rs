@@ -190,6 +190,13 @@ impl Agent {
         };
         grants.allow_hosts.extend(self.preset.iter().flat_map(|preset| preset.own_hosts(&self.project.host)));
         grants.allow_hosts.extend(checks.project.config.agent.allow_hosts.clone());
+        // Without a registry, `uv run` could not build the project again, as it wants to in a scratch.
+        if checks.project.config.agent.allow_hosts.is_empty()
+            && self.project.root.path().join("uv.lock").exists()
+            && self.project.root.path().join(".venv").exists()
+        {
+            grants.env.insert(0, "UV_NO_SYNC=1".into());
+        }
         let agent = checks.split_off(&grants)?;
         Ok((checks, agent))
     }

@@ -19,11 +19,12 @@ use super::attempt::Attempt;
 use super::steady::{Retries, confirm};
 use crate::commit::{self, Arrival, Landed, Landings, Lock, Queue, Target};
 use crate::oracle::{self, Colour, Green, Verdict, VerdictMemory};
+use crate::project::config::Setup;
 use crate::project::policy::Policy;
 use crate::scratch::{Base, Drift, Runner, outputs};
 use crate::support::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::support::text;
-use crate::tree::Change;
+use crate::tree::{Change, Globs};
 
 /// A change that is to land.
 pub(crate) struct Candidate<'a> {
@@ -123,6 +124,14 @@ impl<'a> Entry<'a> {
         let start = Instant::now();
         if self.target == Target::Checkout {
             self.notes = commit::side_effects(&self.runner.project.root, &self.arrival.change);
+            let reads = |step: &&Setup| {
+                Globs::new(&step.inputs)
+                    .is_ok_and(|inputs| self.arrival.change.paths().any(|path| inputs.matches(path)))
+            };
+            let steps = self.runner.project.config.setup.iter().filter(reads);
+            self.notes.extend(
+                steps.map(|step| format!("your own packages are as they were; `{}` updates them", step.run)),
+            );
         }
         // A loop's verdict says nothing of a git commit, but its run is remembered.
         self.arrival.request.provenance.summary = self.verdict.summary();

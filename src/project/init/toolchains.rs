@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::packages::{self, Manager};
 use super::survey::ProjectSurvey;
 
 #[derive(Default)]
@@ -12,15 +13,7 @@ pub(super) struct Toolchain {
     pub has_tests: bool,
     /// Its outputs, in case the project does not ignore them.
     pub ignore: Vec<String>,
-    pub packages: Option<Packages>,
-}
-
-/// The steps for a change that adds a dependency. They need the network, so the user turns them on.
-pub(super) struct Packages {
-    pub lock: &'static str,
-    pub install: &'static str,
-    pub manifests: &'static str,
-    pub lockfile: &'static str,
+    pub manager: Option<&'static Manager>,
 }
 
 impl Toolchain {
@@ -48,12 +41,7 @@ fn cargo(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
     let has_members = manifest.get("workspace").is_some_and(|own| own.get("default-members").is_none());
     let all = if has_members && manifest.contains_key("package") { " --workspace" } else { "" };
     Some(Toolchain {
-        packages: Some(Packages {
-            lock: "cargo metadata --format-version 1 >/dev/null",
-            install: "cargo fetch --locked",
-            manifests: "**/Cargo.toml",
-            lockfile: "Cargo.lock",
-        }),
+        manager: Some(&packages::CARGO),
         ..Toolchain::new(
             "cargo",
             format!("cargo test{all} --no-fail-fast"),
@@ -68,21 +56,12 @@ fn node(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
     let uses = |name: &str, lockfile| {
         survey.has(lockfile) || manifest["packageManager"].as_str().is_some_and(|own| own.starts_with(name))
     };
-    let steps =
-        |lock, install, lockfile| Some(Packages { lock, install, manifests: "**/package.json", lockfile });
-    let (runner, packages) = if uses("pnpm", "pnpm-lock.yaml") {
-        (
-            "pnpm",
-            steps(
-                "pnpm install --lockfile-only --no-frozen-lockfile --ignore-scripts",
-                "pnpm install --frozen-lockfile",
-                "pnpm-lock.yaml",
-            ),
-        )
+    let (runner, manager) = if uses("pnpm", "pnpm-lock.yaml") {
+        ("pnpm", Some(&packages::PNPM))
     } else if uses("yarn", "yarn.lock") {
         ("yarn", None)
     } else {
-        ("npm", steps("npm install --package-lock-only --ignore-scripts", "npm ci", "package-lock.json"))
+        ("npm", Some(&packages::NPM))
     };
     // `npm init` writes a script that only fails.
     let script = manifest["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified"));
@@ -99,7 +78,7 @@ fn node(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
         None => manifest["scripts"]["build"].as_str().map(|_| format!("{runner} run build"))?,
     };
     Some(Toolchain {
-        packages,
+        manager,
         ..Toolchain::new(runner, check, script.is_some(), &["node_modules/", ".nyc_output/", "/coverage/"])
     })
 }
@@ -147,20 +126,18 @@ fn python(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
         }
         _ => "pytest -v".into(),
     };
-    let packages = survey.has("uv.lock").then_some(Packages {
-        lock: "uv lock",
-        install: "uv sync --frozen",
-        manifests: "**/pyproject.toml",
-        lockfile: "uv.lock",
-    });
+    let manager = survey.has("uv.lock").then_some(&packages::UV);
     // Pytest fails where it finds no test, so its green never stands for a mere build.
     let ignore = ["/.venv/", "/venv/", "*.egg-info/", ".coverage", "/.hypothesis/"];
-    Some(Toolchain { packages, ..Toolchain::new("python", format!("{python} -m {runner}"), true, &ignore) })
+    Some(Toolchain { manager, ..Toolchain::new("python", format!("{python} -m {runner}"), true, &ignore) })
 }
 
 fn go(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
     let has_tests = || survey.mentions("_test.go", &["func "]);
-    survey.has("go.mod").then(|| Toolchain::new("go", "go test -v ./...", has_tests(), &[]))
+    survey.has("go.mod").then(|| Toolchain {
+        manager: Some(&packages::GO),
+        ..Toolchain::new("go", "go test -v ./...", has_tests(), &[])
+    })
 }
 
 fn java(survey: &ProjectSurvey<'_>) -> Option<Toolchain> {
