@@ -68,6 +68,13 @@ pub(crate) fn hints(
     if outcome.hints.is_empty() && mentions(output, &["cross-device link", "exdev"]) {
         hints.push("in the fence, /tmp and HOME are other file systems than the project; point TMPDIR at an ignored folder with --env".into());
     }
+    if mentions(
+        output,
+        &["no usable sandbox", "failed to move to new namespace", "suid sandbox helper", "credentials.cc"],
+    ) {
+        hints.push("Chromium cannot start its own sandbox inside this one; start it with --no-sandbox, as Playwright does".into());
+        return hints;
+    }
     let denied = [
         "permission denied",
         "eacces",

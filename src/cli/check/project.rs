@@ -24,7 +24,9 @@ pub(super) fn advice(diagnosis: &ProjectDiagnosis) -> String {
     ];
     let rows = rows.iter().filter(|(_, list)| !list.is_empty());
     let rows: String = rows.map(|(label, list)| format!("  {label} {list}\n")).collect();
-    if rows.is_empty() {
+    if rows.is_empty() && diagnosis.report.checks.iter().any(|run| !run.hints.is_empty()) {
+        return "the fence hid nothing from it; the hint above names the likely cause\n".into();
+    } else if rows.is_empty() {
         return "the fence saw nothing that it denied or hid; see whether the check passes on the host\n"
             .into();
     }

@@ -49,9 +49,12 @@ impl Profile {
                 ));
             } else if let Some((name, value)) = entry.split_once('=') {
                 env.insert(name.into(), value.into());
-            } else if let Some(prefix) = entry.strip_suffix('*') {
-                let passing =
-                    host.vars.iter().filter(|(name, _)| name.as_bytes().starts_with(prefix.as_bytes()));
+            } else if let Some((start, end)) = entry.split_once('*') {
+                let passing = host.vars.iter().filter(|(name, _)| {
+                    name.as_bytes()
+                        .strip_prefix(start.as_bytes())
+                        .is_some_and(|rest| rest.ends_with(end.as_bytes()))
+                });
                 env.extend(passing.map(|(name, value)| (name.clone(), value.clone())));
             } else if let Some(value) = host.vars.get(&OsString::from(entry)) {
                 env.insert(entry.into(), value.clone());
@@ -101,6 +104,7 @@ impl Grants {
             listed(name.to_owned())
                 || name.match_indices('_').any(|(at, _)| listed(format!("{}*", &name[..=at])))
                 || name.eq_ignore_ascii_case("no_proxy")
+                || name.ends_with("_VERSION")
         };
         let secret = |name: &str, value: &[u8]| {
             let upper = name.to_uppercase();

@@ -42,7 +42,7 @@ pub(crate) struct Profile {
     pub cache: Vec<String>,
     /// Paths that cannot be read, even below one that can.
     pub hide: Vec<String>,
-    /// Variables that pass: `NAME`, `PREFIX*` or `NAME=VALUE`.
+    /// Variables that pass: `NAME`, a name with one `*` in it, or `NAME=VALUE`.
     pub env: Vec<String>,
     pub keys: Vec<keys::Keys>,
     pub network: Option<Network>,

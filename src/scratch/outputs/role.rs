@@ -8,7 +8,7 @@ use crate::tree::{Globs, RelPath, Root, list};
 #[rustfmt::skip]
 const INSTALLED: &[&str] = &[
     "node_modules", ".yarn", ".pnp.*", ".bundle", ".tox", ".nox", ".pixi", "*.egg-info", "*.lock", "package-lock.json", "go.work*",
-    ".env", ".env.*", "*.env", ".npmrc", ".cargo", ".tool-versions", ".*-version", "*.local.*", "local.properties",
+    ".env", ".env.*", "*.env", ".npmrc", ".cargo", ".tool-versions", ".*-version", ".nvmrc", "*mise*.toml", "rust-toolchain*", "*.local.*", "local.properties",
 ];
 /// A folder that holds one of these is a set of installed packages.
 const INSTALLED_BY_MARK: [&str; 4] = ["pyvenv.cfg", "conda-meta", "autoload.php", "modules.txt"];

@@ -27,6 +27,8 @@ pub(crate) enum SettingsFormat {
     Yaml,
     Toml,
     Xml,
+    /// A file that holds no secret, and comes as it is.
+    Plain,
     /// All that git reads outside the repository, with its includes.
     Git,
 }
@@ -40,6 +42,9 @@ pub(crate) struct ToolSettings {
     pub files: Vec<String>,
     /// Where else the tool looks. The first that exists is read in place of the first file.
     pub from: Vec<String>,
+    /// Names that the tool looks for in each folder above the project. Those that exist are treated like `files`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub above: Vec<String>,
     /// The keys that are kept.
     pub keys: Vec<String>,
     /// Keys that are kept, and whose file or folder is shown.
@@ -66,8 +71,15 @@ impl ToolSettings {
             }
         }
         let mut sieve = Sieve::new(&self.keys, &self.paths);
-        for (index, file) in self.files.iter().enumerate() {
-            let Some(file) = expand(file, host, project).filter(|file| !is_settled(file)) else { continue };
+        let above =
+            project.ancestors().skip(1).flat_map(|folder| self.above.iter().map(|name| folder.join(name)));
+        let files = self
+            .files
+            .iter()
+            .map(|file| expand(file, host, project))
+            .chain(above.filter(|file| file.is_file()).map(Some));
+        for (index, file) in files.enumerate() {
+            let Some(file) = file.filter(|file| !is_settled(file)) else { continue };
             let others =
                 self.from.iter().filter(|_| index == 0).filter_map(|path| expand(path, host, project));
             let source = others.chain([file.clone()]).find(|source| source.is_file());
@@ -114,6 +126,7 @@ impl ToolSettings {
             SettingsFormat::Yaml => formats::lines(&text(), ": ", fallback, sieve),
             _ if source.is_none() => return None,
             SettingsFormat::Toml => formats::toml(&text(), sieve),
+            SettingsFormat::Plain => text(),
             SettingsFormat::Xml => formats::xml(&text(), sieve),
         };
         (source.is_some() || !copy.is_empty()).then_some(copy)
