@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use serde::Serialize;
-use serde_json::ser::{PrettyFormatter, Serializer};
-use serde_json::{Map, Value};
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstInputValue, CstRootNode};
+use serde_json::Value;
 
 use crate::project::Project;
 use crate::project::presets::StopHook;
@@ -27,37 +27,44 @@ pub(crate) fn install(project: &Project, preset: &str, hook: &StopHook) -> Resul
     if !path.starts_with(project.root.path()) {
         return Err(by_hand(format!("{} is a link that leads out of the project", hook.file)));
     }
-    let source = document::read(&path)?.filter(|source| !source.trim().is_empty()).unwrap_or("{}".into());
-    let mut settings: Map<String, Value> =
-        document::json(&hook.file, &source).map_err(|error| by_hand(error.message))?;
-    let events = settings.entry("hooks").or_insert(Map::new().into()).as_object_mut();
-    let groups = events
-        .and_then(|events| events.entry(&hook.event).or_insert(Value::Array(Vec::new())).as_array_mut())
-        .ok_or_else(|| by_hand(format!("{}: `hooks.{}` is no list", hook.file, hook.event)))?;
-
+    let source = document::read(&path)?.filter(|source| !source.trim().is_empty()).unwrap_or("{\n}\n".into());
+    // Gemini allows comments there, and a user's layout is theirs.
+    let strict = ParseOptions {
+        allow_missing_commas: false,
+        allow_loose_object_property_names: false,
+        allow_single_quoted_strings: false,
+        ..ParseOptions::default()
+    };
+    let settings =
+        CstRootNode::parse(&source, &strict).map_err(|error| by_hand(format!("{}: {error}", hook.file)))?;
+    let groups = settings
+        .object_value()
+        .and_then(|top| top.object_value_or_create("hooks")?.array_value_or_create(&hook.event));
+    let groups =
+        groups.ok_or_else(|| by_hand(format!("{}: `hooks.{}` is no list", hook.file, hook.event)))?;
     // The user may have given it a path or flags.
-    let ours = format!("sandbox hook {preset}");
-    let mut commands = groups.iter().filter_map(|group| group["hooks"].as_array()).flatten();
-    if commands.any(|entry| entry["command"].as_str().is_some_and(|command| command.contains(&ours))) {
+    if groups
+        .to_serde_value()
+        .is_some_and(|groups| groups.to_string().contains(&format!("sandbox hook {preset}")))
+    {
         return Ok(false);
     }
-    groups.push(document::json::<Value>(preset, &hook.settings)?["hooks"][&hook.event][0].clone());
-    write(&path, &settings, indent_of(&source)).map(|()| true).context(format_args!("write {}", hook.file))
+    groups.append(input(&document::json::<Value>(preset, &hook.settings)?["hooks"][&hook.event][0]));
+    write(&path, &settings.to_string()).map(|()| true).context(format_args!("write {}", hook.file))
 }
 
-fn indent_of(source: &str) -> &str {
-    let mut indents = source.lines().map(|line| &line[..line.len() - line.trim_start().len()]);
-    indents.find(|indent| !indent.is_empty()).unwrap_or("  ")
+fn input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Object(fields) => {
+            CstInputValue::Object(fields.iter().map(|(name, value)| (name.clone(), input(value))).collect())
+        }
+        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::String(text) => text.into(),
+        other => CstInputValue::Number(other.to_string()),
+    }
 }
 
-fn write(path: &Path, settings: &Map<String, Value>, indent: &str) -> io::Result<()> {
-    let mut bytes = Vec::new();
-    settings.serialize(&mut Serializer::with_formatter(
-        &mut bytes,
-        PrettyFormatter::with_indent(indent.as_bytes()),
-    ))?;
-    let had_crlf = fs::read(path).is_ok_and(|old| old.contains(&b'\r'));
-    let text = (String::from_utf8_lossy(&bytes) + "\n").replace('\n', if had_crlf { "\r\n" } else { "\n" });
+fn write(path: &Path, text: &str) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
