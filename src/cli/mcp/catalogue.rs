@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use rmcp::model::{Tool, ToolAnnotations};
-use schemars::JsonSchema;
+use schemars::transform::{RecursiveTransform, Transform};
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 use crate::cli::json_schema;
@@ -119,7 +120,12 @@ fn tool<I: JsonSchema, O: JsonSchema>(
     description: &'static str,
     read_only: bool,
 ) -> Tool {
-    let object = |schema: schemars::Schema| Arc::new(schema.as_object().cloned().unwrap_or_default());
+    // Strict clients want `properties` even where there are none, and know no format for numbers.
+    let object = |mut schema: Schema| {
+        RecursiveTransform(|inner: &mut Schema| _ = inner.remove("format")).transform(&mut schema);
+        schema.ensure_object().entry("properties").or_insert(serde_json::json!({}));
+        Arc::new(std::mem::take(schema.ensure_object()))
+    };
     Tool::new(name, description, object(json_schema::input::<I>()))
         .with_raw_output_schema(object(json_schema::output::<O>()))
         .with_annotations(

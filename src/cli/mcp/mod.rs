@@ -7,12 +7,14 @@ mod tools;
 use std::sync::Arc;
 use std::time::Duration;
 
+use regex::bytes::{Captures, Regex};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::watch;
 use tools::Tools;
 
@@ -65,7 +67,7 @@ pub(super) fn run(
         tokio::runtime::Builder::new_current_thread().enable_time().build().context("start the server")?;
     let served = runtime.block_on(async {
         let service = Server(Tools { runner, terms, allow_commit })
-            .serve(rmcp::transport::stdio())
+            .serve((well_formed_input(), tokio::io::stdout()))
             .await
             .map_err(|error| error.to_string())?;
         service.waiting().await.map_err(|error| error.to_string())
@@ -76,6 +78,26 @@ pub(super) fn run(
     served
         .map(|_| Status::Green)
         .map_err(|why| Error::new(ErrorCode::Mcp, why, "start this from an MCP client"))
+}
+
+/// A client that cuts text may send half of a surrogate pair, and a request that does not parse would get no answer. It
+/// becomes the replacement character, as in a browser.
+fn well_formed_input() -> DuplexStream {
+    let (input, mut pipe) = tokio::io::duplex(64 << 10);
+    tokio::spawn(async move {
+        let escapes = Regex::new(r"(?i-u)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)").ok()?;
+        let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');
+        loop {
+            let line = lines.next_segment().await.ok()??;
+            let line = escapes.replace_all(&line, |found: &Captures<'_>| {
+                found.get(1).map_or(&found[0], |_| br"\ufffd").to_vec()
+            });
+            if pipe.write_all(&[&line, &b"\n"[..]].concat()).await.is_err() {
+                return Some(());
+            }
+        }
+    });
+    input
 }
 
 impl ServerHandler for Server {
