@@ -1,5 +1,7 @@
 name: verify
-on: pull_request
+on:
+  pull_request:
+    types: [opened, reopened, synchronize, labeled]
 permissions:
   contents: read
 jobs:
@@ -8,6 +10,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
+          # The merge and the base under it, so that no login has to stay in the checkout.
+          fetch-depth: 2
           persist-credentials: false
       # Name a revision, so that a pull request cannot change the action that judges it.
       - uses: OWNER/sandbox@REVISION

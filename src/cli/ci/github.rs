@@ -1,6 +1,7 @@
 //! A report as GitHub's annotations and step summary.
 
-use std::path::Path;
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 
 use super::cases::{Case, cases};
 use crate::cli::console::Brush;
@@ -9,8 +10,15 @@ use crate::ops::{Receipt, Report};
 use crate::support::text::{self, word};
 use crate::tree::RelPath;
 
-/// GitHub finds a file from the top of the repository, in which the project is the folder `project`.
-pub(super) fn annotations(report: &Report, project: &RelPath) -> String {
+/// GitHub finds a file from the top of the repository, in which the project is the folder `project`. `files` gives the project's.
+pub(super) fn annotations(
+    report: &Report,
+    project: &RelPath,
+    files: impl FnOnce() -> Vec<RelPath>,
+) -> String {
+    let files = LazyCell::new(|| {
+        BTreeSet::from_iter(files().into_iter().map(String::from).chain(report.paths().map(String::from)))
+    });
     let data = |text: &str| text::visible(text).replace('%', "%25").replace('\n', "%0A");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let mut out: String = report
@@ -22,8 +30,7 @@ pub(super) fn annotations(report: &Report, project: &RelPath) -> String {
         let Some((_, cause, detail)) = problem else { continue };
         let place = loci.iter().filter(|locus| !locus.starts_with('/')).find_map(|locus| {
             let (file, line) = locus.rsplit_once(':')?;
-            let path = project.join(file);
-            let path = crate::tree::resolve(Path::new("/"), path.bytes(), false, |_| Ok(None)).ok()?;
+            let path = project.join(find(&files, file, &detail)?);
             Some(format!("file={},line={line},", property(&String::from(path))))
         });
         let place = place.unwrap_or_default();
@@ -35,6 +42,16 @@ pub(super) fn annotations(report: &Report, project: &RelPath) -> String {
         );
     }
     out
+}
+
+/// A runner names a file from wherever it stands, so the end of a path counts, if only one fits or the output names its folder.
+fn find<'a>(files: &'a BTreeSet<String>, named: &str, output: &str) -> Option<&'a String> {
+    let named = RelPath::new(named.rsplit("../").next()?)?.to_string();
+    let mut fitting = Vec::from_iter(files.iter().filter(|file| file.ends_with(&format!("/{named}"))));
+    if fitting.len() > 1 {
+        fitting.retain(|file| output.contains(&file[..file.len() - named.len() - 1]));
+    }
+    files.get(&named).or(fitting.first().copied().filter(|_| fitting.len() == 1))
 }
 
 /// The receipt, and under it what failed. That stands in one code block, whose fence is longer than any run of backticks

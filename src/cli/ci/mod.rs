@@ -14,7 +14,7 @@ use super::{Status, render};
 use crate::cli::invocation::Invocation;
 use crate::ops::{Receipt, Report};
 use crate::project::Project;
-use crate::scratch::Runner;
+use crate::scratch::{Base, Runner};
 use crate::support::error::{Context as _, Result};
 use crate::tree::{RelPath, Repository};
 
@@ -65,7 +65,14 @@ impl Reports {
         token.iter().for_each(|token| command(format!("::stop-commands::{token}\n")));
         render::show(console, &report);
         token.iter().for_each(|token| {
-            command(format!("::{token}::\n{}", annotations(&report, &folder_in_repository(context))))
+            command(format!(
+                "::{token}::\n{}",
+                annotations(&report, &folder_in_repository(context), || context
+                    .project()
+                    .and_then(|project| Base::of(&project).walk())
+                    .map(|base| base.files())
+                    .unwrap_or_default())
+            ))
         });
         Ok(Status::of_report(&report))
     }
