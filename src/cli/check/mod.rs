@@ -4,6 +4,7 @@
 mod project;
 
 use std::fs;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -15,8 +16,10 @@ use crate::fence::{self, Backend, Isolation, Tier};
 use crate::ops::{self, ProjectDiagnosis, SCHEMA};
 use crate::project::config::Config;
 use crate::project::{Options, Project};
+use crate::support::digest::Digest;
 use crate::support::error::{Context as _, ErrorCode, ErrorKind, Result};
 use crate::support::host::Host;
+use crate::support::text;
 
 #[derive(clap::Args)]
 pub(super) struct CheckArgs {
@@ -169,9 +172,8 @@ fn fixes(host: &Host, own: &Isolation) -> Vec<String> {
     let mut fixes = Vec::new();
     if own.tier != Tier::Namespaces {
         let apparmor = format!(
-            "where AppArmor restricts user namespaces, as on Ubuntu 24.04: put `profile sandbox {} flags=(unconfined) {{ userns, }}` \
-             in /etc/apparmor.d/sandbox and load it with `apparmor_parser -r`, or set kernel.apparmor_restrict_unprivileged_userns=0",
-            binary.display()
+            "where AppArmor restricts user namespaces, as on Ubuntu 24.04, run: {}",
+            apparmor_command(&binary)
         );
         let container = "in Docker: start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined \
             --security-opt systempaths=unconfined`, and keep SANDBOX_STATE_DIR on a volume";
@@ -191,6 +193,18 @@ fn fixes(host: &Host, own: &Isolation) -> Vec<String> {
         fixes.push("use Linux 5.13 or later, with `landlock` in the kernel's `lsm=` list".into());
     }
     fixes
+}
+
+/// Each copy of this program gets a profile of its own.
+fn apparmor_command(binary: &Path) -> String {
+    let name = format!("sandbox-{}", Digest::of(binary.as_os_str().as_encoded_bytes()).short());
+    let escape = |c: char| if "\\\"*?[]{}^@".contains(c) { format!("\\{c}") } else { c.into() };
+    let path: String = binary.to_string_lossy().chars().map(escape).collect();
+    let profile = format!("abi <abi/4.0>, profile {name} \"{path}\" flags=(unconfined) {{ userns, }}");
+    format!(
+        "printf '%s\\n' {} | sudo tee /etc/apparmor.d/{name} | sudo apparmor_parser --replace",
+        text::quote(&profile)
+    )
 }
 
 fn describe(context: &Invocation, diagnosis: &Diagnosis) -> String {
