@@ -16,6 +16,7 @@ use crate::project::config::Check;
 use crate::project::policy::Policy;
 use crate::scratch::outputs::{LayerPlan, SetupResult, Sight, content_digest};
 use crate::scratch::{Base, Runner, Stage};
+use crate::support::digest::Hasher;
 use crate::support::error::{Context, Result};
 use crate::tree::{Change, Globs};
 
@@ -122,6 +123,12 @@ pub(super) fn with_layer<T>(
         needed: Some(&policy.needed),
         warm: policy.use_cache,
         keeps: can_land,
+        recipe: match (&policy.checks[..], &policy.lint) {
+            ([only], None) if only.inputs.is_empty() => {
+                Some(Hasher::default().value(&(&only.run, &only.cwd)).finish())
+            }
+            _ => None,
+        },
     };
     let mut in_layer = |runner: &Runner, shared: Option<&Stage<'_>>, setup: Option<&SetupResult>| {
         let layer = CheckLayer { runner, plan, policy, setup, shared, all_green: Cell::new(true) };
@@ -155,6 +162,7 @@ pub(super) fn run_alone(
         needed: Some(&policy.needed),
         warm: policy.use_cache,
         keeps: false,
+        recipe: None,
     };
     let work = |stage: &Stage<'_>, setup: Option<&SetupResult>| {
         let (runner, shared) = (stage.runner, Some(stage));

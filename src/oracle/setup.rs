@@ -112,6 +112,7 @@ impl SetupRun<'_> {
             needed: None,
             warm: false,
             keeps: false,
+            recipe: None,
         };
         runner.on_stage(&WarmStart::plan(runner, plan, None)?.spec, |stage| {
             let tier = tier(runner);

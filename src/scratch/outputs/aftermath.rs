@@ -9,6 +9,7 @@ use super::dates::Dates;
 use super::elsewhere::written_since;
 use super::gather::{disk_use, gather, partial_tops};
 use super::kept::rebuilt;
+use super::objects;
 use super::origin::{OutputOrigin, sets_ignore_rules};
 use super::role::{Doubt, OutputRole};
 use super::shelf::{
@@ -30,6 +31,8 @@ pub(crate) struct Aftermath {
     written: Vec<RelPath>,
     /// They also wrote doubtful files among the source, which a kept build might count on.
     is_partial: bool,
+    /// All that is kept of it are a hand-written makefile's objects.
+    are_objects: bool,
     pub disturbance: Option<Disturbance>,
 }
 
@@ -59,10 +62,22 @@ impl WarmStart<'_> {
                         && base.project().has_folder(top).unwrap_or(false)
                         && !doubt.covers(base.project(), top)
             };
+            let is_for_objects = self.kept.as_ref().map(|kept| kept.record.facts.objects_of.is_some());
+            let may_be_objects = self.plan.recipe.is_some()
+                && is_for_objects != Some(false)
+                && written.iter().all(|top| doubt.covers(&layer.files, top));
+            let objects = if may_be_objects {
+                objects::among(&layer.files, base.project(), &written)
+            } else {
+                Vec::new()
+            };
             let (written, doubtful): (Vec<_>, Vec<_>) =
                 written.into_iter().partition(|top| is_known(top) || !doubt.covers(&layer.files, top));
-            let is_partial =
-                doubtful.iter().any(|top| !top.parent().is_root() && !top.name().ends_with(b".log"));
+            let are_objects = !objects.is_empty();
+            let is_partial = !are_objects
+                && (is_for_objects == Some(true)
+                    || doubtful.iter().any(|top| !top.parent().is_root() && !top.name().ends_with(b".log")));
+            let written = if are_objects { objects } else { written };
             let whole = written.iter().chain(self.kept.iter().flat_map(|kept| kept.record.facts.tops.keys()));
             let ignored = self.manifest.ignored_now(&base.rules)?;
             let is_live =
@@ -83,7 +98,7 @@ impl WarmStart<'_> {
                     too_new.or_else(mixed).filter(|_| !layer.is_copy()).cloned().map(Disturbance::InProject)
                 }
             };
-            Ok(Aftermath { host, written, is_partial, disturbance })
+            Ok(Aftermath { host, written, is_partial, are_objects, disturbance })
         };
         look().context("read the project's ignored files")
     }
@@ -148,6 +163,7 @@ impl WarmStart<'_> {
             partial,
             are_whole: layer.is_copy(),
             saw_secrets: !self.runner.grants.secrets().is_empty(),
+            objects_of: self.plan.recipe.filter(|_| aftermath.are_objects),
             origin: OutputOrigin::new(self.manifest, |path| self.shows(path) && !change.has(path), dated),
         };
         let bytes = disk_use(&folder.join(View::FILES));

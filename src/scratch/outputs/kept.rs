@@ -112,6 +112,15 @@ impl KeptOutputs {
         }))
     }
 
+    /// The source files that may hold other bytes than they were built from.
+    pub(super) fn changed(&self) -> impl Iterator<Item = &RelPath> {
+        self.dates
+            .iter()
+            .chain(&self.own_dates)
+            .filter(|(_, date)| **date > self.record.facts.origin.finished)
+            .map(|(path, _)| path)
+    }
+
     /// No other outputs ever have it.
     pub fn name(&self) -> String {
         self.record.name()

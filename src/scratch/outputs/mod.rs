@@ -10,6 +10,7 @@ mod elsewhere;
 pub(super) mod gather;
 mod kept;
 mod merge;
+mod objects;
 mod origin;
 mod orphans;
 mod redate;

@@ -13,6 +13,7 @@ use crate::fence::View;
 use crate::project::Project;
 use crate::project::store::Shelf;
 use crate::scratch::runs::{self, RunKey, RunKind, RunRecord};
+use crate::support::digest::Digest;
 use crate::tree::{Change, RelPath, Root};
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +34,8 @@ pub(super) struct Built {
     pub are_whole: bool,
     /// The build was granted a secret, which its outputs may hold.
     pub saw_secrets: bool,
+    /// If they are a hand-written makefile's objects: the command that made them.
+    pub objects_of: Option<Digest>,
     pub origin: OutputOrigin,
 }
 

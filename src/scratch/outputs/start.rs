@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::dates::{Dates, modified};
 use super::elsewhere::target_folder;
 use super::kept::KeptOutputs;
+use super::objects;
 use super::orphans::orphans;
 use super::redate::{all_source_new, few_outputs_old, has_link, long_ago, needs_rebuild};
 use super::role::{Doubt, OutputRole};
@@ -16,6 +17,7 @@ use crate::scratch::outputs::kept;
 use crate::scratch::runs::{RunKey, RunKind};
 use crate::scratch::setup::SetupResult;
 use crate::scratch::{Base, LayerSpec, Runner, Stage, runs};
+use crate::support::digest::Digest;
 use crate::support::error::{Context, Result};
 use crate::support::parallel::locked;
 use crate::support::units;
@@ -40,6 +42,8 @@ pub(crate) struct LayerPlan<'a> {
     pub warm: bool,
     /// Whether what a green builds in it is kept.
     pub keeps: bool,
+    /// Names its one command, if it runs no other. Objects that were made with another's flags would look current.
+    pub recipe: Option<Digest>,
 }
 
 pub(crate) struct WarmStart<'a> {
@@ -154,7 +158,16 @@ impl<'a> WarmStart<'a> {
         let (base, setup) = (self.plan.base, self.setup);
         let ignored = self.manifest.ignored_now(&base.rules)?.into_iter().collect();
         let kept = KeptOutputs::of_line(self.runner, base, &self.line(), &ignored, |path| self.shows(path))?;
-        Ok(kept.filter(|kept| kept.record.facts.setup == setup.map(SetupResult::name)))
+        let has_sound_objects = |kept: &KeptOutputs| {
+            let changed = kept.changed().chain(self.from_project.paths());
+            kept.record
+                .facts
+                .objects_of
+                .is_none_or(|recipe| self.plan.recipe == Some(recipe) && objects::outlast(base, changed))
+        };
+        Ok(kept.filter(|kept| {
+            kept.record.facts.setup == setup.map(SetupResult::name) && has_sound_objects(kept)
+        }))
     }
 
     /// Leaves out the orphans, and gives the dates that make a build start over.
