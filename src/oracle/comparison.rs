@@ -30,10 +30,12 @@ const GO_ON: &str =
 pub(super) struct Reading {
     pub checks: Vec<Check>,
     commands: Commands,
+    /// Whether the base has tests to compare with, as far as can be told before any run.
+    expects_tests: bool,
 }
 
 impl Reading {
-    pub fn of(base: &Base, policy: &Policy) -> Self {
+    pub fn of(runner: &Runner, base: &Base, policy: &Policy) -> Self {
         let (tree, top, mut checks) = (base.tree(), base.project().path(), policy.checks.clone());
         let compares = policy.guard == GuardMode::Enforce || policy.require_proof;
         for check in checks.iter_mut().filter(|check| {
@@ -52,14 +54,15 @@ impl Reading {
                 .collect(),
             );
         }
-        Self { checks, commands: Commands::of(policy.checks.iter().chain(&policy.lint), &tree, top) }
-    }
-
-    /// Whether the base has tests to compare with, as far as can be told before any run.
-    fn expects_tests(&self) -> bool {
-        self.checks
-            .iter()
-            .any(|check| check.naming.is_some() && (check.report.is_some() || self.commands.have_runner()))
+        let commands = Commands::of(policy.checks.iter().chain(&policy.lint), &tree, top);
+        let has_tests = |check: &Check| {
+            check.report.is_some() || commands.have_runner() || CheckMemory::has_named_tests(runner, check)
+        };
+        Self {
+            expects_tests: checks.iter().any(|check| check.naming.is_some() && has_tests(check)),
+            checks,
+            commands,
+        }
     }
 
     fn base_trial(&self) -> Trial {
@@ -69,8 +72,9 @@ impl Reading {
 
 /// Runs the checks on a base ahead of any verdict, if one would want that and nothing else is in its way.
 pub(crate) fn learn_base(runner: &Runner, base: &Base, policy: &Policy) {
-    let (reading, runner) = (Reading::of(base, policy), &super::blinded(runner, policy));
-    if let Some(room) = Room::take(runner).filter(|_| reading.expects_tests() && policy.use_cache) {
+    let (reading, runner) =
+        (Reading::of(&super::blinded(runner, policy), base, policy), &super::blinded(runner, policy));
+    if let Some(room) = Room::take(runner).filter(|_| reading.expects_tests && policy.use_cache) {
         let policy = &Policy { needed: Needs::recall(runner, policy).needed(), ..policy.clone() };
         let _ = room.use_for(|| reading.base_trial().run(Setting { runner, base, policy }));
     }
@@ -107,8 +111,8 @@ impl<'a, 's, 'e> Comparison<'a, 's, 'e> {
         };
         comparison.sort()?;
         let proof =
-            comparison.proof_trial().filter(|_| reading.expects_tests() || setting.policy.require_proof);
-        let base = (reading.expects_tests() && !change.is_empty()).then(|| reading.base_trial());
+            comparison.proof_trial().filter(|_| reading.expects_tests || setting.policy.require_proof);
+        let base = (reading.expects_tests && !change.is_empty()).then(|| reading.base_trial());
         [base, comparison.old_tests_trial(), proof]
             .into_iter()
             .flatten()
@@ -194,7 +198,7 @@ impl<'a, 's, 'e> Comparison<'a, 's, 'e> {
         let wants_base = |run: &CheckRun| {
             run.results
                 .as_ref()
-                .is_some_and(|results| results.is_known() || run.is_green() && self.reading.expects_tests())
+                .is_some_and(|results| results.is_known() || run.is_green() && self.reading.expects_tests)
         };
         if self.change.is_empty() {
             self.remember(runs);

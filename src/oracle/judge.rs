@@ -61,7 +61,8 @@ fn run(memory: &VerdictMemory<'_>) -> Result<Verdict> {
         let names = text::some(&policy.replaced);
         runner.control.warn(format!("other checks replace the configured ones, which do not run: {names}"));
     }
-    let (blind, reading) = (holdout::blinded(runner, policy), Reading::of(base, policy));
+    let blind = holdout::blinded(runner, policy);
+    let reading = Reading::of(&blind, base, policy);
     let setting = Setting { runner: &blind, base, policy };
     let mut verdict = with_trials(setting, |trials| {
         let mut comparison = Comparison::begin(setting, change, &reading, trials)?;

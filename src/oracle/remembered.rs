@@ -110,6 +110,16 @@ impl<'a> CheckMemory<'a> {
         RunKey::of(RunKind::Check).with(&(check.digest(), runner.circumstances()))
     }
 
+    /// Whether one of its runs, on whatever tree, has shown tests.
+    pub fn has_named_tests(runner: &Runner, check: &Check) -> bool {
+        let records = Self::key(runner, check)
+            .folders(&runner.project.store)
+            .into_iter()
+            .take(5)
+            .filter_map(RunRecord::<CheckFacts>::open);
+        records.into_iter().any(|record| record.facts.tests.as_ref().is_some_and(TestResults::is_known))
+    }
+
     /// On the whole tree that `change` makes of `base`.
     pub fn on_tree(
         Setting { runner, base, policy }: Setting<'a>,

@@ -81,7 +81,9 @@ impl Commands {
     }
 
     pub fn have_runner(&self) -> bool {
-        RUNNERS.iter().any(|runner| self.mention(runner))
+        // A script that prints TAP is a runner of its own.
+        let is_plan = |word: &String| word.starts_with("1..");
+        RUNNERS.iter().any(|runner| self.mention(runner)) || self.words.iter().any(is_plan)
     }
 
     fn follow(&mut self, text: &str, outer: &Place<'_>) {
