@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::console::{Brush, Console, Tone};
+use crate::ErrorCode;
 use crate::commit::Landed;
 use crate::fence::{Isolation, Tier};
 use crate::ops::{ChangeReport, Outcome, Report};
@@ -224,6 +225,11 @@ pub(super) fn conclusion(brush: Brush, report: &Report) -> String {
             _ if report.committed => return format!("scratch {name} goes on from there\n"),
             Outcome::Green => ("commit", "lands it"),
             Outcome::Held => ("commit --accept", "lands it"),
+            Outcome::Conflict
+                if report.error.as_ref().is_some_and(|error| error.code == ErrorCode::MergeConflict) =>
+            {
+                ("rebase --markers", "marks the overlaps")
+            }
             Outcome::Conflict => ("rebase", "merges it"),
             _ => ("commit", "checks it and lands a green"),
         };

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use super::proxy::Doorkeeper;
+use super::hosts::Doorkeeper;
 use crate::support::error::{Error, ErrorCode, Result};
 
 /// Entries of the form `HOST`, `*.DOMAIN` or an address, each with an optional `:PORT`. Without a port, an

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::proxy::Hosts;
+use super::hosts::Hosts;
 use crate::fence::Network;
 use crate::support::digest::{Digest, Hasher};
 

@@ -6,8 +6,9 @@ use std::time::Instant;
 use super::cgroup::Cgroup;
 use super::growth::Growth;
 use super::helper::Helper;
+use super::hosts::Hosts;
 use super::logins::Logins;
-use super::proxy::{Hosts, Proxy};
+use super::proxy::Proxy;
 use super::spec::{self, End, Limit, Spec};
 use super::watch::{CommandWatch, GRACE};
 use super::{

@@ -54,7 +54,8 @@ pub(super) fn run(context: &Invocation, mut args: AgentArgs) -> Result<Status> {
     let agent = Agent::engage(project.clone(), assignment, lands_unasked, &context.control)?;
     if detaches {
         agent.notices()?.iter().for_each(|notice| context.console.warn(notice));
-        return steering::detach(context, &project, &agent.scratch).inspect_err(|_| _ = agent.dismiss());
+        let detach = || steering::detach(context, &project, &agent.scratch);
+        return agent.require_program().and_then(|()| detach()).inspect_err(|_| _ = agent.dismiss());
     }
     Session { context, project, agent, signals, lands_unasked, asks }.run()
 }

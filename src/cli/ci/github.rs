@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::cases::{Case, cases};
 use crate::cli::console::Brush;
@@ -10,10 +11,10 @@ use crate::ops::{Receipt, Report};
 use crate::support::text::{self, word};
 use crate::tree::RelPath;
 
-/// GitHub finds a file from the top of the repository, in which the project is the folder `project`. `files` gives the project's.
+/// GitHub finds a file from the `top` of the repository, in which the project is the folder `project`. `files` gives the project's.
 pub(super) fn annotations(
     report: &Report,
-    project: &RelPath,
+    (top, project): (&Path, &RelPath),
     files: impl FnOnce() -> Vec<RelPath>,
 ) -> String {
     let files = LazyCell::new(|| {
@@ -30,7 +31,11 @@ pub(super) fn annotations(
         let Some((_, cause, detail)) = problem else { continue };
         let place = loci.iter().filter(|locus| !locus.starts_with('/')).find_map(|locus| {
             let (file, line) = locus.rsplit_once(':')?;
-            let path = project.join(find(&files, file, &detail)?);
+            let beside =
+                || crate::tree::resolve(Path::new("/"), project.join(file).bytes(), false, |_| Ok(None)).ok();
+            let path = find(&files, file, &detail)
+                .map(|own| project.join(own))
+                .or_else(|| beside().filter(|path| top.join(path.as_path()).is_file()))?;
             Some(format!("file={},line={line},", property(&String::from(path))))
         });
         let place = place.unwrap_or_default();

@@ -64,24 +64,21 @@ impl Reports {
         };
         token.iter().for_each(|token| command(format!("::stop-commands::{token}\n")));
         render::show(console, &report);
-        token.iter().for_each(|token| {
-            command(format!(
-                "::{token}::\n{}",
-                annotations(&report, &folder_in_repository(context), || context
+        if let Some(token) = token {
+            let project = Project::locate(host, context.folder.as_deref());
+            let top = Repository::around(&project).map_or(project.clone(), |repository| repository.top);
+            let files = || {
+                context
                     .project()
                     .and_then(|project| Base::of(&project).walk())
                     .map(|base| base.files())
-                    .unwrap_or_default())
-            ))
-        });
+                    .unwrap_or_default()
+            };
+            command(format!(
+                "::{token}::\n{}",
+                annotations(&report, (&top, &RelPath::within(&top, &project).unwrap_or_default()), files)
+            ));
+        }
         Ok(Status::of_report(&report))
     }
-}
-
-/// Where the project lies below the top of its repository.
-fn folder_in_repository(context: &Invocation) -> RelPath {
-    let project = Project::locate(&context.host, context.folder.as_deref());
-    Repository::around(&project)
-        .and_then(|repository| RelPath::within(&repository.top, &project))
-        .unwrap_or_default()
 }

@@ -1,40 +1,20 @@
 //! Judges the host that a request names, opens the connection to it, and keeps count of both.
 
-use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::dial::{Inside, connect, loopback};
 use super::upstream::{Upstream, Upstreams};
 use crate::fence::allow::AllowList;
+use crate::fence::hosts::{Doorkeeper, Hosts};
 use crate::support::host::Host;
 use crate::support::parallel::locked;
 
-const MOST_NOTED: usize = 50;
 /// How soon a connection ends once its host's grant is taken back.
 const REVOCATION_TIME: Duration = Duration::from_millis(500);
-
-/// The hosts that commands have asked the proxy for, each as `HOST:PORT`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Hosts {
-    pub reached: BTreeSet<String>,
-    /// Those that have not been reached since.
-    pub refused: BTreeSet<String>,
-}
-
-/// Follows the proxy while its command runs.
-pub(crate) trait Doorkeeper: fmt::Debug + Send + Sync {
-    /// The further hosts that are allowed at this moment.
-    fn allowed(&self) -> Vec<String>;
-    /// Hears of each host once, and again when its answer changes.
-    fn note(&self, hosts: &Hosts);
-}
 
 #[derive(Clone, Debug)]
 pub(super) struct Address {
@@ -64,16 +44,6 @@ pub(super) struct Passage {
 pub(super) enum Denial {
     Forbidden(String),
     Unreachable(io::Error),
-}
-
-impl Hosts {
-    /// Takes in what was asked for later.
-    pub fn add(&mut self, later: &Self) {
-        self.refused.retain(|host| !later.reached.contains(host));
-        for (own, more) in [(&mut self.reached, &later.reached), (&mut self.refused, &later.refused)] {
-            own.extend(more.iter().take(MOST_NOTED.saturating_sub(own.len())).cloned());
-        }
-    }
 }
 
 impl Display for Address {

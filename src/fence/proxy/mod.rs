@@ -16,7 +16,6 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-pub(crate) use gate::{Doorkeeper, Hosts};
 pub(crate) use relay::KeyRelay;
 use tokio::net::TcpStream;
 use tokio::runtime::{self, Handle};
@@ -26,6 +25,7 @@ use self::dial::{Inside, connect, loopback};
 use self::gate::Gate;
 use self::traffic::{Traffic, blocking, pump};
 use super::allow::AllowList;
+use super::hosts::{Doorkeeper, Hosts};
 use super::spec::Door;
 use crate::support::host::Host;
 

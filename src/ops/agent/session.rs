@@ -1,6 +1,7 @@
 //! The steps of an agent's session. The trust is read afresh for each, since a session may last for
 //! hours.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::sync::{Arc, OnceLock};
 
@@ -206,6 +207,24 @@ impl Agent {
         slot.start_from(self.assignment.from.as_deref().filter(|_| !self.has_worked)).map(|()| slot)
     }
 
+    /// For one that nobody will watch start. A path may mean a file of the scratch, so only a bare name is looked for.
+    pub fn require_program(&self) -> Result<()> {
+        let path = self.runners(&self.control, ConfigOf::Project)?.1.grants.env.remove(OsStr::new("PATH"));
+        let is_found = |name: &str| {
+            name.contains('/') || which::which_in(name, path.as_ref(), &self.project.host.cwd).is_ok()
+        };
+        if self.preset.is_some() || is_found(self.name()) {
+            Ok(())
+        } else {
+            Err(self.not_started(End::NotStarted(libc::ENOENT)))
+        }
+    }
+
+    fn not_started(&self, end: End) -> Error {
+        let hint = "install the program or correct the command; a program outside PATH needs --read";
+        Error::new(ErrorCode::AgentNotFound, format_args!("`{}` {end}", self.name()), hint)
+    }
+
     /// Says which secrets the agent gets, and for a new scratch which it does not.
     pub fn notices(&self) -> Result<Vec<String>> {
         let (agent, is_new) = (
@@ -280,8 +299,7 @@ impl Agent {
         let ran = ran?;
         let end = ran.end.unwrap_or(End::Exited(ran.exit_code));
         if let End::NotStarted(_) = end {
-            let hint = "install the program or correct the command; a program outside PATH needs --read";
-            return Err(Error::new(ErrorCode::AgentNotFound, format_args!("`{}` {end}", self.name()), hint));
+            return Err(self.not_started(end));
         }
         let mut refused_hosts = ran.isolation.map(|isolation| isolation.refused_hosts).unwrap_or_default();
         refused_hosts.retain(|host| !self.preset.as_ref().is_some_and(|preset| preset.does_without(host)));

@@ -39,9 +39,9 @@ impl<'a> Tmux<'a> {
     pub fn find(host: &Host) -> Result<PathBuf> {
         let hint =
             "install it, as with `apt install tmux` or `dnf install tmux`, or run the agent in this terminal";
-        host.which("tmux").ok_or_else(|| {
-            Error::new(ErrorCode::NoTmux, "a detached agent needs tmux, which is not on PATH", hint)
-        })
+        host.search_path().map(|folder| folder.join("tmux")).find(|program| program.is_file()).ok_or_else(
+            || Error::new(ErrorCode::NoTmux, "a detached agent needs tmux, which is not on PATH", hint),
+        )
     }
 
     pub fn of(project: &'a Project, name: &'a str) -> Result<Self> {

@@ -65,6 +65,8 @@ fn input(value: &Value) -> CstInputValue {
 }
 
 fn write(path: &Path, text: &str) -> io::Result<()> {
+    let had_crlf = fs::read(path).is_ok_and(|old| old.contains(&b'\r'));
+    let text = text.replace('\n', if had_crlf { "\r\n" } else { "\n" });
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

@@ -10,6 +10,7 @@ use memchr::memmem;
 use rustix::fs::Stat;
 
 use super::bases::Bases;
+use super::git_work::ALTERNATES;
 use super::snapshot::Snapshot;
 use super::workspace::{GitLayer, Workspace};
 use crate::project::Project;
@@ -35,7 +36,7 @@ const SHARED: [&str; 11] = [
     "lfs",
     "rr-cache",
 ];
-pub(super) const ALTERNATES: &str = "alternates";
+
 /// These tie a git folder to places on the host.
 const LEFT_OUT: [&str; 5] = ["objects", "worktrees", "commondir", "gitdir", "locked"];
 

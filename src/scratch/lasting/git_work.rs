@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use super::git_layer::ALTERNATES;
 use crate::fence::Backend;
 use crate::scratch::overlay::is_opaque;
 use crate::tree::{self, RelPath, Repository, Root, is_folder, walk};
 
+pub(super) const ALTERNATES: &str = "alternates";
 /// Git rewrites these without being asked for anything.
 const INCIDENTAL: [&[u8]; 6] = [b"index", b"FETCH_HEAD", b"ORIG_HEAD", b"AUTO_MERGE", b"gc.log", b"gc.pid"];
 
