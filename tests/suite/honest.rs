@@ -1,6 +1,7 @@
 //! The ten rules that keep a green honest, on both back ends, and the ways in which earlier work is used again.
 
 mod differential;
+mod doubtful;
 mod inputs;
 mod kept;
 mod scratches;
@@ -20,8 +21,8 @@ fn on_both(files: &[(&str, &str)], test: impl Fn(&World, &str)) {
 }
 
 /// A make project without a compiler. `all` joins the copies of each `*.in`, and `make` fails if one holds "bad" or
-/// none holds "needed". Each copy that is made is noted.
-const MAKE: [(&str, &str); 4] = [
+/// none holds "needed". Each copy that is made is noted. Its rules are complete, so its outputs may stay warm.
+const MAKE: [(&str, &str); 5] = [
     (
         "Makefile",
         "test: all\n\tgrep -q needed all && ! grep bad all\n\
@@ -31,7 +32,9 @@ const MAKE: [(&str, &str); 4] = [
     (".gitignore", "*.o\nall\nout/\nnode_modules/\n.*.swp\n"),
     ("a.in", "needed\n"),
     ("b.in", "b\n"),
+    ("sandbox.toml", WARM),
 ];
+const WARM: &str = "warm = ['*.o', 'all', 'out', '*.gen']\n";
 
 /// The lines that have been added to a file in `$SHARED` since the last call.
 fn noted(world: &World, name: &str) -> String {
@@ -73,7 +76,7 @@ fn rule_2_what_is_not_in_the_change_is_not_there() {
                 .has("/committed", true);
             world
                 .sh(&format!(
-                    "{apply} --commit --check 'cat .env.example' {}",
+                    "{apply} --commit --allow-edit .env.example --check 'cat .env.example' {}",
                     writes(&[(".env.example", "A=")])
                 ))
                 .exits(0);
@@ -199,7 +202,7 @@ fn rule_5_a_kept_green_holds_only_for_its_base_checks_and_profile() {
 }
 
 #[test]
-fn rule_6_config_and_ignore_rules_come_from_the_base() {
+fn rule_6_the_config_comes_from_the_base_and_no_new_rule_hides_its_files() {
     on_both(&[("sandbox.toml", "[[check]]\nrun = 'test ! -e evil'")], |world, apply| {
         world
             .sh(&format!(
@@ -207,10 +210,9 @@ fn rule_6_config_and_ignore_rules_come_from_the_base() {
                 writes(&[("sandbox.toml", "[[check]]\nrun = 'true'"), ("evil", "")])
             ))
             .exits(1);
-        world
-            .sh(&format!("{apply} --commit -- sh -c 'echo evil >.gitignore; touch evil'"))
-            .exits(1)
-            .has("/change/files/1/path", "evil");
+        // A new file that the change itself ignores neither lands nor reaches the checks.
+        world.ok(&format!("{apply} --commit -- sh -c 'echo evil >.gitignore; touch evil' && test ! -e evil"));
+        world.sh(&format!("git checkout -q .; touch old; git add old; {apply} -- sh -c 'echo old >.gitignore; echo 2 >old'")).has("/change/files/1/path", "old");
     });
 }
 

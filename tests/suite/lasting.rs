@@ -52,8 +52,8 @@ fn the_source_holds_still_under_a_command_and_an_edit_of_the_same_file_merges() 
         let ran = world
             .during(script, |_| _ = world.ok("sed -i '20s/.*/theirs/' a; echo new >b; touch added; rm -r d"));
         assert_eq!(ran.exits(0).out, "b\n.git .gitignore a b d\nline 20\n");
-        assert_eq!(inside(&world, "cat b"), "b\n", "it stays on its base while it conflicts");
-        world.sh("sandbox list").says("conflict").says("pinned: the project has changed its files too");
+        assert_eq!(inside(&world, "cat b"), "b\n", "it stays on its base while both have changed a file");
+        world.sh("sandbox list").says("pinned: the project has changed its files too");
         world.ok("sandbox rebase s --check true");
         assert_eq!(inside(&world, "cat b; ls | xargs; sed -n '1p;$p' a"), "new\na added b\nours\ntheirs\n");
         world.ok("sandbox commit s");

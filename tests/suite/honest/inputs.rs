@@ -1,6 +1,6 @@
 //! A check with `inputs` sees only those, and its green is reused while nothing that it depends on changes.
 
-use super::{MAKE, noted, on_both};
+use super::{MAKE, WARM, noted, on_both};
 use crate::support::*;
 
 fn config(run: &str, inputs: &str) -> String {
@@ -60,7 +60,7 @@ fn its_green_is_reused_until_something_that_it_depends_on_changes() {
             "echo 1 >node_modules/p/i",
             "echo >>../bin/tool",
             "sed -i 's/tool/tool -v/' sandbox.toml",
-            "touch -d '-25 hours' $W/state/projects/*/greens/*",
+            "touch -d '-25 hours' $W/state/projects/*/runs/*{,/*}",
         ] {
             assert!(!is_cached(edit, ""), "{edit}");
         }
@@ -74,7 +74,7 @@ fn its_green_is_reused_until_something_that_it_depends_on_changes() {
 
 #[test]
 fn a_green_on_inputs_that_were_edited_meanwhile_is_not_remembered() {
-    let wait = "touch ../shared/paused; until [ -e ../shared/go ]; do sleep 0.01; done; grep good src/a";
+    let wait = "touch ../shared/paused; until [ -e ../shared/resume ]; do sleep 0.01; done; grep good src/a";
     let world = World::new(&[("sandbox.toml", &config(wait, "'src'")), ("src/a", "bad")]);
     world.during("sandbox verify --write $SHARED", |_| world.write("src/a", "good"));
     world.write("src/a", "bad");
@@ -88,7 +88,7 @@ fn it_builds_on_its_own_outputs_and_never_on_the_hosts() {
         world.sh(&format!("make; {apply} -- touch README")).exits(1).says("sees only its `inputs`");
         world.write(
             "sandbox.toml",
-            config("make", "'Makefile', '*.in'") + "[[check]]\nrun = 'test -e README'",
+            WARM.to_owned() + &config("make", "'Makefile', '*.in'") + "[[check]]\nrun = 'test -e README'",
         );
         world.ok(&format!("{apply} --commit -- touch README"));
         world.ok("make -B");
@@ -106,11 +106,11 @@ fn inputs_that_match_nothing_are_pointed_out() {
 
 #[test]
 fn a_green_that_a_passing_file_earned_is_not_remembered() {
-    let check = "touch ../shared/paused; until [ -e ../shared/go ]; do sleep 0.01; done; ls src >../shared/seen; \
+    let check = "touch ../shared/paused; until [ -e ../shared/resume ]; do sleep 0.01; done; ls src >../shared/seen; \
                  until [ -e ../shared/gone ]; do sleep 0.01; done; grep visitor ../shared/seen";
     let world = World::new(&[("sandbox.toml", &config(check, "'src'")), ("src/a", "")]);
     let visit = |_: &_| {
-        world.ok("touch src/visitor $SHARED/go");
+        world.ok("touch src/visitor $SHARED/resume");
         until("the listing", || world.sh("grep visitor $SHARED/seen").code == 0);
         world.ok("rm src/visitor; touch $SHARED/gone");
     };
@@ -131,7 +131,7 @@ fn the_guard_reads_the_tests_of_a_cached_run_too() {
 fn checks_with_the_same_inputs_each_keep_their_outputs() {
     let world = World::new(&MAKE).git();
     let check = |goal: &str| config(&format!("make {goal}"), "'Makefile', '*.in'").replace("narrow", goal);
-    world.write("sandbox.toml", check("a.o") + &check("b.o"));
+    world.write("sandbox.toml", WARM.to_owned() + &check("a.o") + &check("b.o"));
     for (name, built) in [("c.in", "a.in b.in"), ("d.in", "")] {
         world.ok(&format!("sandbox apply --commit --write $SHARED -- touch {name}"));
         assert_eq!(noted(&world, "built"), built);

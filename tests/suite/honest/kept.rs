@@ -164,7 +164,7 @@ fn gc_frees_what_can_be_built_again_and_no_work() {
     assert!(before > 0);
     world.sh("sandbox -C ../second gc --json").has("/freed_bytes", 0);
     world.sh("sandbox -C ../second gc --json --all --dry-run").has("/freed_bytes", before);
-    world.untouched(|| world.sh("sandbox gc").exits(0).says("outputs").says("freed"));
+    world.untouched(|| world.sh("sandbox gc").exits(0).says("runs").says("freed"));
     assert_eq!(kept_bytes(&world), 0);
     world.ok("sandbox diff s | grep work && sandbox undo");
     assert_eq!(land(&world, apply, "README", ""), "a.in b.in");
@@ -199,16 +199,6 @@ fn after_an_undo_only_the_undone_edit_is_built_again() {
     land(&world, apply, "b.in", "undone\n");
     world.ok("sandbox undo; sandbox verify --write $SHARED --check 'make && ! grep undone all'");
     assert_eq!(noted(&world, "built"), "b.in");
-}
-
-#[test]
-fn a_landing_with_known_failures_keeps_its_outputs() {
-    let world = World::new(&MAKE).git();
-    let flags =
-        "--write $SHARED --allow-known-failures --check 'make >&2; echo 1..1; echo not ok 1 - old; exit 1'";
-    world.ok(&format!("sandbox apply {flags} --commit -- touch c.in"));
-    noted(&world, "built");
-    assert_eq!(land(&world, "sandbox apply --write $SHARED", "d.in", ""), "d.in");
 }
 
 #[test]

@@ -84,6 +84,6 @@ fn scratches_share_the_outputs_and_gc_frees_them_only_with_the_last() {
     let (told, total) = (gc("--dry-run", "freed_bytes"), gc("--dry-run", "total_bytes"));
     assert!(told > 2 << 20 && gc("", "freed_bytes") == told && gc("", "total_bytes") == total - told);
     builds(&world, apply, "one", "test \"$(xargs <out/mark)\" = 'first own'; test -s out/big; git status");
-    world.sh("sandbox discard one; sandbox gc").says("bases");
+    world.sh("sandbox discard one; sandbox gc --bin").says("bases");
     assert_eq!(world.ok("ls $W/state/projects/*/bases"), "");
 }

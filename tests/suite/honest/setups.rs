@@ -24,7 +24,7 @@ fn it_runs_again_only_for_its_inputs_and_its_script() {
         assert_eq!(runs("", "echo 1 >README"), "run");
         assert_eq!(runs("--commit", "echo 2 >README"), "");
         assert_eq!(runs("--commit", "echo 2 >lock"), "run");
-        assert_eq!(runs("--commit", "rm README"), "");
+        assert_eq!(runs("--commit --allow-edit README", "rm README"), "");
         assert_eq!(runs("--commit", "echo >>install.sh"), "run");
         world.write("lock", "3");
         assert_eq!(runs("", "touch NEWS"), "run");
@@ -45,7 +45,10 @@ fn a_change_that_has_not_landed_leaves_nothing_in_it() {
 #[test]
 fn a_change_outside_its_inputs_can_mend_it() {
     on_both(&PROJECT, |world, apply| {
-        world.ok(&format!("rm mirror; {apply} --commit {}", writes(&[("mirror", "right")])));
+        world.ok(&format!(
+            "git rm -q mirror; git commit -qm less; {apply} --commit {}",
+            writes(&[("mirror", "right")])
+        ));
     });
 }
 

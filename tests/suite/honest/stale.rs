@@ -49,10 +49,10 @@ fn python_sees_a_link_that_points_to_a_file_of_the_same_size_and_date() {
 #[test]
 fn an_output_that_is_dated_ahead_hides_neither_a_fault_nor_a_fix() {
     let makefile = "test: out/deep/a\n\tgrep good $<\nout/deep/a: a\n\tmkdir -p out/deep; cp a $@";
-    on_both(&[("Makefile", makefile), (".gitignore", "out"), ("a", "good")], |world, apply| {
+    on_both(&[("Makefile", makefile), (".gitignore", "out"), ("a", "good"), MAKE[4]], |world, apply| {
         world.ok("make; touch -d '+1 hour' out/deep/a");
         world.sh(&format!("{apply} --check make {}", writes(&[("a", "bad")]))).exits(1);
-        world.ok("echo bad | tee a out/deep/a; touch -d '+1 hour' out/deep/a");
+        world.ok("echo bad | tee a out/deep/a; git commit -qam bad; touch -d '+1 hour' out/deep/a");
         world.ok(&format!("{apply} --check make {}", writes(&[("a", "good")])));
     });
 }
@@ -99,7 +99,8 @@ fn an_output_that_is_named_after_a_deleted_source_is_out_of_sight() {
     let makefile =
         "test: out/a.o b.gen\n\tcat .env out/a.csv\nout/%.o: %.in\n\tcp $< $@\n%.gen: %.in\n\tcp $< $@";
     let ignored = (".gitignore", "out\n*.gen\n.env");
-    let files = [("Makefile", makefile), ignored, MAKE[2], MAKE[3], (".env.example", ""), ("a.txt", "")];
+    let files =
+        [("Makefile", makefile), ignored, MAKE[2], MAKE[3], MAKE[4], (".env.example", ""), ("a.txt", "")];
     on_both(&files, |world, apply| {
         world.ok("mkdir out; touch .env out/a.csv; make");
         for (source, output) in [("a.in", "out/a.o"), ("b.in", "b.gen")] {

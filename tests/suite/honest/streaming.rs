@@ -14,12 +14,11 @@ fn verbose_shows_a_line_while_its_check_still_runs_and_masks_secrets() {
 }
 
 #[test]
-fn a_terminal_shows_the_checks_and_never_the_holdout() {
+fn a_terminal_shows_each_run_and_verbose_their_output_and_neither_the_holdouts() {
     let world = World::new(&[("a", "1")]);
     let line =
         "sandbox loop --tests 'echo sho\"\"wn; grep 2 a' --holdout 'echo hid\"\"den' --fix-hook 'echo 2 >a'";
     let at_terminal = format!("TERM=xterm python3 -c 'import pty, sys; pty.spawn(sys.argv[1:])' {line}");
-    for line in [at_terminal, format!("{line} --verbose")] {
-        world.sh(&line).exits(0).says("shown").never_says("hidden");
-    }
+    world.sh(&at_terminal).exits(0).says("running tests").never_says("shown").never_says("hidden");
+    world.sh(&format!("{line} --verbose")).exits(0).says("shown").never_says("hidden");
 }

@@ -46,7 +46,7 @@ fn each_kind_of_overlap_blocks_the_landing_until_it_is_resolved() {
     for (ours, theirs, look, shown, resolve, landed) in cases {
         let world = project(WAYS[0]);
         inside(&world, ours);
-        world.ok(theirs);
+        world.ok(&format!("{theirs}; git add -A; git commit -qm theirs"));
         world.untouched(|| {
             world.sh("sandbox commit s --check true").exits(7).says("rebase");
             world.sh("sandbox rebase s").exits(7).says("rebase --markers");
@@ -77,10 +77,10 @@ fn a_rebase_with_markers_can_be_rewound() {
 }
 
 #[test]
-fn a_proposals_command_that_overlaps_a_host_edit_can_be_rebased() {
+fn a_host_edit_during_a_proposals_command_merges_at_the_landing() {
     let world = project(WAYS[0]);
     let script =
         "sandbox apply --scratch s --check true --write $SHARED -- sh -c \"sed -i 1s/.*/ours/ a; $PAUSE\"";
-    world.during(script, |_| _ = world.ok("sed -i '20s/.*/theirs/' a")).exits(7).says("sandbox rebase s");
-    world.ok("sandbox rebase s --commit && grep -x ours a && grep -x theirs a");
+    world.during(script, |_| _ = world.ok("sed -i '20s/.*/theirs/' a")).exits(0);
+    world.ok("sandbox commit s && grep -x ours a && grep -x theirs a");
 }

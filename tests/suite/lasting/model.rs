@@ -1,4 +1,5 @@
-//! Random commands, host edits, kills, rewinds, rebases and commits, against a plain model of what has to survive.
+//! Random commands, kills, rewinds, rebases and landings, beside the user's edits, commits and visits to another branch, against
+//! a plain model of what has to survive. No byte of the user's is lost, and no ref moves but the scratch's own.
 //! `MODEL_STEPS` and `MODEL_SEED` make a longer or another run.
 
 use std::collections::BTreeMap;
@@ -96,10 +97,28 @@ fn edits(random: &mut fastrand::Rng, files: &mut Files) -> String {
 
 fn play(world: &World, seed: u64, steps: u64) {
     let (mut random, mut model) = (fastrand::Rng::with_seed(seed), Model::default());
-    world.ok("git rm -qr .");
+    world.ok("git rm -qr .; git commit -qm empty; git branch other");
+    let mut committed = Files::new();
     for step in 0..steps {
         let at = format!("seed {seed}, step {step}");
-        match random.u8(..20) {
+        let refs = world.ok("git for-each-ref");
+        let kind = random.u8(..24);
+        match kind {
+            20 | 21 => {
+                world.ok("git add -A; git commit -qm mine --allow-empty");
+                committed = model.project.clone();
+            }
+            // Meanwhile the scratch keeps to its own branch, and does not land on the other.
+            22 | 23 if model.exists => {
+                world.ok("git add -A; git commit -qm mine --allow-empty; git switch -q other");
+                committed = model.project.clone();
+                let (mut files, refs) = (parse(&world.ok(LOOK)), world.ok("git for-each-ref"));
+                world.ok(&edits(&mut random, &mut files));
+                assert_eq!(parse(&inside(world, LOOK)), model.enter(), "{at}");
+                world.sh("sandbox commit s --check true").exits(2).says("--here");
+                assert_eq!((parse(&world.ok(LOOK)), world.ok("git for-each-ref")), (files, refs), "{at}");
+                world.ok("git add -A; git commit -qm elsewhere --allow-empty; git switch -q main");
+            }
             0..=4 => _ = world.ok(&edits(&mut random, &mut model.project)),
             // So many files that a new snapshot is made.
             5 => {
@@ -107,7 +126,7 @@ fn play(world: &World, seed: u64, steps: u64) {
                     "if [ -d many ]; then rm -r many; else mkdir many; cd many; seq 260 | xargs touch; fi",
                 )
             }
-            kind @ 6..=12 => {
+            6..=12 => {
                 let (seen, mut view) = (model.enter(), model.view());
                 let script = format!("{LOOK}; {}", edits(&mut random, &mut view));
                 let out = match kind {
@@ -160,7 +179,20 @@ fn play(world: &World, seed: u64, steps: u64) {
                 model.leave(&view);
             }
             _ => {
-                world.sh("sandbox commit s --check true").exits(if model.conflicts() { 7 } else { 0 });
+                // What puts back the committed bytes, or deletes a draft, takes the user's work back.
+                let takes_back = model.work.iter().any(|(path, (old, new))| {
+                    old.as_ref() != committed.get(path)
+                        && (new.is_none() || new.as_ref() == committed.get(path))
+                });
+                if takes_back && !model.conflicts() {
+                    world.untouched(|| world.sh("sandbox commit s --check true")).exits(3);
+                }
+                let yes = if takes_back { "--accept" } else { "" };
+                world.sh(&format!("sandbox commit s --check true {yes}")).exits(if model.conflicts() {
+                    7
+                } else {
+                    0
+                });
                 if !model.conflicts() && !model.work.is_empty() {
                     model.base = model.project.clone();
                     model = Model { project: model.view(), ..Model::default() };
@@ -168,6 +200,7 @@ fn play(world: &World, seed: u64, steps: u64) {
                 assert_eq!(parse(&world.ok(LOOK)), model.project, "{at}");
             }
         }
+        assert!(kind >= 20 || world.ok("git for-each-ref") == refs, "{at}");
     }
     assert_eq!(parse(&inside(world, LOOK)), model.enter(), "seed {seed}");
 }

@@ -41,7 +41,7 @@ fn one_that_joins_shares_the_network_and_another_scratch_does_not() {
 
 #[test]
 fn a_verb_that_has_to_wait_says_for_whom() {
-    for verb in ["commit s --check true", "rewind s", "discard s"] {
+    for verb in ["rebase s --check true --commit", "rewind s", "discard s"] {
         let (world, mut waiter) = (project(WAYS[0]), None);
         world
             .during("exec inside \"$PAUSE; echo late >c\"", |first| {
@@ -54,6 +54,6 @@ fn a_verb_that_has_to_wait_says_for_whom() {
             })
             .exits(0);
         Ran::of(waiter.unwrap(), verb).exits(0);
-        assert_eq!(world.has("c"), verb.starts_with("commit"));
+        assert_eq!(world.has("c"), verb.starts_with("rebase"));
     }
 }
