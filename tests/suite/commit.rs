@@ -2,6 +2,7 @@
 
 mod drift;
 mod git;
+mod kinds;
 mod own_commits;
 pub mod queue;
 mod undo;
@@ -95,7 +96,7 @@ fn an_edit_that_only_the_swap_can_see_is_put_back() {
     // An ignored file is in no manifest, and this edit keeps its size.
     let world = World::new(&[(".gitignore", "z"), ("a", "1"), ("z", "1")]);
     let line = format!(
-        "sandbox apply --commit --write $SHARED --check \"$PAUSE\" {}",
+        "sandbox apply --commit --allow-edit z --write $SHARED --check \"$PAUSE\" {}",
         writes(&[("a", "2"), ("new/b", "2"), ("z", "2")])
     );
     world.during(&line, |_| world.write("z", "u")).exits(7);

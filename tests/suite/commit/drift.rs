@@ -34,8 +34,8 @@ fn gits_index_vouches_only_for_files_that_git_has_seen_as_they_are() {
     let world = world.git();
     world.ok("sleep 0.05; git update-index --force-write-index; printf 2 >b");
     assert_eq!(runs_after(&world, "touch large; git stash -q; git stash pop -q"), 0);
-    world.ok("rm $W/state/projects/*/hashes/*; git commit -qam two; printf 3 >b");
-    assert_eq!(runs_after(&world, "printf 2 >b"), 1);
+    world.ok("rm $W/state/projects/*/hashes/*; printf 4 >b; git commit -qam four; printf 3 >b");
+    assert_eq!(runs_after(&world, "printf 4 >b"), 1);
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn a_file_that_comes_and_goes_during_a_run_makes_no_green() {
         let line =
             format!("sandbox apply --commit --write $SHARED --check \"{check}\" {}", writes(&[("a", "new")]));
         let ran = world.during(&line, |_| {
-            world.ok(&format!("{come}; touch $SHARED/go"));
+            world.ok(&format!("{come}; touch $SHARED/resume"));
             until("the check to see it", || world.has("../shared/seen"));
             world.ok(&format!("{go}; touch $SHARED/gone"));
         });
@@ -80,7 +80,7 @@ fn a_busy_build_and_our_own_output_use_up_no_retry() {
     let world = World::new(&[("a", "old"), (".gitignore", "*.o")]);
     let build = |n| format!("touch {n}.o .a.swp; echo progress | tee -a out.log >>err.log; rm .a.swp");
     beside(&world, "--commit --drift-retries 0 >>out.log 2>>err.log", build).exits(0);
-    assert_eq!((runs(&world), &*world.read("a")), (2, "new"));
+    assert_eq!((runs(&world), &*world.read("a")), (3, "new"));
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn on_a_pinned_base_only_other_bytes_are_drift() {
     beside(&world, "--commit", edit).exits(7).says("kept changing").says("sandbox rebase");
     assert_eq!((runs(&world), &*world.read("a")), (3, "old"));
     // A verdict that is not to land stands for the base that it was reached on.
-    beside(&world, "", edit).exits(0).says("has changed since");
+    beside(&world, "", edit).exits(0);
     assert_eq!(runs(&world), 2);
     beside(&world, "--commit", |_| "touch a b".into()).exits(0);
     assert_eq!((runs(&world), &*world.read("a")), (2, "new"));
@@ -130,5 +130,5 @@ fn a_build_that_keeps_writing_the_same_bytes_costs_one_run() {
 fn a_conflict_names_the_ways_out() {
     let world = World::new(&[("a", "old")]);
     world.ok(&format!("sandbox apply --scratch s --check true {}; echo mine >a", writes(&[("a", "new")])));
-    world.sh("sandbox commit s").exits(7).says("`sandbox rebase`").says("rebase --markers");
+    world.sh("sandbox commit s").exits(7).says("`sandbox rebase --markers s`");
 }

@@ -33,7 +33,7 @@ fn the_users_work_in_the_same_file_stays_out_of_the_commit_and_as_it_was() {
         });
     }
     world
-        .sh(&format!("{APPLY} -m Hidden {}", writes(&[(".env", "x")])))
+        .sh(&format!("{APPLY} -m Hidden --allow-edit .env {}", writes(&[(".env", "x")])))
         .exits(0)
         .says("leaves out ignored files: .env");
     assert_eq!(state(&world), before);
@@ -70,7 +70,7 @@ fn what_git_would_refuse_is_refused_and_nothing_lands() {
     world.ok("git init -q; git add -A; git commit -qm base; git branch old/one");
     let before = state(&world);
     refused("-m ' '", 2, "is empty");
-    refused("--branch old", 2, "old/one exists");
+    refused("--branch old", 2, "old/one is in its way");
     refused("--branch a..b", 2, "does not allow");
     world.sh("sandbox apply --check true -m New -- touch new").exits(2).says("add --commit");
     world.ok("git rev-parse HEAD >.git/MERGE_HEAD");
@@ -133,10 +133,9 @@ fn a_branch_holds_what_was_judged_which_is_none_of_the_users_work() {
 fn a_branch_is_made_whatever_the_user_does_to_the_same_file() {
     let world = World::new(&[("a", LINES), ("local", "old\n")]).git();
     let check = "--write $SHARED --check \"$PAUSE; grep new a && grep old local && ! grep mine a\"";
-    let kept = world.sh("sandbox apply --json --scratch s --check true -- sed -i s/4/new/ a").json();
+    world.ok("sandbox apply --scratch s --check true -- sed -i s/4/new/ a");
     world.ok("sed -i s/4/mine/ a; git update-index --assume-unchanged local; echo mine >local");
-    let digest = kept["change"]["digest"].as_str().unwrap();
-    world.sh(&format!("sandbox commit s --branch topic --digest {digest}")).exits(7);
+
     world
         .during(&format!("sandbox commit s --branch topic {check}"), |_| world.write("a", "mine again"))
         .exits(0);

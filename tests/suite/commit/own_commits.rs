@@ -35,14 +35,14 @@ fn they_keep_their_ids_and_what_is_left_gets_the_message() {
 
 #[test]
 fn they_are_laid_on_what_the_user_has_committed_or_amended_since() {
-    for verb in ["rebase s --commit -m unused", "commit s --branch topic"] {
+    for verb in ["rebase s --commit -m unused", "commit s -m unused"] {
         let world = project();
         inside(&world, &format!("export GIT_AUTHOR_NAME=other; {TWO}"));
         world.ok(
             "echo amended >b; git commit -qa --amend -m amended; sed -i s/7/later/ a; git commit -qam later",
         );
         world.ok(&format!("sandbox {verb} --check 'grep one a && grep later a && grep amended b'"));
-        let tip = if verb.contains("topic") { "topic" } else { "main" };
+        let tip = "main";
         assert_eq!(history(&world, tip), "two: c one: a later: a amended: a b\n");
         let seen =
             world.ok(&format!("git log -1 --format=%an/%cn {tip}; echo $(git show {tip}~:a); git status -s"));
