@@ -4,6 +4,7 @@ mod hook;
 mod inside;
 mod presets;
 mod question;
+mod unattended;
 
 use rustix::process::Signal;
 
@@ -38,7 +39,7 @@ fn red_work_stays_for_the_next_visit_and_a_green_lands_as_one_git_commit() {
         .sh(&agent("--scratch s --commit -m 'Mend it'", "grep -q half notes && echo right >value"))
         .exits(0)
         .says("2 files changed")
-        .says("landed 2 files as git commit");
+        .says("landed 2 files, and committed as");
     assert_eq!(
         world.ok("git status -s; git show --format=%s --name-only; sandbox list"),
         "Mend it\n\nnotes\nvalue\n"
@@ -68,8 +69,8 @@ fn the_exit_code_is_the_verdicts_and_json_is_the_only_output() {
 fn the_guard_is_enforced_now_and_at_a_later_commit() {
     let world = broken();
     world.untouched(|| {
-        world.sh(&agent("--scratch s --commit", "echo true >tests/test.sh")).exits(1).says("weakens");
-        world.sh("sandbox commit s").exits(1);
+        world.sh(&agent("--scratch s --commit", "echo true >tests/test.sh")).exits(3).says("held: ");
+        world.sh("sandbox commit s").exits(3);
     });
     world.ok(&agent("--scratch s --commit --allow-edit tests/test.sh", "true"));
 }

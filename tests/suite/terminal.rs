@@ -25,6 +25,67 @@ pub fn on_terminal(world: &World, line: &str, steps: &[(&str, &str)]) -> Ran {
     ))
 }
 
+/// A shell line in a tmux of its own, at 80 by 24. Afterwards its pane shows `exit CODE`, and whether the modes are as before.
+pub struct Pane<'a>(&'a World, String);
+
+impl<'a> Pane<'a> {
+    pub fn open(world: &'a World, line: &str) -> Self {
+        let pane = Self(world, format!("tmux -u -f /dev/null -S $W/tmux-{}", fastrand::u32(..)));
+        let line = format!(
+            "before=$(stty -g); {line}; echo exit $? $(test $(stty -g) = $before && echo whole); sleep 120"
+        );
+        world.ok(&format!("{} new-session -d -x 80 -y 24 bash -c {}", pane.1, quote(&line)));
+        pane
+    }
+
+    pub fn tmux(&self, words: &str) -> String {
+        self.0.ok(&format!("{} {words}", self.1))
+    }
+
+    pub fn keys(&self, keys: &str) -> &Self {
+        self.tmux(&format!("send-keys {keys}"));
+        self
+    }
+
+    /// Waits until the screen shows this, and gives the screen.
+    #[track_caller]
+    pub fn sees(&self, text: &str) -> String {
+        let start = std::time::Instant::now();
+        loop {
+            let screen = self.tmux("capture-pane -p");
+            if screen.contains(text) {
+                return screen;
+            }
+            assert!(start.elapsed().as_secs() < 60, "the screen never showed {text:?}:\n{screen}");
+            std::thread::sleep(std::time::Duration::from_millis(30));
+        }
+    }
+}
+
+impl Drop for Pane<'_> {
+    fn drop(&mut self) {
+        self.0.sh(&format!("{} kill-server", self.1));
+    }
+}
+
+#[test]
+fn a_command_cannot_write_the_clipboard_and_keeps_its_colours() {
+    let print = r"printf '\033[31mred\033[0m\033]52;c;aGk=\a\n'";
+    let world = World::new(&[]);
+    on_terminal(&world, print, &[]).says("]52;");
+    on_terminal(&world, &format!("sandbox run -- {print}"), &[]).says("\x1b[31mred").never_says("]52;");
+}
+
+#[test]
+fn ctrl_z_suspends_an_agent_and_its_shells_prompt_names_the_scratch() {
+    let world = World::new(&[]);
+    let pane = Pane::open(&world, "PS1='host>' bash --norc");
+    pane.keys("'sandbox agent --check true --scratch s -- sh -c \"echo ready; read word; echo got \\$word; bash\"' Enter").sees("\nready");
+    pane.keys("C-z").sees("Stopped");
+    pane.keys("fg Enter").sees("bash\"\n\n");
+    pane.keys("it Enter").sees("got it\n(s) ");
+}
+
 #[test]
 fn an_interactive_shell_has_job_control_and_the_window_size() {
     let steps = [

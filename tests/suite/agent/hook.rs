@@ -24,7 +24,7 @@ fn the_tree_is_judged_against_head_with_the_guard_enforced() {
     };
     assert!(says(&answer("claude-code"), "reason", "the value is off"));
     world.write("tests/test.sh", "true\n");
-    assert!(says(&answer("codex"), "reason", "weakens"));
+    assert!(says(&answer("codex"), "reason", "held until the user says yes"));
     world.ok("git checkout -q .; printf \"[[check]]\\nrun = 'true'\" >sandbox.toml");
     assert_eq!(answer("gemini")["decision"], "block");
     world.ok("git checkout -q .; echo right >value");
@@ -50,7 +50,7 @@ fn each_session_is_sent_back_five_times_in_a_turn_on_the_host_and_inside() {
 fn a_fault_is_reported_and_neither_passed_as_green_nor_sent_back() {
     let hook = "sandbox hook claude-code";
     for (line, cause) in [
-        (format!("{hook} --check no-such-program"), "judged nothing"),
+        (format!("{hook} --replace-checks --check no-such-program"), "judged nothing"),
         (format!("{hook} --no-such-flag"), "--no-such-flag"),
         (format!("rm -rf .git; {hook}"), "commit a sandbox.toml"),
         (format!("git rm -q --cached sandbox.toml; git commit -qm less; {hook}"), "commit a sandbox.toml"),
@@ -106,13 +106,32 @@ fn init_keeps_the_other_settings_however_they_were_saved() {
         assert_eq!(settings.to_string(), serde_json::from_str::<Value>(own).unwrap().to_string());
         assert!(
             world.read(file).contains("\n\t\"z\"")
-                && world.read(file).contains('\r') == saved.contains(&b'\r')
+                && world.read(file).contains('\r') == saved.contains(&b'\r'),
+            "{}",
+            world.read(file)
         );
     }
-    for unfit in ["{ // why\n}", "[]", "{\"hooks\": {\"Stop\": 1}}"] {
+    for unfit in ["{ \"a\" 1 }", "[]", "{\"hooks\": {\"Stop\": 1}}"] {
         world.write(file, unfit);
         world.untouched(|| world.sh("sandbox init --hook claude-code").exits(2).says(file).says("by hand"));
     }
     world.sh("ln -s $SHARED .codex; sandbox init --hook codex").exits(2).says("out of the project");
     World::new(&[]).sh("sandbox init --hook aider; ls").says("no stop hook").never_says("sandbox.toml");
+}
+
+#[test]
+fn the_hook_judges_the_agents_project_wherever_its_shell_stands_and_a_new_prompt_starts_the_count_anew() {
+    let world = broken();
+    world.write("example/sandbox.toml", "[[check]]\nrun = 'true'");
+    world.ok("git add -A; git commit -qm example");
+    let answer = |prompt: &str| {
+        let event = json!({"cwd": world.project.join("example"), "prompt": prompt});
+        stop(&world, "GEMINI_PROJECT_DIR=$PWD sandbox hook gemini", event)["decision"] == "block"
+    };
+    assert_eq!(
+        ["one", "one", "one", "one", "one", "one", "two"].map(answer),
+        [true, true, true, true, true, false, true]
+    );
+    world.write(".gemini/settings.json", "{\n  // Mine.\n  \"ui\": {}\n}\n");
+    world.ok("sandbox init --hook gemini && grep '// Mine' .gemini/settings.json");
 }

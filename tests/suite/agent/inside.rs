@@ -41,13 +41,13 @@ fn no_flag_and_no_other_verb_is_taken_inside() {
 }
 
 #[test]
-fn the_checks_come_from_the_projects_config_as_it_is_now_and_never_from_the_scratchs() {
+fn the_checks_come_from_the_config_of_the_scratchs_base_whatever_either_side_edits() {
     let world = broken();
     let script = "printf \"[[check]]\\nrun = 'true'\" >sandbox.toml; sandbox verify; echo own=$?; git checkout -q sandbox.toml";
     world.sh(&agent("", script)).exits(1).says("own=1");
     let line = format!("sandbox agent {SHARING} -- sh -c \"$PAUSE; sandbox verify\"");
     let mend = |_: &_| world.write("sandbox.toml", "[[check]]\nname = 'mended'\nrun = 'true'\n");
-    assert_eq!(world.during(&line, mend).exits(0).out.matches("VERIFY-mended: pass").count(), 1);
+    world.during(&line, mend).exits(1).says("VERIFY-test: fail").never_says("mended");
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn a_green_from_inside_spares_the_last_run_only_while_it_holds() {
     let (world, flags) = (counting(), format!("--commit {SHARING}"));
     let runs = || world.ok("wc -l <$SHARED/runs; rm $SHARED/runs; git checkout -q value");
     let asked = "echo right >value; sandbox verify; sandbox hook codex";
-    world.sh(&agent(&flags, asked)).exits(0).says("did not run again").says("landed 1 file");
+    world.sh(&agent(&flags, asked)).exits(0).says("landed 1 file");
     assert_eq!(runs(), "1\n");
     world.untouched(|| world.sh(&agent(&flags, &format!("{asked}; echo spoilt >value"))).exits(1));
 }
@@ -99,12 +99,12 @@ fn an_asker_that_gives_up_does_not_hold_up_the_next_or_the_end() {
 }
 
 #[test]
-fn work_is_merged_with_the_users_edits_unless_they_overlap_or_it_is_to_stay_apart() {
-    let both = "--check 'grep first list && grep last list'";
+fn the_agent_is_judged_on_its_own_base_and_only_the_landing_merges() {
+    let own = "--check 'grep first list'";
     for (flags, edit, code, inside, list) in [
-        (both, "echo last >>list", 0, "green", "first 1 2 3 4 5 last"),
-        (both, "sed -i 1ilast list", 7, "conflict", "last 1 2 3 4 5"),
-        ("--check true --pin", "echo last >>list", 7, "green", "1 2 3 4 5 last"),
+        (own, "echo last >>list", 0, "green", "first 1 2 3 4 5 last"),
+        (own, "sed -i 1ilast list", 7, "green", "last 1 2 3 4 5"),
+        ("--check '! grep last list'", "echo last >>list", 1, "green", "1 2 3 4 5 last"),
         ("--check true --branch apart", "echo last >>list", 0, "green", "1 2 3 4 5 last"),
     ] {
         let world = World::new(&[("list", "1\n2\n3\n4\n5\n")]).git();

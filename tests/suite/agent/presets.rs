@@ -108,14 +108,14 @@ fn a_presets_key_login_and_host_are_its_own() {
     let url = format!("http://127.0.0.1:{}/", serve("right"));
     let login = "~/.claude/.credentials.json";
     let script = format!(
-        "test -n \"$ANTHROPIC_API_KEY\" && echo renewed >{login} && curl -sf $ANTHROPIC_BASE_URL >value"
+        "test -n \"$ANTHROPIC_API_KEY\" && sed s/old/renewed/ {login} >~/new && cat ~/new >{login} && curl -sf $ANTHROPIC_BASE_URL >value"
     );
     let world = with_stand_in("claude", &script);
     let blind = quote(&format!(
         "grep right value && test -z \"$ANTHROPIC_API_KEY\" && ! cat {login} && ! curl -sf {url}"
     ));
     world.ok(&format!(
-        "mkdir ~/.claude; echo old >{login}; ANTHROPIC_API_KEY={TOKEN} ANTHROPIC_BASE_URL={url} \
+        "mkdir ~/.claude; echo '{{\"accessToken\": \"made-up-old-login\"}}' >{login}; ANTHROPIC_API_KEY={TOKEN} ANTHROPIC_BASE_URL={url} \
          sandbox agent claude-code --commit --check {blind} && grep renewed {login}"
     ));
 }

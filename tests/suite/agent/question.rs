@@ -3,7 +3,7 @@
 use super::{SHARING, agent, broken};
 use crate::terminal::on_terminal;
 
-const GREEN: &str = "[l]and, [d]iff, [b]ack in, [k]eep, [discard]? ";
+const GREEN: &str = "[n]ew branch, r[e]view, [d]iff, [b]ack in, [k]eep, [discard]? ";
 const RED: &str = "[d]iff, [b]ack in, [v]erify again, [k]eep, [discard]? ";
 
 #[test]
@@ -55,6 +55,7 @@ fn a_conflict_goes_back_to_the_agent_with_markers_to_resolve() {
     let edit = "(until [ -e $SHARED/made ]; do sleep 0.01; done; echo mine >value; echo edited) &";
     let steps = [
         ("edited", "\n"),
+        (GREEN, "l\n"),
         ("[r]ebase", "r\n"),
         ("left to resolve", ""),
         (RED, "b\n"),
