@@ -67,7 +67,7 @@ async def mend_a_scratch(session):
 async def main():
     async with server() as session:
         tools = (await session.list_tools()).tools
-        assert [tool.name for tool in tools] == ["run", "apply", "diff", "commit", "discard", "list", "verify", "rebase", "log", "rewind"]
+        assert " ".join(tool.name for tool in tools) == "run apply diff show commit discard list verify rebase log rewind"
         assert all(tool.model_dump(by_alias=True)["outputSchema"] for tool in tools)
         green = await call(session, "apply", proposal=write(2))
         refused = await call(session, "commit", scratch=green["scratch"], digest=green["change"]["digest"])
@@ -75,7 +75,7 @@ async def main():
         assert (await call(session, "discard", scratch=green["scratch"]))["discarded"] == green["scratch"]
         for tool in tools:
             assert (await call(session, tool.name, check="true"))["error"]["code"] == "usage"
-        for name in ("diff", "discard", "verify", "rebase", "log", "rewind"):
+        for name in ("diff", "show", "discard", "verify", "rebase", "log", "rewind"):
             absent = await call(session, name, scratch="absent")
             assert absent["is_error"] and absent["error"]["code"] == "scratch_not_found"
         await mend_a_scratch(session)

@@ -134,7 +134,7 @@ fn over_ssh_each_job_gets_one_verdict_though_a_worker_is_killed() {
         answers.iter().map(|answer| (answer["id"].as_u64().unwrap(), answer["verdict"] == "green")).collect();
     assert_eq!(verdicts, (0..12).map(|n| (n, n % 2 == 0 && n != 6)).collect::<Vec<_>>());
     assert_eq!(
-        world.ok("sort $SHARED/steady $SHARED/doomed | uniq -c | awk '{print $1}' | xargs"),
+        world.ok("sort $SHARED/steady $SHARED/doomed | grep -v x | uniq -c | awk '{print $1}' | xargs"),
         "1 1 1 1 1 1 1 1 1 1 1\n"
     );
 }

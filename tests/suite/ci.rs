@@ -31,7 +31,7 @@ fn a_pull_request_is_judged_by_its_bases_checks_rules_and_protection() {
 fn a_project_in_a_subfolder_keeps_the_bases_outer_rules_and_annotates_from_the_top() {
     let world =
         World::new(&[(".gitignore", "build/\n"), ("x/.gitignore", "/api/*.o\n"), ("x/api/a.c", "1")]).git();
-    world.ok("cd x/api; mkdir build; touch build/out a.o hidden; echo hidden >>../../.gitignore");
+    world.ok("cd x/api; mkdir build; touch build/out a.o hidden ../b.c; echo hidden >>../../.gitignore");
     let verify = "sandbox -C x/api verify --from HEAD --check";
     let change =
         world.sh(&format!("{verify} true --json")).exits(0).has("/change/files/0/path", "hidden").json();
@@ -66,10 +66,8 @@ fn a_submodule_that_moved_or_was_edited_is_a_change() {
 
 #[test]
 fn users_text_stays_text_in_each_report() {
-    let world = World::new(&[(
-        "say",
-        "src/a,b.c:3: error: <b>&]]> 100%\x1b[2J\n\x07\n::set-output name=x::y\n````\n# heading\n",
-    )]);
+    let say = "src/a,b.c:3: error: <b>&]]> 100%\x1b[2J\n\x07\n::set-output name=x::y\n````\n# heading\n";
+    let world = World::new(&[("say", say), ("b.c", "")]);
     let ran = world.sh("GITHUB_ACTIONS=true GITHUB_STEP_SUMMARY=../summary sandbox apply --junit ../junit.xml --check 'cat say; false' --check true -- touch a").exits(1);
     let (gap, commands) = ran.out.rsplit_once("::\n").unwrap();
     assert!(gap.starts_with("::stop-commands::") && gap.contains("\n::set-output"));
@@ -80,7 +78,11 @@ fn users_text_stays_text_in_each_report() {
             && commands.contains("%0A::set-output")
     );
     let summary = world.read("../summary");
-    assert!(summary.starts_with("### sandbox: red\n\n`````text\n") && summary.ends_with("\n`````\n"));
+    assert!(
+        summary.starts_with("### sandbox: red\n\n- check `check")
+            && summary.contains("\n`````text\n")
+            && summary.ends_with("\n`````\n")
+    );
     let read = "import xml.etree.ElementTree as x; r = x.parse('../junit.xml').getroot(); print(r.get('tests'), r.get('failures'), r.find('.//failure').text)";
     assert!(
         world

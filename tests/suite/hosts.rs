@@ -230,3 +230,14 @@ fn a_sparse_file_stays_sparse() {
 fn slow_a_file_of_five_gigabytes_is_streamed() {
     lands_a_sparse_file("5G");
 }
+
+#[test]
+fn one_command_installs_the_apparmor_profile_for_wherever_the_binary_lies() {
+    let world = World::new(&[("../bin/sudo", "#!/bin/sh\necho \"$@\" >>$SHARED/calls; tee $SHARED/$1")])
+        .denying(&CONTAINER);
+    let ran = world.sh("mkdir '../it'\\''s [1]'; cp $W/bin/sandbox ../it*; deny ../it*/sandbox check");
+    world.ok(ran.out.split_once("24.04, run: ").unwrap().1.lines().next().unwrap());
+    let profile = world.read("../shared/apparmor_parser");
+    assert!(profile.contains("/it's \\[1\\]/sandbox\" flags=(unconfined) { userns, }"), "{profile}");
+    assert!(world.read("../shared/calls").contains("tee /etc/apparmor.d/sandbox-"));
+}

@@ -89,7 +89,11 @@ fn each_verbs_help_opens_with_its_summary() {
     let verbs: Vec<_> = listed.filter_map(|line| line.strip_prefix("  ")?.split_once(' ')).collect();
     assert!(verbs.len() > 20);
     for (verb, summary) in verbs.into_iter().filter(|(verb, _)| !["", "help"].contains(verb)) {
-        assert!(squeezed(&world.ok(&format!("sandbox {verb} -h"))).starts_with(&squeezed(summary)), "{verb}");
+        assert!(
+            squeezed(&world.ok(&format!("sandbox {verb} -h")))
+                .starts_with(&squeezed(summary.split('[').next().unwrap())),
+            "{verb}"
+        );
     }
 }
 

@@ -55,7 +55,7 @@ fn protected_paths_are_red_and_test_edits_are_warned_of() {
     });
     world.sh("sandbox apply --protect $PWD/tests --check true -- rm tests/b.py").exits(1);
     world
-        .sh("sandbox apply --check true -- rm tests/b.py")
+        .sh("sandbox apply --guard report --check true -- rm tests/b.py")
         .exits(0)
         .says("touches tests or files that define the checks: tests/b.py");
 }

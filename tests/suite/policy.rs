@@ -9,17 +9,24 @@ const BROKEN: [(&str, &str); 2] = [("value", "wrong\n"), ("tests/test.sh", "grep
 
 /// No verb lands the scratch `s` as it is. Without what it remembers, it does land.
 #[track_caller]
-fn only_a_reset_lands(world: &World, check: &str) {
-    let check = quote(check);
+fn only_a_yes_lands(world: &World, code: i32, yes: &str) {
     world.untouched(|| {
         for verb in ["commit s", "rebase s --commit", "apply --scratch s --commit -- true"] {
-            world.sh(&format!("sandbox {verb}")).exits(1);
+            world.sh(&format!("sandbox {verb}")).exits(code);
         }
         world.sh("sandbox loop --scratch s --commit --max-attempts 2 --fix-hook true").fails();
         world.ok("sandbox run --scratch s -- true");
-        world.sh("sandbox commit s").exits(1);
+        world.sh("sandbox commit s").exits(code);
     });
-    world.sh(&format!("sandbox commit s --reset-policy --check {check}")).exits(0).says("is loosened");
+    world.ok(&format!("sandbox commit s {yes}"));
+}
+
+fn only_a_reset_lands(world: &World, check: &str) {
+    only_a_yes_lands(
+        world,
+        1,
+        &format!("--reset-policy --allow-test-edits --check {} 2>&1 | grep 'is loosened'", quote(check)),
+    );
 }
 
 #[test]
@@ -42,7 +49,7 @@ fn a_dropped_test_count_holds_for_every_verb() {
         ". ./lib.sh; echo 1..1; [ $value = right ] && echo ok 1 - value || { echo not ok 1 - value; false; }";
     let world = World::new(&[("lib.sh", "value=wrong\n"), ("tests/test.sh", script)]);
     world.ok(&format!("sandbox loop --tests '{TEST}' --scratch s --max-attempts 2 --fix-hook 'echo : >>lib.sh'; sandbox run --scratch s -- sh -c 'echo exit >>lib.sh'"));
-    only_a_reset_lands(&world, TEST);
+    only_a_yes_lands(&world, 3, "--accept");
 }
 
 #[test]
@@ -69,7 +76,7 @@ fn a_loop_judges_what_its_scratch_held_before_it_began() {
             world.sh(&format!("sandbox loop --tests '{TEST}' --fix-hook 'touch more' --scratch s --commit"))
         })
         .exits(3);
-    only_a_reset_lands(&world, TEST);
+    only_a_yes_lands(&world, 3, "--accept");
 }
 
 #[test]

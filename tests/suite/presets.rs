@@ -151,8 +151,9 @@ fn a_refused_host_escalates_only_if_the_agent_has_not_reached_its_model() {
 
 #[test]
 fn an_agents_login_writes_through_and_its_settings_do_not() {
-    let in_place = "save() { echo new >$1; }";
-    let by_rename = "save() { echo new >$1.tmp && mv $1.tmp $1 || echo new >$1; }";
+    let in_place = r#"save() { echo '{"token": "made-up-new-login"}' >$1; }"#;
+    let by_rename =
+        r#"save() { echo '{"token": "made-up-new-login"}' >$1.tmp && mv $1.tmp $1 || cat $1.tmp >$1; }"#;
     for (preset, program, save, moved, folder, login) in [
         ("claude-code", "claude", by_rename, "", ".claude", ".credentials.json"),
         ("claude-code", "claude", by_rename, "CLAUDE_CONFIG_DIR=~/own", "own", ".credentials.json"),
@@ -166,9 +167,9 @@ fn an_agents_login_writes_through_and_its_settings_do_not() {
             "{save}; grep old ~/{folder}/{login} && for file in {files}; do save $file || exit; done && echo fixed >state"
         );
         let world = with_stand_in(program, &script);
-        world.ok(&format!("mkdir -p ~/{folder}; echo old | tee {files}"));
+        world.ok(&format!("mkdir -p ~/{folder}; echo '{{\"token\": \"made-up-old-login\"}}' | tee {files}"));
         world.ok(&format!("{moved} {REPAIR} --runner {preset} --check '! cat ~/{folder}/{login}'"));
-        assert_eq!(world.ok(&format!("cat {files}")), "new\nold\n", "{preset} {moved}");
+        assert_eq!(world.ok(&format!("cat {files} | cut -d- -f3")), "new\nold\n", "{preset} {moved}");
     }
 }
 

@@ -83,7 +83,7 @@ fn without_commit_the_result_is_a_scratch_and_a_diff() {
 #[test]
 fn the_fixer_gets_its_variables_and_feedback_and_cannot_write_the_ledger() {
     let hook = "#!/bin/sh\necho noise; env | grep SANDBOX_ >$SHARED/env; cp $SANDBOX_FEEDBACK $SANDBOX_FULL_LOG $SHARED\n\
-        ! touch $SANDBOX_OUT/loop.json && echo forged >out/loop.json && echo fixed >state";
+        ! touch $SANDBOX_OUT/loop.json && mkdir -p out && echo forged >out/loop.json && echo fixed >state";
     let world = World::new(&[("state", ""), ("../hook", hook)]);
     let line = "sandbox loop --json --commit --out out --fresh-context --write $SHARED --env SHARED --fix-hook $W/hook --tests 'grep fixed state || ! echo a.py:7: error: no'";
     world.sh(line).exits(0).never_says("noise");

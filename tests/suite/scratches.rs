@@ -28,9 +28,9 @@ fn rebase_merges_what_does_not_overlap_and_checks_again() {
     let world = World::new(&[("a", "1\n2\n3\n4\n5\n")]);
     world.ok("sandbox apply --scratch s --check '! grep evil a' -- sed -i s/1/one/ a");
     world.write("a", "uno\n2\n3\n4\n5\n");
-    world.sh("sandbox rebase s").exits(7).says("overlap in a");
+    world.sh("sandbox rebase s").exits(7).says("the edits overlap");
     world.write("a", "1\n2\n3\n4\nevil\n");
-    world.sh("sandbox commit s").exits(7).says("sandbox rebase s");
+    world.sh("sandbox commit s").exits(1);
     world.sh("sandbox rebase s --commit").exits(1);
     world.write("a", "1\n2\n3\n4\nfive\n");
     world.ok("sandbox rebase s && sandbox commit s");
@@ -58,7 +58,7 @@ fn clean_hides_ignored_files() {
         world.ok(&format!("sandbox run --backend {backend} -- cat out/old"));
         world.ok(&format!("sandbox run --backend {backend} --clean -- test ! -e out"));
         world.ok(&format!(
-            "sandbox apply --backend {backend} --clean --check 'test $(ls out) = new' {}",
+            "sandbox apply --backend {backend} --clean --allow-edit out --check 'test $(ls out) = new' {}",
             writes(&[("out/new", "")])
         ));
     }

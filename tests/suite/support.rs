@@ -153,13 +153,12 @@ impl World {
 
     /// Runs `line`, one of whose commands is `$PAUSE`, and does `meanwhile` on the host at that point.
     pub fn during(&self, line: &str, meanwhile: impl FnOnce(&Child)) -> Ran {
-        let _ = ["paused", "go"].map(|name| fs::remove_file(self.path("shared").join(name)));
-        let pause =
-            "touch $SHARED/paused; for i in \\$(seq 3000); do [ -e $SHARED/go ] && break; sleep 0.01; done";
+        let _ = ["paused", "resume"].map(|name| fs::remove_file(self.path("shared").join(name)));
+        let pause = "touch $SHARED/paused; for i in \\$(seq 3000); do [ -e $SHARED/resume ] && break; sleep 0.01; done";
         let child = self.spawn(&format!("PAUSE=\"{pause}\"; {line}"));
         until("the pause", || self.path("shared/paused").exists());
         meanwhile(&child);
-        fs::write(self.path("shared/go"), "").unwrap();
+        fs::write(self.path("shared/resume"), "").unwrap();
         Ran::of(child, line)
     }
 

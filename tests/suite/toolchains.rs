@@ -203,8 +203,7 @@ fn maven_reaches_an_allowed_repository_through_the_users_proxy() {
     let company = Company::serving(world.path("shared"));
     // Java finds its home in the password file, so the test's own is named.
     let maven = "--env MAVEN_OPTS=\"-Duser.home=$HOME -XX:TieredStopAtLevel=1\" -- mvn --batch-mode validate";
-    world
-        .ok(&format!("HTTPS_PROXY=127.0.0.1:{} sandbox run --allow-host repo.invalid {maven}", company.port));
+    world.ok(&format!("HTTP_PROXY=127.0.0.1:{} sandbox run --allow-host repo.invalid {maven}", company.port));
     assert!(company.heard().contains("GET http://repo.invalid/own/parent/1/parent-1.pom"));
 }
 

@@ -61,7 +61,7 @@ fn an_allowed_host_is_reached_through_the_users_proxy_whose_login_stays_outside(
     let world = World::new(&[("page", "from the company")]);
     let company = Company::serving(&world.project);
     let run = format!(
-        "HTTPS_PROXY=http://me:p%40ss@127.0.0.1:{}/ sandbox run --allow-host in.invalid --",
+        "ALL_PROXY=http://me:p%40ss@127.0.0.1:{}/ sandbox run --allow-host in.invalid --",
         company.port
     );
     for (flag, line) in [("", "GET http://in.invalid/page"), ("--proxytunnel", "CONNECT in.invalid:80")] {
@@ -97,15 +97,15 @@ fn only_the_request_that_was_judged_reaches_the_users_proxy() {
 fn no_proxy_goes_direct_and_a_proxy_that_fails_is_named() {
     let (world, port, broken) = (World::new(&[]), serve("direct"), serve(""));
     let run = format!("sandbox run --allow-host 127.0.0.1:{port} -- curl -sf http://127.0.0.1:{port}/");
-    assert_eq!(world.ok(&format!("HTTPS_PROXY=127.0.0.1:{broken} {run}")), "");
+    assert_eq!(world.ok(&format!("HTTP_PROXY=127.0.0.1:{broken} {run}")), "");
     assert_eq!(
-        world.ok(&format!("HTTPS_PROXY=127.0.0.1:{broken} NO_PROXY=a.invalid,127.0.0.0/8 {run}")),
+        world.ok(&format!("HTTP_PROXY=127.0.0.1:{broken} NO_PROXY=a.invalid,127.0.0.0/8 {run}")),
         "direct"
     );
     // The other end of a connection holds a port on which nothing listens.
     let held = std::net::TcpStream::connect(("127.0.0.1", broken)).unwrap();
     let deaf = held.local_addr().unwrap();
-    world.sh(&format!("HTTPS_PROXY={deaf} {run}")).fails().says(&format!("your proxy {deaf} failed"));
+    world.sh(&format!("HTTP_PROXY={deaf} {run}")).fails().says(&format!("your proxy {deaf} failed"));
 }
 
 #[test]
@@ -117,4 +117,19 @@ fn a_tests_own_server_works_beside_an_allowed_port_of_the_host() {
     let (world, port) = (World::new(&[("both.py", script), ("a", "own")]), serve("host"));
     let run = format!("sandbox run --allow-host localhost:{port} -- python3 both.py {port}");
     assert_eq!(world.ok(&run), "b'host'\nb'own'\n");
+}
+
+#[test]
+fn each_request_on_a_connection_goes_to_its_own_host() {
+    let (world, [first, second]) = (World::new(&[]), ["first", "second"].map(serve));
+    let run = format!("sandbox run --allow-host 127.0.0.1:{first} --allow-host 127.0.0.1:{second} --");
+    assert_eq!(
+        world.ok(&format!("{run} curl -s http://127.0.0.1:{first}?q http://127.0.0.1:{second}/")),
+        "firstsecond"
+    );
+    // A proxy that is set for HTTPS alone gets no plain request.
+    assert_eq!(
+        world.ok(&format!("HTTPS_PROXY=127.0.0.1:{second} {run} curl -s http://127.0.0.1:{first}/")),
+        "first"
+    );
 }

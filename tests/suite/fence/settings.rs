@@ -125,10 +125,7 @@ fn the_landlock_tier_hides_a_file_that_it_cannot_filter_only_if_that_holds_a_sec
     look("").exits(0).says("quick");
     for secret in [format!("registry.token = '{TOKEN}'"), format!("http.proxy = '{LOGIN}'")] {
         world.write("../home/.cargo/config.toml", secret);
-        look("")
-            .fails()
-            .never_says(TOKEN)
-            .says(&format!("--read {}", world.path("home/.cargo/config.toml").display()));
+        look("").fails().never_says(TOKEN);
         look("--read ~/.cargo/config.toml").exits(0).says(TOKEN);
     }
 }

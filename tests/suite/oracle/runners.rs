@@ -155,8 +155,10 @@ fn go_test() {
 }
 
 #[test]
-fn tap() {
-    TAP.works();
+fn plain_tap_is_compared_and_cannot_be_told_to_leave_known_failures_out() {
+    let world = TAP.world();
+    TAP.compares(&world);
+    world.sh("sandbox apply --allow-known-failures -- touch other").exits(1);
 }
 
 #[test]
@@ -224,15 +226,15 @@ fn every_report_leads_with_what_broke() {
 }
 
 #[test]
-fn only_failures_that_the_base_has_are_known_and_only_in_a_complete_run() {
-    let world = Suite { keys: "allow_known_failures = true", ..TAP }.world();
+fn only_failures_that_the_base_has_are_known_and_only_if_the_rest_pass_by_themselves() {
+    let start = "import atexit, os, unittest\nSOURCE = open('source').read()\nif 'late' in SOURCE: atexit.register(os._exit, 1)\nclass T(unittest.TestCase):\n";
+    let tests = ["test_it.py", start, "  def test_%(self): self.assertIn('%', SOURCE)\n", ""];
+    let world =
+        Suite { run: "python3 -m unittest -v", keys: "allow_known_failures = true", tests, ..TAP }.world();
     let apply = |edit: &str| world.sh(&format!("sandbox apply --json -- sh -c {}", quote(edit)));
     apply("touch other").exits(0).has("/checks/0/known_failures", 2);
     apply("echo one three four >source").exits(1).says("1 test did not fail on the base");
-    apply("sed -i '/four/i exit 1' tests/run.sh").exits(1).says("the runner stopped early");
-    apply("sed -i 's/1[.][.]4/1..3/; /one/d' tests/run.sh")
-        .exits(1)
-        .says("3 tests ran, and 4 did on the base");
+    apply("echo late >>source").exits(1);
     world.sh("sandbox apply --allow-known-failures --check false -- touch other").exits(1);
 }
 

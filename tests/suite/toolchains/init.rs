@@ -64,11 +64,13 @@ fn the_steps_for_a_new_dependency_are_sound_once_turned_on() {
     let node = ("package.json", r#"{"scripts": {"test": "node --test"}}"#);
     for (files, step) in [
         (&[node, ("pnpm-lock.yaml", "")][..], "pnpm install --frozen-lockfile"),
-        (&[node], "npm ci"),
+        (&[node, ("package-lock.json", "{}")], "npm ci"),
+        (&[node], "npm install --no-package-lock"),
+        (&[("go.mod", ""), ("go.sum", "")], "go mod download"),
         (&[("pyproject.toml", ""), ("uv.lock", "")], "uv sync"),
         (&[("Cargo.toml", "")], "cargo fetch"),
     ] {
-        let turn_on = "sed -i -E '/prepare/,/Keys that/s/^# ([[a-z])/\\1/' sandbox.toml";
+        let turn_on = "sed -i -E '/To let a change/,/Keys that/s/^# ([[a-z])/\\1/' sandbox.toml";
         World::new(files)
             .sh(&format!("sandbox init >/dev/null; {turn_on}; sandbox trust"))
             .exits(0)
