@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::proxy::KeyRelay;
+
 const INTERVAL: Duration = Duration::from_millis(500);
 const LARGEST: u64 = 1 << 20;
 /// After the host's file name, for the login that was there before the last one from a fence.
@@ -105,10 +107,11 @@ impl Login {
     }
 }
 
-/// It has a token wherever the last good one had.
+/// It has a token wherever the last good one had, and none of them is only a relay's placeholder.
 fn is_sound(new: &[u8], old: &[u8]) -> bool {
     let tokens = login_tokens(new);
     serde_json::from_slice::<Value>(new).is_ok_and(|value| value.is_object())
+        && !tokens.values().any(|token| token.starts_with(KeyRelay::PLACEHOLDER))
         && login_tokens(old).keys().all(|place| tokens.contains_key(place))
 }
 

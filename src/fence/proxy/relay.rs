@@ -36,6 +36,9 @@ struct Key {
 }
 
 impl KeyRelay {
+    /// How each placeholder starts.
+    pub const PLACEHOLDER: &str = "sandbox-placeholder-for-";
+
     /// `None` unless it is an HTTP or HTTPS address without a login of its own.
     pub fn new(url: &str, url_variables: &[String]) -> Option<Self> {
         let url: Uri = url.trim().parse().ok()?;

@@ -66,7 +66,7 @@ impl Keys {
             let tail = Some(text::tail(key.trim(), TAIL)).filter(|tail| {
                 key.len() > 2 * TAIL && self.approved_in.iter().any(|file| holds(&(file, tail)))
             });
-            relay.add_key(name, format!("sandbox-placeholder-for-{name}{}", tail.unwrap_or_default()), key);
+            relay.add_key(name, format!("{}{name}{}", KeyRelay::PLACEHOLDER, tail.unwrap_or_default()), key);
         }
         Some(Ok(relay))
     }

@@ -9,8 +9,9 @@ use crate::scratch::overlay::is_opaque;
 use crate::tree::{self, RelPath, Repository, Root, is_folder, walk};
 
 pub(super) const ALTERNATES: &str = "alternates";
-/// Git rewrites these without being asked for anything.
-const INCIDENTAL: [&[u8]; 6] = [b"index", b"FETCH_HEAD", b"ORIG_HEAD", b"AUTO_MERGE", b"gc.log", b"gc.pid"];
+/// Git rewrites these without being asked for anything, and opencode notes its project's id.
+const INCIDENTAL: [&[u8]; 7] =
+    [b"opencode", b"index", b"FETCH_HEAD", b"ORIG_HEAD", b"AUTO_MERGE", b"gc.log", b"gc.pid"];
 
 /// What a scratch's commands have written to their git folder.
 pub(crate) struct OwnGit {
