@@ -13,8 +13,6 @@ use crate::support::text;
 pub(super) struct Name {
     /// The scratch [default: the newest]
     name: Option<String>,
-    #[arg(long, value_name = "NAME", conflicts_with = "name", hide = true)]
-    scratch: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -22,10 +20,9 @@ pub(super) struct DiscardArgs {
     /// The scratches [default: the newest]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    #[arg(long, value_name = "NAME", conflicts_with = "names", hide = true)]
-    scratch: Option<String>,
+
     /// Every scratch of this project in which no command runs
-    #[arg(long, conflicts_with_all = ["names", "scratch"])]
+    #[arg(long, conflicts_with = "names")]
     all: bool,
 }
 
@@ -64,7 +61,7 @@ pub(super) struct RewindArgs {
 
 impl Name {
     pub fn given(&self) -> Option<&str> {
-        self.name.as_deref().or(self.scratch.as_deref())
+        self.name.as_deref()
     }
 }
 
@@ -108,8 +105,7 @@ pub(super) fn rebase(context: &Invocation, args: RebaseArgs) -> Result<Status> {
 
 pub(super) fn discard(context: &Invocation, args: &DiscardArgs) -> Result<Status> {
     let project = context.project()?;
-    let (scratches, mut names) =
-        (Scratches(&project.store), Vec::from_iter(args.names.iter().chain(&args.scratch).cloned()));
+    let (scratches, mut names) = (Scratches(&project.store), args.names.clone());
     if args.all {
         names = scratches.names();
         names.retain(|name| {

@@ -46,13 +46,7 @@ pub(in crate::cli) struct AgentArgs {
     /// Allow a host to the checks too
     #[arg(long, value_name = "HOST[:PORT]")]
     check_allow_host: Vec<String>,
-    // These are `apply`'s names for the same three grants.
-    #[arg(long, hide = true)]
-    command_env: Vec<String>,
-    #[arg(long, hide = true)]
-    command_allow_host: Vec<String>,
-    #[arg(long, hide = true)]
-    command_profile: Option<String>,
+
     /// More arguments for the preset's program, or without a preset any command
     #[arg(last = true, value_name = "ARGS")]
     args: Vec<String>,
@@ -72,13 +66,9 @@ impl AgentArgs {
         let grants = OwnGrants {
             secret_files: Vec::new(),
             // A profile that only narrows the fence holds for the checks too.
-            profile: self.command_profile.or(options.profile.take_if(|name| !Profile::is_narrow(name))),
-            env: [std::mem::replace(&mut options.env, self.check_env), self.command_env].concat(),
-            allow_hosts: [
-                std::mem::replace(&mut options.allow_host, self.check_allow_host),
-                self.command_allow_host,
-            ]
-            .concat(),
+            profile: options.profile.take_if(|name| !Profile::is_narrow(name)),
+            env: std::mem::replace(&mut options.env, self.check_env),
+            allow_hosts: std::mem::replace(&mut options.allow_host, self.check_allow_host),
         };
         let Self { preset, args, scratch, from, pin, fresh, publish, landing, .. } = self;
         let terms = context.terms(project, self.policy);
