@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use clap::Args as _;
+
 use super::console::Tone;
 use super::invocation::Invocation;
 use super::{Status, render};
@@ -12,12 +14,33 @@ use crate::project::policy::Terms;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
+/// The groups of flags that `--help` explains. Of the others, which are borrowed from other tools or shared by all
+/// verbs, it gives only the names.
+const EXPLAINED: [Option<&str>; 4] = [None, Some("Common"), Some(loops::FIXER), Some(loops::BUDGET)];
+
 #[derive(clap::Args)]
+#[command(disable_help_flag = true, after_help = flags_by_name(), after_long_help = "")]
+#[command(mut_args = |flag| { let is_apart = !EXPLAINED.contains(&flag.get_help_heading()); flag.hide_short_help(is_apart) })]
 pub(super) struct LoopArgs {
+    /// Print this; `sandbox help loop` explains every flag
+    #[arg(short, long, action = clap::ArgAction::HelpShort)]
+    help: (),
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
     options: Options,
+}
+
+fn flags_by_name() -> String {
+    let verb = Options::augment_args(Settings::augment_args(clap::Command::new("loop")));
+    let mut flags: Vec<_> = verb.get_arguments().filter(|flag| !flag.is_hide_set()).collect();
+    flags.retain(|flag| !EXPLAINED.contains(&flag.get_help_heading()));
+    let groups = flags.chunk_by(|a, b| a.get_help_heading() == b.get_help_heading()).map(|group| {
+        let names: String =
+            group.iter().filter_map(|flag| Some(format!(" --{}", flag.get_long()?))).collect();
+        format!("{}:{names}\n", group[0].get_help_heading().unwrap_or_default())
+    });
+    groups.collect()
 }
 
 #[derive(clap::Args)]
@@ -39,7 +62,7 @@ fn exit_of(result: &str, ending: Ending, error: Option<&Error>) -> Status {
     }
 }
 
-pub(super) fn run(context: &Invocation, LoopArgs { mut settings, options }: LoopArgs) -> Result<Status> {
+pub(super) fn run(context: &Invocation, LoopArgs { mut settings, options, .. }: LoopArgs) -> Result<Status> {
     let ended = drive(context, &mut settings, options);
     let (state, exit) =
         ended.as_ref().map_or_else(|error| (error.kind.name(), Status::of_error(error)), |ended| *ended);

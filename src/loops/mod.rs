@@ -33,6 +33,6 @@ pub(crate) use handoff::Handoff;
 pub(crate) use journal::{Claim, Event, Journal, LoopState};
 pub(crate) use operator::notify;
 pub(crate) use repair::{Feedback, Ledger, Replay, recall, repair};
-pub(crate) use settings::Settings;
+pub(crate) use settings::{BUDGET, FIXER, Settings};
 pub(crate) use task::Task;
 pub(crate) use taskstate::TaskState;

@@ -12,11 +12,10 @@ use crate::project::policy::{GuardFlags, RunFlags};
 use crate::support::error::{Error, Result};
 use crate::support::units::Span;
 
-const REPAIR: &str = "Repair";
-const CAMPAIGN: &str = "Campaign";
-const FIXER: &str = "Fixer";
-const BUDGET: &str = "Budget";
-const GUARD: &str = "Guard";
+const REPAIR: &str = "Repairs, as in eidolons";
+const CAMPAIGN: &str = "Campaigns, as in grind";
+pub(crate) const FIXER: &str = "Fixer";
+pub(crate) const BUDGET: &str = "Budget";
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default)]
@@ -82,19 +81,19 @@ pub(crate) struct Settings {
     pub escalate_after: Option<u64>,
 
     /// A change to these paths ends a repair, and is dropped in a campaign
-    #[arg(long, value_name = "GLOB", help_heading = GUARD)]
+    #[arg(long, value_name = "GLOB", help_heading = REPAIR)]
     pub protect: Vec<String>,
     /// A check that runs after a green, and that the fixer never sees
-    #[arg(long, value_name = "CMD", help_heading = GUARD)]
+    #[arg(long, value_name = "CMD", help_heading = REPAIR)]
     pub holdout: Option<String>,
     /// One more path that only the holdout sees
-    #[arg(long, value_name = "PATH", help_heading = GUARD, requires = "holdout")]
+    #[arg(long, value_name = "PATH", help_heading = REPAIR, requires = "holdout")]
     pub holdout_file: Vec<PathBuf>,
     /// Gets the diff of a green, and can only veto it
-    #[arg(long, value_name = "CMD", help_heading = GUARD)]
+    #[arg(long, value_name = "CMD", help_heading = REPAIR)]
     pub judge_hook: Option<String>,
     /// How often a green must repeat [default: 1]
-    #[arg(long, value_name = "N", help_heading = GUARD, value_parser = clap::value_parser!(u32).range(1..=100))]
+    #[arg(long, value_name = "N", help_heading = REPAIR, value_parser = clap::value_parser!(u32).range(1..=100))]
     pub k: Option<u32>,
 
     /// The command to make green [default: the configured checks]
