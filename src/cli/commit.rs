@@ -19,10 +19,9 @@ pub(super) struct CommitArgs {
     /// The scratches, which land in this order [default: the newest]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    #[arg(long, value_name = "NAME", conflicts_with = "names", hide = true)]
-    scratch: Option<String>,
+
     /// Land every scratch that holds a change, but for what `undo` took back
-    #[arg(long, conflicts_with_all = ["names", "scratch", "digest", "only"])]
+    #[arg(long, conflicts_with_all = ["names", "digest", "only"])]
     all: bool,
     /// Refuse unless the scratch holds the change with this digest
     #[arg(long, value_name = "SHA256")]
@@ -56,10 +55,7 @@ pub(super) fn commit(context: &Invocation, args: CommitArgs) -> Result<Status> {
     let names = match is_list {
         true if args.all => all_names(&project)?,
         true => args.names,
-        false => vec![
-            Scratches(&project.store)
-                .pick(args.names.first().or(args.scratch.as_ref()).map(String::as_str))?,
-        ],
+        false => vec![Scratches(&project.store).pick(args.names.first().map(String::as_str))?],
     };
     let (terms, mut scratches) = (context.terms(&project, args.policy), Vec::new());
     ops::prune(&project);
@@ -78,7 +74,7 @@ pub(super) fn commit(context: &Invocation, args: CommitArgs) -> Result<Status> {
             scratches.push((name.clone(), open()));
         }
     }
-    let only = Globs::new(args.only.iter().map(|path| project.from_cwd(path)))?;
+    let only = Globs::new(args.only.iter().map(|path| project.rooted(path)))?;
     let part = if only.is_empty() { Part::All } else { Part::Paths(only) };
     let selection = Selection {
         part,

@@ -48,7 +48,7 @@ pub(super) fn run(context: &Invocation, args: &DiffArgs) -> Result<Status> {
     };
 
     let paths = first_path.into_iter().chain(args.paths.iter().chain(&args.after_dashes).map(String::as_str));
-    let only = Globs::new(paths.map(|path| project.from_cwd(path)))?;
+    let only = Globs::new(paths.map(|path| project.rooted(path)))?;
     let change = change.only(|path| only.is_empty() || only.matches(path));
     if args.tool {
         let edited = ops::difftool::open(&project, &name, &change, &context.control)?;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::Status;
 use super::invocation::Invocation;
 use crate::ops::SCHEMA;
-use crate::project::trust::{self, Wishes};
+use crate::project::trust::{self, Widening};
 use crate::support::error::Result;
 use crate::support::text;
 
@@ -28,13 +28,13 @@ pub(super) struct Trusted {
 
 pub(super) fn run(context: &Invocation, args: &TrustArgs) -> Result<Status> {
     let project = context.project()?;
-    let wishes =
-        if args.revoke { None } else { Some(Wishes::of(&project.read_config()?, project.root.path())?) };
-    let digest = wishes.as_ref().map(Wishes::digest);
+    let widening =
+        if args.revoke { None } else { Some(Widening::of(&project.read_config()?, project.root.path())?) };
+    let digest = widening.as_ref().map(Widening::digest);
     trust::record(&project.store, digest)?;
     let done = Trusted {
         schema: SCHEMA,
-        trusted: wishes.map(|wishes| wishes.lines).unwrap_or_default(),
+        trusted: widening.map(|widening| widening.lines).unwrap_or_default(),
         digest: digest.map(String::from),
     };
     context.console.show(&done, || match &done.trusted[..] {

@@ -113,19 +113,19 @@ impl WantedPaths {
 
 pub(super) fn places(fence: &Fence<'_>, view: &View, job: &Job) -> Result<Vec<Placement>> {
     let Fence { host, grants, project, state, .. } = fence;
-    let mut wishes = WantedPaths::default();
+    let mut wanted = WantedPaths::default();
     // What is never shown whole without a grant that names it.
     let mut private = vec![project.to_path_buf(), "/run".into(), "/home".into()];
     for path in ["/tmp", "/var/tmp", "/dev/shm"].map(Path::new).into_iter().chain(host.home()) {
-        match wishes.add(path, Kind::Private) {
+        match wanted.add(path, Kind::Private) {
             Some(real) => private.push(real),
-            None => wishes.set(path.to_owned(), Kind::Private, true),
+            None => wanted.set(path.to_owned(), Kind::Private, true),
         }
     }
-    let mut shown: Vec<_> = grants.read.iter().filter_map(|path| wishes.add(path, Kind::Read)).collect();
+    let mut shown: Vec<_> = grants.read.iter().filter_map(|path| wanted.add(path, Kind::Read)).collect();
     let history = OuterGit::of(project, &private[1..]);
     for path in grants.cache.iter().chain(&history.folders) {
-        let Some(found) = wishes.resolver.find(path) else {
+        let Some(found) = wanted.resolver.find(path) else {
             let may_be_made = fence.tier == Tier::Namespaces
                 && path.extension().is_none()
                 && (job.fills_caches || !view.caches.is_empty());
@@ -138,35 +138,35 @@ pub(super) fn places(fence: &Fence<'_>, view: &View, job: &Job) -> Result<Vec<Pl
                 })
             };
             let new = may_be_made
-                .then(|| wishes.would_be(path))
+                .then(|| wanted.would_be(path))
                 .flatten()
                 .filter(|new| new.folder && (job.fills_caches || is_filled(&new.path)));
-            shown.extend(new.and_then(|new| wishes.add_real(new, Kind::Cache)));
+            shown.extend(new.and_then(|new| wanted.add_real(new, Kind::Cache)));
             continue;
         };
         // A file cannot have an overlay, so the command gets a copy that it may replace.
         let is_copied = !found.folder && fence.tier == Tier::Namespaces && found.path.is_file();
         if is_copied && let Ok(text) = std::fs::read_to_string(&found.path) {
-            wishes.add_real(found, Kind::Copy(text));
+            wanted.add_real(found, Kind::Copy(text));
             continue;
         }
         // An overlay cannot have its upper layer inside its lower one.
         let kind = if state.starts_with(&found.path) { Kind::Read } else { Kind::Cache };
-        shown.extend(wishes.add_real(found, kind));
+        shown.extend(wanted.add_real(found, kind));
     }
-    let resolver = &mut wishes.resolver;
+    let resolver = &mut wanted.resolver;
     for found in (Toolchains { resolver, shown: &shown, private: &private, project }).on_path(host) {
-        wishes.add_real(found, Kind::Read);
+        wanted.add_real(found, Kind::Read);
     }
     for path in job.read.iter().chain(&history.read).chain(&view.objects) {
-        wishes.add(path, Kind::Read);
+        wanted.add(path, Kind::Read);
     }
     if grants.network == Network::Host {
         // It is often a link into `/run`.
-        wishes.add(Path::new("/etc/resolv.conf"), Kind::Read);
+        wanted.add(Path::new("/etc/resolv.conf"), Kind::Read);
     }
     for path in &grants.write {
-        if wishes
+        if wanted
             .add(path, Kind::Write)
             .is_some_and(|real| real.starts_with(project) || real.starts_with(state))
         {
@@ -180,33 +180,33 @@ pub(super) fn places(fence: &Fence<'_>, view: &View, job: &Job) -> Result<Vec<Pl
         }
     }
     for path in &job.write {
-        wishes.add(path, Kind::Write);
+        wanted.add(path, Kind::Write);
     }
     for (path, by) in job.replaced.iter().filter(|(path, _)| !project.starts_with(host.resolve(path))) {
-        wishes.add_replaced(path, by);
+        wanted.add_replaced(path, by);
     }
-    wishes.set(project.to_path_buf(), Kind::Project, true);
+    wanted.set(project.to_path_buf(), Kind::Project, true);
     if let Some(named) = host.path_var("PWD").filter(|named| *named != host.cwd) {
         // The name by which the caller's shell, and so the build caches, know the project.
         let name = named.ancestors().find(|name| name.canonicalize().is_ok_and(|real| real == *project));
-        name.and_then(|name| wishes.add(name, Kind::Project));
+        name.and_then(|name| wanted.add(name, Kind::Project));
     }
     for path in grants.hide.iter().map(PathBuf::as_path).chain([*state]) {
-        wishes.add(path, Kind::Hide);
+        wanted.add(path, Kind::Hide);
     }
     // Without mounts, no file can take another's place.
     for (path, text) in grants.copies.iter().filter(|_| fence.tier == Tier::Namespaces) {
-        wishes.add_copy(path, text);
+        wanted.add_copy(path, text);
     }
-    Ok(nest(wishes, project))
+    Ok(nest(wanted, project))
 }
 
 /// Drops what the place above already settles.
-fn nest(wishes: WantedPaths, project: &Path) -> Vec<Placement> {
+fn nest(wanted: WantedPaths, project: &Path) -> Vec<Placement> {
     let mut places: Vec<Placement> = Vec::new();
     // The places that hold the current path, outermost first.
     let mut around: Vec<usize> = Vec::new();
-    for (path, (kind, folder)) in wishes.paths {
+    for (path, (kind, folder)) in wanted.paths {
         while around.pop_if(|last| !path.starts_with(&places[*last].path)).is_some() {}
         let within = around.last().map_or(Kind::Private, |&last| places[last].kind.clone());
         let needed = match (&kind, &within) {

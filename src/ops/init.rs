@@ -4,7 +4,7 @@ use super::{Report, Venue, open_runner_with, run, verify_tree};
 use crate::fence::{Job, Program};
 use crate::project::config::Config;
 use crate::project::init::{FirstConfig, Steps};
-use crate::project::trust::{self, Wishes};
+use crate::project::trust::{self, Widening};
 use crate::project::{Options, Project};
 use crate::support::control::Control;
 use crate::support::error::Result;
@@ -22,7 +22,7 @@ pub(crate) fn write_trusted(
     draft.write(project, steps)?;
     trust::record(
         &project.store,
-        Some(Wishes::of(&Config::parse(&draft.text(steps))?, project.root.path())?.digest()),
+        Some(Widening::of(&Config::parse(&draft.text(steps))?, project.root.path())?.digest()),
     )?;
     Ok(failure)
 }

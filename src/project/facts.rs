@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::config::{self, Config};
 use super::store::Store;
-use super::trust::Wishes;
+use super::trust::Widening;
 use crate::support::control::Control;
 use crate::support::error::{Error, ErrorCode, Result};
 use crate::support::host::Host;
@@ -64,16 +64,16 @@ impl Project {
 
     /// Takes a config on. What widens the fence counts only if the user trusts it, lastingly or `this_once`.
     pub fn configured(mut self, config: Config, this_once: bool, control: &Control) -> Result<Self> {
-        let wishes = Wishes::of(&config, self.root.path())?;
-        self.config = if this_once || wishes.are_trusted(&self.store)? {
+        let widening = Widening::of(&config, self.root.path())?;
+        self.config = if this_once || widening.is_trusted(&self.store)? {
             config
         } else {
             control.warn_now(format!(
                 "{} widens the fence, which has no effect until you run `sandbox trust`: {}",
                 config::FILE,
-                text::visible(&wishes.lines.join("; "))
+                text::visible(&widening.lines.join("; "))
             ));
-            wishes.without
+            widening.without
         };
         self.ignores.host = Some(self.host.clone());
         self.ignores.patterns.clone_from(&self.config.ignore);
@@ -92,7 +92,7 @@ impl Project {
     }
 
     /// A path or a glob that starts in the caller's folder, as with git, as one that starts at the root.
-    pub fn from_cwd(&self, path: &str) -> String {
+    pub fn rooted(&self, path: &str) -> String {
         let mut full = self.cwd.clone();
         for name in self.relative(path).split('/').filter(|name| !matches!(*name, "" | ".")) {
             full = if name == ".." { full.parent() } else { full.join(name) };

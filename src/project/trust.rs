@@ -12,18 +12,18 @@ use crate::support::error::Result;
 
 const RECORD: &str = "trusted.json";
 
-/// The trust record: the digest of the wishes, or nothing once the trust is withdrawn.
+/// The trust record: the digest of the widening, or nothing once the trust is withdrawn.
 impl stored::Stored for Option<Digest> {}
 
 /// What a config asks for beyond the default fence.
-pub(crate) struct Wishes {
+pub(crate) struct Widening {
     /// Each as `key = value`.
     pub lines: Vec<String>,
     /// The same config without them.
     pub without: Config,
 }
 
-impl Wishes {
+impl Widening {
     pub fn of(config: &Config, project: &Path) -> Result<Self> {
         let mut without = config.clone();
         without.profile = without.profile.or(without.fence.extends.take());
@@ -63,13 +63,13 @@ impl Wishes {
         self.lines.iter().fold(&mut Hasher::default(), Hasher::field).finish()
     }
 
-    pub fn are_trusted(&self, store: &Store) -> Result<bool> {
+    pub fn is_trusted(&self, store: &Store) -> Result<bool> {
         Ok(self.lines.is_empty()
             || stored::load(&store.path(Shelf::Trust).join(RECORD))? == Some(Some(self.digest())))
     }
 }
 
-/// Records the digest of the wishes that the user agrees to; `None` withdraws the trust.
+/// Records the digest of the widening that the user agrees to; `None` withdraws the trust.
 pub(crate) fn record(store: &Store, digest: Option<Digest>) -> Result<()> {
     stored::save(&store.shelf(Shelf::Trust)?.join(RECORD), &digest)
 }

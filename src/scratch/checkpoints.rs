@@ -27,8 +27,8 @@ pub(crate) struct Checkpoint<N> {
 
 /// The checkpoint that will keep this record's change. Each hundredth keeps its own, so that none needs one that has gone.
 pub(super) fn holder<N>(folder: &Path, record: &ScratchRecord<N>) -> Option<u64> {
-    let number =
-        Some(record.repeats.unwrap_or(record.checkpoint)).filter(|_| (record.checkpoint + 1) % 100 != 0)?;
+    let number = Some(record.repeats.unwrap_or(record.checkpoint))
+        .filter(|_| !(record.checkpoint + 1).is_multiple_of(100))?;
     let kept = stored::load::<ScratchRecord<IgnoredAny>>(&path(folder, number)).ok()?;
     kept.is_none_or(|kept| kept.change == record.change).then_some(number)
 }
