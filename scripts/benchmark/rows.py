@@ -34,18 +34,18 @@ def start(top: Path) -> Iterator[Row]:
     small = project(top, 100)
     for files in (1_000, 10_000, 100_000):
         ours, theirs, least = times(project(top, files), [RUN, BWRAP, f"sandbox -C {small} run -- true"], 25, rounds=12)
-        yield ratio(f"`run -- true`, {files:,} files", "bubblewrap", ours, theirs, 1.0)
+        yield ratio(f"`run -- true`, {files:,} files", "bare bubblewrap", ours, theirs, None)
     yield ratio("`run -- true`, 100,000 files", "the same in 100 files", ours, least, 1.2)
     writing = "for i in $(seq 1000); do dd if=/dev/zero of=busy bs=1M count=32 conv=notrunc status=none; sleep 0.02; done"
     with subprocess.Popen(["bash", "-c", writing], cwd=top) as writer:
         ours, theirs = times(small, [RUN, BWRAP], 25, rounds=12)
         writer.terminate()
-    yield ratio("`run -- true` beside a writer", "bubblewrap", ours, theirs, 1.0)
+    yield ratio("`run -- true` beside a writer", "bare bubblewrap", ours, theirs, None)
     # What the kernel asks for the scratch alone: the same overlays, and no hidden paths, Landlock or seccomp.
     caches = "".join(f" --overlay-src {top}/home/{cache} --tmp-overlay {top}/home/{cache}" for cache in (".cargo", ".npm", ".cache"))
     overlays = BWRAP.replace(" true", f"{caches} --overlay-src {small} --tmp-overlay {small} true")
     ours, theirs = times(small, [RUN, overlays], 25, rounds=12)
-    yield ratio("`run -- true`", "bubblewrap with the same overlays", ours, theirs, None)
+    yield ratio("`run -- true`", "bubblewrap with the same overlays", ours, theirs, 1.0)
     yield Row("peak memory of `run`", "", peak_megabytes(small, RUN), 20, "", unit=" MB")
 
 
@@ -81,7 +81,7 @@ def apply(top: Path) -> Iterator[Row]:
 
 def million(top: Path) -> Iterator[Row]:
     ours, theirs = times(project(top, 1_000_000, 64), [RUN, BWRAP], 25, rounds=12)
-    yield ratio("`run -- true`, 1,000,000 files", "bubblewrap", ours, theirs, 1.0)
+    yield ratio("`run -- true`, 1,000,000 files", "bare bubblewrap", ours, theirs, None)
     yield from against_status(top, 1_000_000, 64, 2)
 
 

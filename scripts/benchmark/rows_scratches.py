@@ -29,7 +29,24 @@ def scratches(top: Path) -> Iterator[Row]:
     before = used()
     sh(folder, f"sandbox run --scratch edited -- sed -i 1s/old/new/ {name(2)}")
     yield Row("disk for a further scratch with one edit, 100,000 files", "", (used() - before) / 1e6, 1, "", unit=" MB")
-    sh(folder, "sandbox discard again; sandbox discard edited")
+
+    differing = " ".join(name(index) for index in range(0, 100_000, 1_000))
+    sh(folder, f"git switch -qc other; sed -i 1s/old/other/ {differing}; git commit -qam other; git switch -q -; sleep 1.1; git status -s")
+    opened, status = times(folder, [ENTER.format("from --from other"), STATUS], 5, shell("sandbox discard from || true"))
+    yield ratio("a scratch `--from` a branch that differs in 100 of 100,000 files", "`git status`", opened, status, 2.0)
+
+    sh(folder, "sandbox discard --all")
+    for index in range(20):
+        sh(folder, f"sandbox run --scratch s{index} -- sed -i 1s/old/new/ {name(index)}")
+    listed, status = times(folder, ["sandbox list", STATUS], 5)
+    yield ratio("`list` with 20 scratches, 100,000 files", "`git status`", listed, status, 1.5)
+    sh(folder, "sandbox discard --all")
+
+    folder, edit = project(top, 1_000), "sh -c 'git ls-files | xargs sed -i 1s/old/new/'"
+    sh(folder, f"git checkout -q .; sandbox apply --scratch shown --check true -- {edit}; cp -a . ../shown; cd ../shown; {edit}")
+    shown, stat = times(folder, ["sandbox show shown", "git -C ../shown diff --stat"], 10)
+    yield ratio("`show`, 1,000 changed files", "`git diff --stat`", shown, stat, 2.0)
+    sh(folder, "sandbox discard shown")
 
     folder = c_project(top, "second-build", 12)
     build = shell("for i in $(seq 200); do make -s; done")

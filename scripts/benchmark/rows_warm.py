@@ -1,10 +1,12 @@
 """What kept outputs and a check's `inputs` save: landings in a row against the same work on the host."""
 
 import json
+import shlex
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from measure import Row, ratio, sh
@@ -23,6 +25,7 @@ class Sample:
     check: str
     inputs: list[str]
     setup: str = ""
+    warm: tuple[str, ...] = ()
 
 
 def c_part(index: int, version: int) -> tuple[str, str]:
@@ -54,6 +57,18 @@ MAKE = Sample(
     "make",
     ["Makefile", "src"],
 )
+WARM_MAKE = replace(MAKE, name="make with `warm`", warm=("*.o", "prog"))
+CMAKE = Sample(
+    "CMake",
+    {
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.13)\nproject(p C)\nfile(GLOB all src/*.c)\nadd_executable(prog ${all})\n",
+        "src/main.c": MAKE.files["src/main.c"],
+        ".gitignore": "build\n",
+    },
+    c_part,
+    "cmake -B build -DCMAKE_BUILD_TYPE=Release && cmake --build build && build/prog",
+    ["CMakeLists.txt", "src"],
+)
 CARGO = Sample(
     "cargo",
     {
@@ -70,7 +85,7 @@ CARGO = Sample(
     ["Cargo.*", "src", "part*"],
 )
 NPM = Sample(
-    "npm",
+    "npm with `warm`",
     {
         "package.json": json.dumps({"scripts": {"test": "node build.js"}, "dependencies": {"packer": "file:packer.tgz"}}),
         "build.js": """const fs = require("fs"), pack = require("packer");
@@ -86,6 +101,7 @@ for (const name of fs.readdirSync("src")) {
     "npm test",
     ["package*.json", "build.js", "src"],
     "npm ci --offline --no-audit --no-fund",
+    ("dist",),
 )
 # The one dependency comes from a file, so that no registry is needed, and has as many files as a small real tree.
 PACK = """mkdir package; echo '{"name": "packer", "version": "1.0.0"}' >package/package.json
@@ -96,14 +112,16 @@ npm install --offline --no-audit --no-fund --silent"""
 
 def seconds(folder: Path, line: str) -> float:
     start = time.perf_counter()
-    sh(folder, f"exec {line} 2>&1")
+    sh(folder, f"exec 2>&1; {line}")
     return time.perf_counter() - start
 
 
-def make_project(top: Path, sample: Sample, label: str, inputs: bool = False) -> tuple[Path, float]:
+def make_project(top: Path, sample: Sample, inputs: bool = False) -> tuple[Path, float]:
     """Gives the folder, which the host has built, and how long that took."""
-    folder = top / f"warm-{sample.name}-{label}"
-    config = f'[[check]]\nrun = "{sample.check}"\ninputs = {json.dumps(sample.inputs if inputs else [])}\n'
+    folder = Path(tempfile.mkdtemp(prefix="warm-", dir=top))
+    config = (
+        f'warm = {json.dumps(sample.warm)}\n[[check]]\nrun = "{sample.check}"\ninputs = {json.dumps(sample.inputs if inputs else [])}\n'
+    )
     if sample.setup:
         config += f'[[setup]]\nrun = "{sample.setup}"\ninputs = ["package-lock.json"]\n'
     parts = dict(sample.part(index, 0) for index in range(PARTS))
@@ -128,7 +146,7 @@ def land(folder: Path, path: str, text: str) -> float:
 
 def landings(top: Path, sample: Sample) -> Row:
     """The two sides take turns, so that noise falls on both alike. Each runs the set-up once."""
-    (ours, _), (hosts, build) = make_project(top, sample, "landings"), make_project(top, sample, "host")
+    (ours, _), (hosts, build) = make_project(top, sample), make_project(top, sample)
     here, there = [], []
     for step in range(LANDINGS):
         path, text = sample.part(step % PARTS, step + 1)
@@ -143,19 +161,32 @@ def landings(top: Path, sample: Sample) -> Row:
 
 
 def readme_edit(top: Path, sample: Sample) -> Row:
-    folder, _ = make_project(top, sample, "inputs", inputs=True)
+    folder, _ = make_project(top, sample, inputs=True)
     land(folder, *sample.part(0, 1))
     edits = [land(folder, "README", f"{step}\n") for step in range(1, 11)]
     check = [seconds(folder, "sandbox verify --no-cache")]
-    return ratio(f"a README edit, {sample.name} check with `inputs`", "the check, with `--no-cache`", edits, check, 0.05)
+    return ratio(f"a README edit, {sample.name.split()[0]} check with `inputs`", "the check, with `--no-cache`", edits, check, 0.05)
 
 
 def in_a_row(top: Path) -> Iterator[Row]:
-    return (landings(top, sample) for sample in (MAKE, CARGO, NPM))
+    return (landings(top, sample) for sample in (MAKE, WARM_MAKE, CMAKE, CARGO, NPM))
+
+
+def second_round(top: Path) -> Iterator[Row]:
+    """The fixer notes when it starts, so a round is the time from one start to the next, with the verdict."""
+    (ours, _), (hosts, _), clock = make_project(top, CARGO), make_project(top, CARGO), Path(tempfile.mkdtemp(dir=top))
+    fix = 'sed -i "\\$s/{.*}/{ $RANDOM }/" part0/src/lib.rs; cargo build -q --offline'
+    hook, here, there = shlex.quote(f"date +%s.%N >>{clock}/starts; {fix}"), list[float](), list[float]()
+    for _ in range(7):
+        loop = f"sandbox loop --max-attempts 4 --tests false --write {clock} --fix-hook {hook}"
+        starts = sh(ours, f": >{clock}/starts; {loop} >/dev/null 2>&1 || cat {clock}/starts").split()
+        here.append(float(starts[2]) - float(starts[1]))
+        there.append([seconds(hosts, fix) for _ in range(2)][1])
+    yield ratio("the second round of a loop whose fixer runs `cargo build`", "the same edit and build on the host", here, there, 1.2)
 
 
 def inputs(top: Path) -> Iterator[Row]:
     return (readme_edit(top, sample) for sample in (MAKE, CARGO, NPM))
 
 
-GROUPS = {"landings": in_a_row, "inputs": inputs}
+GROUPS = {"landings": in_a_row, "second-round": second_round, "inputs": inputs}
