@@ -24,7 +24,7 @@ def put(path, content):
 
 
 def run(*words, code=0):
-    done = subprocess.run(words, cwd=PROJECT, text=True, capture_output=True, stdin=subprocess.DEVNULL, timeout=200)
+    done = subprocess.run(words, cwd=PROJECT, text=True, capture_output=True, stdin=subprocess.DEVNULL, timeout=200, check=False)
     assert code is None or done.returncode == code, f"{words}: {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done.stdout
 
@@ -67,10 +67,15 @@ def set_up(preset):
         put(HOME / ".gemini/settings.json", settings)
     elif preset == "opencode":
         os.environ["ANTHROPIC_BASE_URL"] = url + "/v1"
-        passed = {f"OPENCODE_DISABLE_{what}": "1" for what in ("MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")} | {"ANTHROPIC_API_KEY": KEY}
+        passed = {f"OPENCODE_DISABLE_{what}": "1" for what in ("MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")} | {
+            "ANTHROPIC_API_KEY": KEY
+        }
         folder = HOME / ".config/opencode"
         provider = {"anthropic": {"models": {"scripted": {}}}}
-        put(folder / "opencode.json", {"model": "anthropic/scripted", "enabled_providers": ["anthropic"], "provider": provider, "share": "disabled"})
+        put(
+            folder / "opencode.json",
+            {"model": "anthropic/scripted", "enabled_providers": ["anthropic"], "provider": provider, "share": "disabled"},
+        )
         # It then takes the package for plugins as installed.
         put(folder / "package-lock.json", {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}})
         (folder / "node_modules").mkdir()
@@ -86,7 +91,10 @@ def set_up(preset):
 
 def set_up_codex():
     """Only a policy of the system's keeps it from fetching tips, and under that it speaks nothing but HTTPS."""
-    put(Path("/etc/codex/requirements.toml"), '[application.network]\nenabled = true\ndomains = { localhost = "allow", "127.0.0.1" = "allow" }\n')
+    put(
+        Path("/etc/codex/requirements.toml"),
+        '[application.network]\nenabled = true\ndomains = { localhost = "allow", "127.0.0.1" = "allow" }\n',
+    )
     new = "openssl req -x509 -newkey rsa:2048 -nodes -days 1"
     signed = "-CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
     run("sh", "-ec", f"cd; {new} -subj /CN=ca -out ca.pem -keyout ca.key; {new} -subj /CN=localhost -out own.pem -keyout own.key {signed}")

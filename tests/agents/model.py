@@ -110,7 +110,9 @@ class Handler(BaseHTTPRequestHandler):
         wire = next((wire for end, wire in FORMATS.items() if path.endswith(end) and path.startswith("/")), None)
         if not wire:
             return self.do_GET()
-        self.server.keys |= {self.headers[name].split()[-1] for name in ("authorization", "x-api-key", "x-goog-api-key") if self.headers[name]}
+        self.server.keys |= {
+            self.headers[name].split()[-1] for name in ("authorization", "x-api-key", "x-goog-api-key") if self.headers[name]
+        }
         events = wire(*self.server.reply(json.loads(raw), has_tools=wire is not chat))
         is_whole = path.endswith(":generateContent")
         self.send_response(200)
