@@ -37,9 +37,9 @@ def scratches(top: Path) -> Iterator[Row]:
 
     sh(folder, "sandbox discard --all")
     for index in range(20):
-        sh(folder, f"sandbox run --scratch s{index} -- sed -i 1s/old/new/ {name(index)}")
+        sh(folder, f"sandbox apply --scratch s{index} --check true -- sed -i 1s/old/new/ {name(index)}")
     listed, status = times(folder, ["sandbox list", STATUS], 5)
-    yield ratio("`list` with 20 scratches, 100,000 files", "`git status`", listed, status, 1.5)
+    yield ratio("`list` with 20 judged scratches, 100,000 files", "`git status`", listed, status, 1.5)
     sh(folder, "sandbox discard --all")
 
     folder, edit = project(top, 1_000), "sh -c 'git ls-files | xargs sed -i 1s/old/new/'"

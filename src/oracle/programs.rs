@@ -1,6 +1,7 @@
 //! A fingerprint of the programs that a check can start. It only reads.
 
-use std::fs;
+use std::collections::BTreeSet;
+use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -12,15 +13,12 @@ use crate::support::digest::{Digest, Hasher};
 /// the checks name in full. An upgrade of a package or a toolchain changes one of them.
 pub(super) fn fingerprint(runner: &Runner, checks: &[Check]) -> Digest {
     let Runner { project, grants, .. } = runner;
-    let is_program = |path: &PathBuf| {
-        path.is_absolute() && path.metadata().is_ok_and(|meta| meta.is_file() && meta.mode() & 0o111 != 0)
-    };
     let named = checks
         .iter()
         .flat_map(|check| shlex::split(&check.run))
         .flatten()
         .map(PathBuf::from)
-        .filter(is_program);
+        .filter(|path| path.is_absolute() && path.metadata().is_ok_and(|meta| is_program(&meta)));
     let shown = grants.read.iter().chain(checks.iter().flat_map(|check| &check.scripts)).cloned();
     // These change all the time, and the project has a place of its own in a green.
     let is_busy = |path: &Path| {
@@ -29,20 +27,31 @@ pub(super) fn fingerprint(runner: &Runner, checks: &[Check]) -> Digest {
             || grants.write.iter().any(|own| own == path)
     };
     let mut hasher = Hasher::default();
-    for top in project.host.search_path().chain(shown).chain(named).filter(|top| !is_busy(top)) {
+    let tops =
+        Vec::from_iter(project.host.search_path().chain(shown).chain(named).filter(|top| !is_busy(top)));
+    let real = Vec::from_iter(tops.iter().filter_map(|top| top.canonicalize().ok()));
+    hasher.value(&real.iter().map(|top| top.as_os_str().as_encoded_bytes()).collect::<Vec<_>>());
+    // Most systems have each folder of programs under two names.
+    for top in BTreeSet::from_iter(real) {
         let entries = fs::read_dir(&top).into_iter().flatten().flatten();
-        let mut paths: Vec<_> = entries.map(|entry| entry.path()).filter(|path| !is_hidden(path)).collect();
-        paths.sort();
-        paths.extend(top.is_file().then_some(top));
-        for path in paths.iter().filter(|path| !is_busy(path)) {
+        let mut found =
+            Vec::from_iter(entries.filter_map(|entry| Some((entry.path(), entry.metadata().ok()?))));
+        found.retain(|(path, _)| !is_hidden(path) && !is_busy(path));
+        found.sort_by(|(one, _), (other, _)| one.as_os_str().cmp(other.as_os_str()));
+        found.extend(top.metadata().ok().filter(Metadata::is_file).map(|meta| (top, meta)));
+        for (path, own) in found {
             // Other links lead to files such as the list of mounts, which are new each time.
-            if let Ok(meta) = if is_program(path) { path.metadata() } else { path.symlink_metadata() } {
-                hasher.field(path.as_os_str().as_encoded_bytes());
-                hasher.value(&(meta.ino(), meta.size(), meta.ctime(), meta.ctime_nsec()));
-            }
+            let target = own.is_symlink().then(|| path.metadata().ok().filter(is_program));
+            let meta = target.flatten().unwrap_or(own);
+            hasher.field(path.as_os_str().as_encoded_bytes());
+            hasher.value(&(meta.ino(), meta.size(), meta.ctime(), meta.ctime_nsec()));
         }
     }
     hasher.finish()
+}
+
+fn is_program(meta: &Metadata) -> bool {
+    meta.is_file() && meta.mode() & 0o111 != 0
 }
 
 /// Tools keep their locks and notes of use under such names, and write them at each start.
