@@ -79,6 +79,12 @@ pub(super) fn ordered(
         _ => Attention::Untested,
     };
     let mut files = Vec::from_iter(files.iter().map(|file| (attention(file), file.clone())));
+    // What the tests prove lies in some file of the source.
+    let mut source =
+        files.iter_mut().filter(|(role, _)| matches!(role, Attention::Untested | Attention::Source));
+    if let (Some((only, _)), None, false) = (source.next(), source.next(), proofs.is_empty()) {
+        *only = Attention::Source;
+    }
     files.sort_by_key(|(attention, _)| *attention);
     files
 }

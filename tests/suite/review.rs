@@ -147,3 +147,13 @@ fn a_preset_gets_the_comments_as_its_prompt() {
     world.ok("sandbox agent claude-code --scratch s; sandbox tell s '-x `id`'");
     world.sh("sandbox agent --scratch s").says("\n-x `id`\n".trim_start());
 }
+
+#[test]
+fn the_only_source_file_of_a_proven_change_is_not_called_untested() {
+    let old = ". ./*.sh\necho ok 1 - loads\n";
+    let world = World::new(&[("shop.sh", "fee=0\n"), ("tests/run.sh", old)]).git();
+    let new = format!("{old}test $fee = 2 && echo ok 2 - fee\n");
+    let edit = writes(&[("shop.sh", "fee=2\n"), ("tests/run.sh", &new)]);
+    world.ok(&format!("sandbox apply --scratch s --check 'bash tests/run.sh' {edit}"));
+    assert_eq!(world.ok("sandbox show --json | jq -r '.files[0].attention'"), "source\n");
+}
