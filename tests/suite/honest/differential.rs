@@ -1,4 +1,4 @@
-//! Random changes to small projects whose outputs are current: the warm verdict is that of a clean build.
+//! Random changes to small projects, whose rules may be sloppy and whose outputs stale: the warm verdict is that of a clean build.
 //!
 //! The suite tries a sample. `scripts/warm-or-clean` sets `WARM_HISTORIES` and `WARM_SEED` for a long run.
 
@@ -45,6 +45,36 @@ const LISTED: Kind = Kind {
         (".gitignore", "target\nprog\n"),
         MAKE.files[2],
     ],
+    steps: 4,
+    ..MAKE
+};
+
+/// Its parts are headers, which no rule names.
+const SLOPPY: Kind = Kind {
+    files: &[
+        ("Makefile", "test: prog\n\t./prog\nprog: main.o\n\tcc -o $@ $^\n"),
+        MAKE.files[1],
+        ("main.c", "int main(void) {\n#include \"a.h\"\n#include \"b.h\"\n#include \"c.h\"\n}"),
+    ],
+    path: "NAME.h",
+    text: "if (!N) return 1;",
+    steps: 4,
+    ..MAKE
+};
+
+/// What it has generated from a part outlives that, under another name.
+const GENERATOR: Kind = Kind {
+    files: &[
+        (
+            "Makefile",
+            "test: $(patsubst src/%.in,target/%.sh,$(wildcard src/*.in))\n\tcat target/a.sh target/*.sh >prog && sh -e prog\n\
+             target/%.sh: src/%.in\n\tmkdir -p target; cp $< $@\n",
+        ),
+        LISTED.files[1],
+        ("src/keep", ""),
+    ],
+    path: "src/NAME.in",
+    text: "test N != 0",
     steps: 4,
     ..MAKE
 };
@@ -119,7 +149,8 @@ impl Kind {
             let backend = random.choice(BACKENDS).unwrap();
             let edit = self.edit(&mut random);
             let expected = self.passes_clean(&world, &edit);
-            let apply = format!("sandbox apply --backend {backend} --check {}", quote(self.check));
+            let apply =
+                format!("sandbox apply --backend {backend} --allow-edit '*' --check {}", quote(self.check));
             let commit = format!("sandbox commit --backend {backend} s || sandbox discard s");
             let line = match random.bool() {
                 true => format!("{apply} --commit -- sh -c {}", quote(&edit)),
@@ -132,23 +163,20 @@ impl Kind {
             history += &format!("\n{line}: {}", ran.code);
             assert_eq!(ran.code, i32::from(!expected), "{history}\n{}\n{}", ran.out, ran.err);
             counts[usize::from(!expected)] += 1;
-            history += &format!("\n{}", self.disturb(&world, &mut random, &edit));
+            history += &format!("\n{}", self.disturb(&world, &mut random));
         }
         counts
     }
 
-    /// Does what a user might between two verdicts, and gives that line. Where the host's own build tool could not
-    /// see the last edit, the user has to clean, since the host's outputs are to be current.
-    fn disturb(&self, world: &World, random: &mut Rng, edit: &str) -> String {
+    /// Does what a user might between two verdicts, and gives that line.
+    fn disturb(&self, world: &World, random: &mut Rng) -> String {
         let clean = "rm -rf *.o prog target __pycache__";
-        let is_hidden = !edit.contains("echo");
-        let line = match random.u8(0..6) {
-            0 => format!("sandbox undo; {clean}"),
-            1 => format!("{}; {clean}", self.edit(random)),
-            2 => format!("{clean}; {}; find *.o prog target -exec touch -d '+1 hour' {{}} +", self.check),
-            3 | 4 if is_hidden => format!("{clean}; {}", self.check),
-            3 => self.check.into(),
-            _ if is_hidden => clean.into(),
+        let line = match random.u8(0..7) {
+            0 => "sandbox undo".into(),
+            1 => self.edit(random),
+            2 => format!("{}; find *.o prog target -exec touch -d '+1 hour' {{}} +", self.check),
+            3 | 4 => self.check.into(),
+            5 => clean.into(),
             _ => "true".into(),
         };
         world.sh(&line);
@@ -179,6 +207,16 @@ fn a_warm_make_agrees_with_a_clean_one() {
 #[test]
 fn a_warm_make_with_listed_objects_agrees_with_a_clean_one() {
     LISTED.try_histories();
+}
+
+#[test]
+fn a_make_whose_rules_omit_headers_agrees_with_a_clean_one() {
+    SLOPPY.try_histories();
+}
+
+#[test]
+fn a_generator_agrees_with_a_clean_run() {
+    GENERATOR.try_histories();
 }
 
 #[test]
