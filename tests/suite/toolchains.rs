@@ -3,6 +3,7 @@
 
 mod databases;
 mod init;
+mod outside;
 
 use crate::fence::network::Company;
 use crate::support::*;
