@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use crate::fence::{Backend, End, Finished, Grants, Isolation, Network, Tier};
 use crate::support::{host, text};
 
+/// A phrase counts only at the start of a word, or `ModuleNotFoundError` would hold `ENOTFOUND`.
 fn mentions(output: &str, phrases: &[&str]) -> bool {
     let output = output.to_lowercase();
-    phrases.iter().any(|phrase| output.contains(phrase))
+    let mut found = phrases.iter().flat_map(|phrase| output.match_indices(phrase));
+    found.any(|(at, _)| !output[..at].ends_with(char::is_alphabetic))
 }
 
 pub(crate) fn suggests_network_failure(output: &str, isolation: &Isolation) -> bool {

@@ -65,3 +65,10 @@ fn a_link_that_leads_out_of_the_project_gets_a_hint_whatever_the_check_prints() 
     world.sh("sandbox apply -- touch new").exits(1).says("node_modules leads out").says(&flag);
     world.ok(&format!("sandbox apply {flag} -- touch new"));
 }
+
+#[test]
+fn a_missing_module_is_not_blamed_on_the_network() {
+    let world = World::new(&[]);
+    world.sh("sandbox verify --check 'python3 -c \"import absent\"'").exits(1).never_says("no network");
+    world.sh("sandbox verify --check 'echo getaddrinfo ENOTFOUND; false'").exits(1).says("no network");
+}
