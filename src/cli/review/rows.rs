@@ -31,14 +31,18 @@ pub(super) struct Row {
     pub line: Option<(usize, String)>,
 }
 
-/// Splits text that is safe for a terminal into parts of at most `width` columns.
+/// Splits text that is safe for a terminal into parts of at most `width` columns, after a space if one is near.
 pub(super) fn wrap(text: &str, width: usize) -> Vec<String> {
     let (mut parts, mut used) = (vec![String::new()], 0);
     for c in text.chars() {
         let own = if c.is_ascii() { 1 } else { console::measure_text_width(c.encode_utf8(&mut [0; 4])) };
         if used + own > width.max(2) {
-            parts.push(String::new());
-            used = 0;
+            let word = parts.last_mut().and_then(|part| {
+                let space = part.rfind(' ').filter(|&at| at > part.len() * 3 / 4)?;
+                Some(part.split_off(space + 1))
+            });
+            used = word.as_deref().map_or(0, console::measure_text_width);
+            parts.push(word.unwrap_or_default());
         }
         used += own;
         parts.last_mut().into_iter().for_each(|part| part.push(c));
