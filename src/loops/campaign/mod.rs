@@ -2,8 +2,6 @@
 //! keep check stays.
 
 mod close;
-mod iteration;
-mod keeping;
 mod passes;
 mod start;
 

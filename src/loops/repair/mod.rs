@@ -1,9 +1,6 @@
 //! A repair, and a plan, which is a repair with steps: the baseline, then the fixer and the checks until the decision
 //! ends it. `course` is the loop itself.
 
-mod baseline;
-mod brief;
-mod cascade;
 mod close;
 mod course;
 mod fan_out;
@@ -14,7 +11,6 @@ mod results;
 mod resume;
 mod round;
 mod start;
-mod steps;
 mod task_file;
 
 pub(crate) use feedback::Feedback;
