@@ -83,3 +83,15 @@ fn a_file_that_runs_on_the_host_is_held_whatever_the_guards_mode() {
     }
     world.ok("sandbox commit --accept && test -e own/pre-commit");
 }
+
+#[test]
+fn an_agent_gets_no_value_of_an_env_file_through_mcp() {
+    let (world, backwards) = (project(), TOKEN.chars().rev().collect::<String>());
+    for (name, scratch) in [("run", None), ("run", Some("s")), ("apply", None)] {
+        let call = serde_json::json!({"name": name, "arguments": {"command": "rev .env; false", "scratch": scratch}});
+        world.sh(&mcp_call("", &call)).says("structuredContent").never_says(&backwards);
+        world.sh(&mcp_call("--read .env", &call)).says(&backwards);
+    }
+    let verify = serde_json::json!({"name": "verify", "arguments": {}});
+    world.sh(&mcp_call("--check 'cat .env; false'", &verify)).says("PORT=80").never_says(TOKEN);
+}

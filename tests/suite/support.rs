@@ -352,3 +352,18 @@ pub fn writes(files: &[(&str, &str)]) -> String {
         .collect();
     format!("--proposal <(printf %s {})", quote(&serde_json::json!({"edits": edits}).to_string()))
 }
+
+/// A shell line that starts the MCP server with these flags, and prints its answer to one call.
+pub fn mcp_call(flags: &str, call: &serde_json::Value) -> String {
+    use serde_json::json;
+    let opening = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+    let requests = [
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": opening}),
+        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call}),
+    ];
+    let requests = requests.map(|request| quote(&request.to_string())).join(" ");
+    format!(
+        "coproc sandbox mcp {flags}; printf '%s\\n' {requests} >&${{COPROC[1]}}; grep -m 1 '\"id\":2' <&${{COPROC[0]}}"
+    )
+}

@@ -17,7 +17,7 @@ use crate::ops::{
 };
 use crate::project::policy::Terms;
 use crate::proposal::EditStatus;
-use crate::scratch::Runner;
+use crate::scratch::{OwnGrants, Runner};
 use crate::support::error::{Error, ErrorCode, Result};
 
 const MOST_DIFF: usize = 64 << 10;
@@ -73,19 +73,23 @@ fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T> {
 impl Tools {
     /// `None` if there is no such tool.
     pub fn call(&self, name: &str, arguments: JsonObject) -> Option<ToolAnswer> {
-        let Self { runner, terms, .. } = self;
-        let Runner { project, control, .. } = runner;
+        let Runner { project, control, .. } = &self.runner;
         ops::prune(project);
         let answer = || {
             ops::recover(project, control)?;
+            // The caller is an agent, so neither its commands nor the checks' output show it the project's secrets.
+            let own = OwnGrants { secret_files: self.runner.secret_files()?, ..OwnGrants::default() };
+            let mut tools = self.clone();
+            let maker = tools.runner.split_off(&own)?;
+            let Self { runner, terms, .. } = &tools;
             Ok::<_, Error>(Some(match name {
-                "run" => self.run(parse(arguments)?)?,
-                "apply" => verdict(self.apply(parse(arguments)?)?),
-                "commit" => verdict(self.commit(&parse(arguments)?)?),
+                "run" => Self::run(&maker, parse(arguments)?)?,
+                "apply" => verdict(tools.apply(parse(arguments)?, own)?),
+                "commit" => verdict(tools.commit(&parse(arguments)?)?),
                 "diff" => {
                     let kept = ops::load_scratch(project, parse::<DiffCall>(arguments)?.scratch.as_deref())?;
                     let mut diff = Diff::of(kept.name, &kept.change, MOST_DIFF)?;
-                    diff.diff = self.runner.masker.text(&diff.diff);
+                    diff.diff = runner.masker.text(&diff.diff);
                     done(diff)
                 }
                 "show" => done(Receipt::find(project, parse::<ShowCall>(arguments)?.scratch.as_deref())?),
@@ -128,19 +132,22 @@ impl Tools {
             .unwrap_or_else(|error| Some(bounded(&ToolOutput::<()>::Failed(Box::new(error.into())), true)))
     }
 
-    fn run(&self, RunCall { command, scratch }: RunCall) -> Result<ToolAnswer> {
-        let (job, log) =
-            (self.runner.job(Program::Shell(command), None), self.runner.project.store.log("run")?);
-        self.runner.control.observer.started("the command");
+    fn run(runner: &Runner, RunCall { command, scratch }: RunCall) -> Result<ToolAnswer> {
+        let (job, log) = (runner.job(Program::Shell(command), None), runner.project.store.log("run")?);
+        runner.control.observer.started("the command");
         let venue = scratch.as_deref().map_or(Venue::Throwaway, |name| Venue::Scratch {
             name,
             pin: false,
             from: None,
         });
-        ops::run(&self.runner, &job, venue, Some(log), &mut |_, _| Ok(())).map(done)
+        ops::run(runner, &job, venue, Some(log), &mut |_, _| Ok(())).map(done)
     }
 
-    fn apply(&self, ApplyCall { proposal, command, format, scratch }: ApplyCall) -> Result<Report> {
+    fn apply(
+        &self,
+        ApplyCall { proposal, command, format, scratch }: ApplyCall,
+        grants: OwnGrants,
+    ) -> Result<Report> {
         let source = match (&proposal, command) {
             (Some(text), None) => Source::Edits(text.as_bytes(), format),
             (None, Some(line)) => Source::Command(Program::Shell(line), Input::Null),
@@ -154,14 +161,7 @@ impl Tools {
         let keep = scratch.as_deref().map_or(Keep::Unnamed, Keep::Named);
         Ok(ops::apply(
             &self.runner,
-            &Request {
-                source,
-                grants: Default::default(),
-                terms: self.terms.clone(),
-                keep,
-                pin: false,
-                landing: None,
-            },
+            &Request { source, grants, terms: self.terms.clone(), keep, pin: false, landing: None },
         ))
     }
 

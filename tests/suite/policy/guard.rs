@@ -42,24 +42,14 @@ fn every_verb_stops_a_weakened_test_and_takes_the_flag_that_its_finding_prints()
 
 #[test]
 fn the_mcp_server_takes_the_guard_from_its_flags_and_from_the_config() {
-    let opening = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
     let call = json!({"name": "apply", "arguments": {"command": WEAKEN}});
-    let requests = [
-        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": opening}),
-        json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
-        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call}),
-    ];
-    let requests = requests.map(|request| quote(&request.to_string())).join(" ");
     for (keys, flags, verdict) in [
         ("", "", "held"),
         ("guard = 'report'", "--guard enforce", "held"),
         ("guard = 'report'", "", "green"),
         ("guard = 'enforce'", "--allow-edit tests", "green"),
     ] {
-        let line = format!(
-            "coproc sandbox mcp {flags}; printf '%s\\n' {requests} >&${{COPROC[1]}}; grep -m 1 '\"id\":2' <&${{COPROC[0]}}"
-        );
-        project(keys, "").sh(&line).has("/result/structuredContent/verdict", verdict);
+        project(keys, "").sh(&mcp_call(flags, &call)).has("/result/structuredContent/verdict", verdict);
     }
 }
 
