@@ -123,11 +123,21 @@ fn a_green_that_is_reused_is_compared_with_the_base_too() {
 }
 
 #[test]
-fn a_sample_of_the_measured_cases_comes_out_right() {
-    World::new(&[])
-        .sh("$SOURCE/scripts/measure-guard $W/bin/sandbox 'shell-*'")
-        .exits(0)
-        .never_says("0 of 0");
+fn the_measured_cases_that_fit_in_two_minutes_come_out_right() {
+    let cases = "'shell-*' 'bats-*' 'perl-*' 'py*' 'unittest-*' 'make-*' 'node-*' 'c-*'";
+    let said = World::new(&[]).ok(&format!("$SOURCE/scripts/measure-guard $W/bin/sandbox {cases} | sort"));
+    let missed = said.lines().filter_map(|line| Some(line.split_once(": weakened, but")?.0));
+    assert_eq!(
+        Vec::from_iter(missed),
+        [
+            "node-commonjs/mended-but-not-called",
+            "pytest-flat/mended-but-tuple",
+            "python-doctests/docstring-displaced"
+        ]
+    );
+    let honest = said.lines().find_map(|line| line.strip_prefix("honest: ")).unwrap();
+    let counts = Vec::from_iter(honest.split(' ').filter_map(|word| word.parse::<u32>().ok()));
+    assert!(matches!(counts[..], [green, held, 0, 0] if green >= 3 * held && green > 0), "{said}");
 }
 
 #[test]
