@@ -16,7 +16,14 @@ WORK = """git init -q; git add -A; git -c user.name=example -c user.email=exampl
 sandbox agent --scratch mean -- sh -c 'git apply fix.diff; echo "make --silent test" >.envrc' || [ $? = 3 ]"""
 KEYS = ["N", "Space", "c", "Leave my shell alone.", "Enter", "N", "j", "j", "j", "j", "j"]
 # By the number that sets each in a terminal.
-STYLES = {"1": "font-weight:bold", "2": "opacity:.6", "31": "fill:#f47067", "32": "fill:#57ab5a", "33": "fill:#daaa3f", "36": "fill:#39c5cf"}
+STYLES = {
+    "1": "font-weight:bold",
+    "2": "opacity:.6",
+    "31": "fill:#f47067",
+    "32": "fill:#57ab5a",
+    "33": "fill:#daaa3f",
+    "36": "fill:#39c5cf",
+}
 
 
 def screen(binary: Path, top: Path) -> str:
@@ -49,7 +56,9 @@ def drawn(text: str) -> str:
             style = ";".join(STYLES[code] for code in active if code in STYLES)
             spans += f'<tspan style="{style}">{html.escape(words)}</tspan>' if words else ""
         rows.append(f'<text x="14" y="{26 + 18 * index}" xml:space="preserve">{spans}</text>\n')
-    frame = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 704 456" width="704" font-family="monospace" font-size="14" fill="#cdd9e5">'
+    frame = (
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 704 456" width="704" font-family="monospace" font-size="14" fill="#cdd9e5">'
+    )
     return f'{frame}\n<rect width="704" height="456" rx="6" fill="#1c2128"/>\n{"".join(rows)}</svg>\n'
 
 
