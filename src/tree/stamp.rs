@@ -37,6 +37,12 @@ impl Stamp {
         [self.inode, self.size, self.mtime as u64, self.ctime as u64, self.mode.into()]
     }
 
+    /// When the file last changed, if its date says that it is older, as after `mv` or `cp -p`.
+    pub(super) fn arrival(&self) -> Option<std::time::Duration> {
+        (self.ctime.saturating_sub(self.mtime) > 1_000_000_000)
+            .then(|| std::time::Duration::from_nanos(self.ctime as u64))
+    }
+
     /// Whether a write from `moment` on could leave this stamp as it is, because the file system's clock has
     /// not ticked since the last one.
     pub fn is_recent(&self, moment: std::time::Duration) -> bool {

@@ -56,6 +56,16 @@ fn cargo() {
 }
 
 #[test]
+fn cargo_builds_a_file_that_the_host_has_put_back_with_an_old_date() {
+    let world = World::new(&CRATE);
+    world.ok("sandbox init; cargo test; sed -i s/2/3/ dep/src/lib.rs; touch -d 2001-01-01 dep/src/lib.rs; cargo test");
+    for backend in BACKENDS {
+        world.sh(&format!("sandbox apply --backend {backend} -- touch notes")).exits(1);
+    }
+    world.sh("sandbox agent -- touch notes").exits(1);
+}
+
+#[test]
 fn cargo_rebuilds_only_what_the_change_touches() {
     let world = World::new(&CRATE);
     world.ok("cargo test; sandbox init");

@@ -116,6 +116,9 @@ impl<'a> WarmStart<'a> {
             start.kept = start.find_kept().context("read the kept outputs")?;
             dates.extend(start.kept.iter().flat_map(|kept| kept.dates.clone()));
         }
+        if start.kept.is_none() && dates.is_empty() {
+            dates = start.true_dates();
+        }
         // Should one of these be an output after all, a tool that goes by dates builds it again.
         for top in plan.needed.into_iter().flatten() {
             dates.extend(
@@ -168,6 +171,21 @@ impl<'a> WarmStart<'a> {
         Ok(kept.filter(|kept| {
             kept.record.facts.setup == setup.map(SetupResult::name) && has_sound_objects(kept)
         }))
+    }
+
+    /// A file that the host has put back with an old date would pass for built, so it gets the date on which it came.
+    /// Where very many have come at once, the project was copied with its outputs.
+    fn true_dates(&self) -> Dates {
+        let root = self.plan.base.project();
+        let outputs = self
+            .manifest
+            .ignored()
+            .filter(|top| self.shows(top) && OutputRole::of(root, top) == OutputRole::Output);
+        let begun = outputs.filter_map(|top| Some(modified(&root.stat(top).ok()??))).min();
+        let dates = Dates::from_iter(
+            begun.into_iter().flat_map(|begun| self.manifest.backdated(begun)).take(MOST_AGED + 1),
+        );
+        if dates.len() > MOST_AGED { Dates::new() } else { dates }
     }
 
     /// Leaves out the orphans, and gives the dates that make a build start over.

@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
+use std::time::Duration;
 
 use super::Manifest;
 use crate::tree::{Class, RelPath, Rules, Stamp, list};
@@ -18,6 +19,15 @@ impl Manifest {
         };
         self.folders.iter().flat_map(move |(path, folder)| {
             folder.files().map(move |(name, stamp)| (path.join(name), mark(stamp)))
+        })
+    }
+
+    /// The files that came, with an earlier date, after this time. Each is given with the time at which it came.
+    pub fn backdated(&self, after: Duration) -> impl Iterator<Item = (RelPath, Duration)> {
+        self.folders.iter().flat_map(move |(path, folder)| {
+            folder.files().filter_map(move |(name, stamp)| {
+                stamp.arrival().filter(|time| *time > after).map(|time| (path.join(name), time))
+            })
         })
     }
 
