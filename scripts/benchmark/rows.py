@@ -118,8 +118,10 @@ def loops(top: Path) -> Iterator[Row]:
     fix, test = "for u in u0.c u1.c u2.c; do echo // >>$u; done", "make -s; test $(grep -c // u0.c) = 9"
     ours = f"sandbox loop --max-attempts 10 --tests {shlex.quote(test)} --fix-hook {shlex.quote(fix)}"
     host = shell(f"for i in $(seq 10); do cp -p ../repair-base/*.o .; bash -c {shlex.quote(test)} && exit; {fix}; done")
-    fenced, plain = times(folder, [ours, host], 1, shell("cp -p ../repair-base/* ."))
-    yield ratio("a loop of 10 attempts on a C project", "the same on the host", fenced, plain, 1.1)
+    for label, warm, target in (("", "[]", None), (" with `warm`", '["*.o"]', 1.1)):
+        (folder / "sandbox.toml").write_text(f"warm = {warm}\n")
+        fenced, plain = times(folder, [ours, host], 1, shell("cp -p ../repair-base/*.c .; cp -p ../repair-base/*.o ."), rounds=2)
+        yield ratio(f"a loop of 10 attempts on a hand-written makefile{label}", "the same on the host", fenced, plain, target)
 
     folder = fresh(top, "count", {"n": ""})
 
