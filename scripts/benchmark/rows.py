@@ -120,7 +120,7 @@ def loops(top: Path) -> Iterator[Row]:
     host = shell(f"for i in $(seq 10); do cp -p ../repair-base/*.o .; bash -c {shlex.quote(test)} && exit; {fix}; done")
     for label, warm, target in (("", "[]", None), (" with `warm`", '["*.o"]', 1.1)):
         (folder / "sandbox.toml").write_text(f"warm = {warm}\n")
-        fenced, plain = times(folder, [ours, host], 1, shell("cp -p ../repair-base/*.c .; cp -p ../repair-base/*.o ."), rounds=2)
+        fenced, plain = times(folder, [ours, host], 1, shell("cp -p ../repair-base/* .; touch *.o"), rounds=2)
         yield ratio(f"a loop of 10 attempts on a hand-written makefile{label}", "the same on the host", fenced, plain, target)
 
     folder = fresh(top, "count", {"n": ""})
